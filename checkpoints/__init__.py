@@ -1,0 +1,1 @@
+"""The pretrained policies. Data only."""

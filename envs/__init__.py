@@ -1,0 +1,1 @@
+"""Robot models, their descriptions and the bundled configs. Data only."""

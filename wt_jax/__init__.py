@@ -1,0 +1,1 @@
+"""World Translation in JAX."""

@@ -1,0 +1,1 @@
+"""The predictors that World Translation is compared with."""

@@ -1,0 +1,186 @@
+"""From a name or a TOML file, a budget and overrides to a checked `Config`."""
+
+import difflib
+import functools
+import tomllib
+import typing
+from collections.abc import Iterable, Mapping
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import pydantic
+import tomli_w
+
+from wt_jax.config.schema import Budget, Config, Section
+from wt_jax.types import UserError
+
+Table = dict[str, Any]
+FORMAT = 1
+
+
+def bundled_folder(name: str) -> Path:
+    """The installed `envs` or `checkpoints` folder."""
+    return Path(str(resources.files(f"wt_jax.{name}")))
+
+
+def bundled_configs() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(bundled_folder("envs").glob("*/*.toml")) if path.stem != "robot"}
+
+
+def choices(wrong: str, right: Iterable[str]) -> str:
+    """Advice for a name that is not among `right`."""
+    names = sorted(right)
+    close = difflib.get_close_matches(wrong, names, n=1)
+    return (f"Did you mean '{close[0]}'? " if close else "") + f"Choose from: {', '.join(names)}."
+
+
+def read_toml(path: Path) -> Table:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise UserError(f"{path} is not valid TOML: {error}.") from error
+
+
+def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> Config:
+    """Later layers win: defaults, the budget, the file, the file's `[budgets.NAME]`, then `overrides`.
+
+    Keys of `overrides` are dotted, as in `{"ppo.learning_rate": 1e-4, "budget": "smoke"}`.
+    """
+    path = _find(name, Path())
+    table = _with_parents(path, ())
+    changes = functools.reduce(_merge, (_nest(key, value) for key, value in (overrides or {}).items()), {})
+    chosen = _merge(table, changes)
+    budget = chosen["budget"] if "budget" in chosen else ("cpu" if _on_cpu() else "full")
+    backend = chosen["backend"] if "backend" in chosen else ("mujoco" if _on_cpu() else "mjx")
+    if budget not in typing.get_args(Budget):
+        raise UserError(f"There is no budget '{budget}'. {choices(str(budget), typing.get_args(Budget))}")
+    own_budgets = _own_budgets(table.pop("budgets", {}), path)
+    layers = (
+        {"name": path.stem, "budget": budget, "backend": backend},
+        read_toml(Path(__file__).with_name("budgets.toml"))[budget],
+        table,
+        own_budgets.get(budget, {}),
+        changes,
+    )
+    return validate(Config, functools.reduce(_merge, layers), f"config {name}")
+
+
+def dump_config(config: Config) -> str:
+    """TOML that loads back to `config`."""
+    return tomli_w.dumps(config.model_dump(mode="json", exclude_none=True))
+
+
+def parse_value(text: str) -> Any:
+    """A command-line value: TOML where it parses as TOML, else the text itself."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return {"true": True, "false": False}.get(text.lower(), text)
+
+
+SectionType = typing.TypeVar("SectionType", bound=Section)
+
+
+def validate(schema: type[SectionType], table: Table, origin: str) -> SectionType:
+    """`table` as a `schema`, or a `UserError` that names the first wrong key."""
+    try:
+        return schema.model_validate(table)
+    except pydantic.ValidationError as error:
+        problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+        key, siblings = _locate(schema, problem["loc"])
+        if problem["type"] == "extra_forbidden":
+            advice = choices(str(problem["loc"][-1]), siblings)
+            raise UserError(f"In {origin}: there is no key '{key}'. {advice}") from error
+        found = "" if isinstance(problem["input"], dict) else f" (got {problem['input']!r})"
+        message = problem["msg"].removeprefix("Value error, ")
+        raise UserError(f"In {origin}: {key + ': ' if key else ''}{message}{found}.") from error
+
+
+def _locate(schema: type[Section], location: tuple[int | str, ...]) -> tuple[str, list[str]]:
+    """The dotted key of a pydantic error, without its union tags, and the keys allowed beside it."""
+    parts: list[str] = []
+    sections, siblings = [schema], []
+    for part in location:
+        tagged = [s for s in sections if "kind" in s.model_fields and s.model_fields["kind"].default == part]
+        if tagged:
+            sections = tagged
+        elif sections:
+            parts.append(str(part))
+            fields = sections[0].model_fields
+            siblings = list(fields)
+            sections = _sections_in(fields[str(part)].annotation) if part in fields else []
+    return ".".join(parts), siblings
+
+
+def _sections_in(annotation: Any) -> list[type[Section]]:
+    if isinstance(annotation, type) and issubclass(annotation, Section):
+        return [annotation]
+    return [section for inner in typing.get_args(annotation) for section in _sections_in(inner)]
+
+
+def _on_cpu() -> bool:
+    import jax  # deferred: asking for the back end starts it
+
+    return jax.default_backend() == "cpu"
+
+
+def _find(name: str, folder: Path) -> Path:
+    bundled = bundled_configs()
+    if name in bundled:
+        return bundled[name]
+    if (folder / name).is_file():
+        return folder / name
+    raise UserError(f"'{name}' is neither a bundled config nor a file. {choices(Path(name).stem, bundled)}")
+
+
+def _own_budgets(budgets: Any, path: Path) -> dict[str, Table]:
+    names = typing.get_args(Budget)
+    if not isinstance(budgets, dict) or not all(key in names and isinstance(budgets[key], dict) for key in budgets):
+        raise UserError(f"In {path}: 'budgets' may hold only the tables {', '.join(names)}.")
+    return budgets
+
+
+def _with_parents(path: Path, children: tuple[Path, ...]) -> Table:
+    """The file's table over that of the config which it `extends`, with its paths made absolute."""
+    if path.resolve() in children:
+        raise UserError(f"{path} extends itself. Break the circle of 'extends' keys.")
+    table = read_toml(path)
+    if isinstance(table.get("format"), int) and table["format"] > FORMAT:
+        raise UserError(f"{path} has config format {table['format']}; this version reads {FORMAT}. Upgrade wt-jax.")
+    _anchor_paths(table, path.parent)
+    if "extends" not in table:
+        return table
+    parent = _with_parents(_find(str(table.pop("extends")), path.parent), (*children, path.resolve()))
+    parent.pop("name", None)
+    return _merge(parent, table)
+
+
+def _anchor_paths(table: Table, folder: Path) -> None:
+    robot_folder = folder
+    if isinstance(table.get("robot"), str):
+        shipped = bundled_folder("envs") / table["robot"] / "robot.toml"
+        description = shipped if shipped.is_file() else folder / table["robot"]
+        table["robot"], robot_folder = read_toml(description), description.parent
+    for owner, key, base in ((table.get("robot"), "mjcf", robot_folder), (table, "policy", folder)):
+        # Bundled models and policies keep their short names, so that a work folder can move between machines.
+        if isinstance(owner, dict) and isinstance(owner.get(key), str) and (base / owner[key]).exists():
+            path, envs = (base / owner[key]).resolve(), bundled_folder("envs").resolve()
+            owner[key] = str(path.relative_to(envs) if path.is_relative_to(envs) else path)
+
+
+def _nest(key: str, value: Any) -> Table:
+    head, _, rest = key.partition(".")
+    return {head: _nest(rest, value) if rest else value}
+
+
+def _merge(base: Table, over: Table) -> Table:
+    merged = dict(base)
+    for key, value in over.items():
+        both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = _merge(base[key], value) if both_tables else value
+    return merged

@@ -1,0 +1,191 @@
+"""Every key of a config, with its default and its range."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Vector = tuple[float, float, float]
+Deviations = tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat]
+Factor = NonNegativeFloat | tuple[NonNegativeFloat, ...]  # one for all joints, or one each in the model's order
+Sizes = Annotated[tuple[PositiveInt, ...], Field(min_length=1)]
+Budget = Literal["smoke", "cpu", "full"]
+Backend = Literal["mjx", "mujoco"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class RobotConfig(Section):
+    """A robot's description, the `robot.toml` beside its MJCF. Lists over joints follow `joints`."""
+
+    mjcf: str
+    joints: tuple[str, ...]  # in the order of the maker's SDK
+    kp: tuple[NonNegativeFloat, ...]
+    kd: tuple[NonNegativeFloat, ...]
+    default_pose: tuple[float, ...]
+    action_scale: tuple[PositiveFloat, ...]
+    load_body: str  # carries the payload and feels the hidden wrench
+    feet: tuple[tuple[str, ...], ...] = ()  # the sphere geoms of each foot; only these collide
+    tip: str | None = None  # an arm's end-effector site
+    gravity_compensation: bool = False
+
+    @model_validator(mode="after")
+    def _one_value_a_joint(self) -> Self:
+        for name in ("kp", "kd", "default_pose", "action_scale"):
+            if len(getattr(self, name)) != len(self.joints):
+                raise ValueError(f"{name} needs one value for each of the {len(self.joints)} joints")
+        return self
+
+
+class SimConfig(Section):
+    control_dt: PositiveFloat = 0.02
+    substeps: PositiveInt = 4
+    solver_iterations: PositiveInt = 6  # MJX's limit; the C engine runs to convergence
+    fixed_base: bool = False  # hang the robot in the air
+
+
+class DomainConfig(Section):
+    """A world, relative to the maker's figures and the commanded gains."""
+
+    kp: Factor = 1.0
+    kd: Factor = 1.0
+    armature: Factor = 1.0
+    damping: Factor = 1.0
+    joint_friction: Factor = 1.0
+    mass: PositiveFloat = 1.0  # factor on every link's mass and inertia
+    payload: NonNegativeFloat = 0.0  # kg on the load body
+    payload_pos: Vector = (0.0, 0.0, 0.0)  # m, in that body's frame
+    friction: PositiveFloat = 0.8  # between feet and ground
+    delay: NonNegativeFloat = 0.0  # s from command to motor, at most one control step
+    noise: NonNegativeFloat = 0.0  # factor on `sim.channels.SENSOR_NOISE`
+
+
+class HiddenConfig(Section):
+    """What acts in both domains and no sensor shows."""
+
+    force: Deviations = (0.0, 0.0, 0.0)  # N on the load body, world frame, normal
+    torque: Deviations = (0.0, 0.0, 0.0)  # N m
+    redraw: Share = 0.5  # chance of a new wrench at each control step
+    scale: NonNegativeFloat = 1.0  # factor on the wrench
+    terrain: NonNegativeFloat = 0.0  # m from the lowest to the highest ground
+
+
+class LocomotionConfig(Section):
+    kind: Literal["locomotion"] = "locomotion"
+    command_limits: Deviations = (1.0, 0.5, 1.0)  # forward and sideways m/s, yaw rad/s
+    command_redraw: Share = 0.005
+    height: PositiveFloat = 0.3  # m, the rewarded height of the base
+    fall_height: NonNegativeFloat = 0.15
+    fall_tilt: Annotated[float, Field(gt=0, le=180)] = 53.0  # degrees
+    # The rest shapes training and is never scored.
+    gait_period: PositiveFloat = 0.4  # s
+    gait_offsets: tuple[Share, ...] = (0.0, 0.5, 0.5, 0.0)  # each foot's place in the cycle
+    foot_lift: NonNegativeFloat = 0.05  # m
+    gait_weight: NonNegativeFloat = 0.5
+    precision_weight: NonNegativeFloat = 0.5
+    alive_weight: NonNegativeFloat = 0.0
+
+
+class ReachingConfig(Section):
+    kind: Literal["reaching"] = "reaching"
+    centre: Vector = (0.35, 0.0, 0.3)  # m, of the box that the target moves in
+    reach: Deviations = (0.1, 0.2, 0.12)  # m, its half sizes
+    max_frequency: PositiveFloat = 0.4  # Hz
+
+
+class PolicyConfig(Section):
+    """The networks that `pretrain` makes."""
+
+    actor: Sizes = (128, 128)
+    critic: Sizes = (128, 128)
+    initial_std: PositiveFloat = 0.6
+
+
+class PpoConfig(Section):
+    steps: NonNegativeInt = 2_000_000
+    envs: PositiveInt = 256
+    unroll: PositiveInt = 16
+    minibatches: PositiveInt = 4
+    epochs: PositiveInt = 3
+    episode_steps: PositiveInt = 500
+    learning_rate: PositiveFloat = 5e-4
+    final_rate: Share = 0.1  # the share of the learning rate that is left at the end
+    discount: Share = 0.97
+    gae_lambda: Share = 0.9
+    clip: PositiveFloat = 0.2
+    entropy: NonNegativeFloat = 2e-3
+
+    @model_validator(mode="after")
+    def _minibatches_divide(self) -> Self:
+        if self.envs % self.minibatches:
+            raise ValueError(f"envs ({self.envs}) must be a multiple of minibatches ({self.minibatches})")
+        return self
+
+
+class DataConfig(Section):
+    minutes: PositiveFloat = 10.0  # recorded in a simulated target, held-out recordings included
+    recording_steps: Annotated[int, Field(ge=20)] = 250
+    action_noise: NonNegativeFloat = 0.3
+    held_out: Annotated[float, Field(gt=0, lt=1)] = 0.1  # share of the recordings
+
+
+class ScoreConfig(Section):
+    envs: PositiveInt = 256
+    steps: Annotated[int, Field(ge=30)] = 400
+
+
+class Config(Section):
+    format: Literal[1] = 1
+    name: str
+    budget: Budget
+    backend: Backend
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    policy: str | None = None
+    robot: RobotConfig
+    sim: SimConfig = SimConfig()
+    task: Annotated[LocomotionConfig | ReachingConfig, Field(discriminator="kind")] | None = None
+    source: DomainConfig = DomainConfig()
+    target: DomainConfig | None = None
+    hidden: HiddenConfig = HiddenConfig()
+    data: DataConfig = DataConfig()
+    networks: PolicyConfig = PolicyConfig()
+    pretrain: PpoConfig = PpoConfig()
+    ppo: PpoConfig = PpoConfig()
+    score: ScoreConfig = ScoreConfig()
+
+    @model_validator(mode="after")
+    def _domains_fit_the_robot(self) -> Self:
+        for name, domain in (("source", self.source), ("target", self.target)):
+            if domain is None:
+                continue
+            if domain.delay > self.sim.control_dt:
+                raise ValueError(f"{name}.delay must be at most one control step, {self.sim.control_dt} s")
+            for key in ("kp", "kd", "armature", "damping", "joint_friction"):
+                value = getattr(domain, key)
+                if isinstance(value, tuple) and len(value) != len(self.robot.joints):
+                    raise ValueError(
+                        f"{name}.{key} needs one value, or one for each of {len(self.robot.joints)} joints"
+                    )
+        return self
+
+    @model_validator(mode="after")
+    def _task_fits_the_robot(self) -> Self:
+        if isinstance(self.task, LocomotionConfig):
+            if self.sim.fixed_base:
+                raise ValueError("a robot cannot walk with sim.fixed_base = true")
+            if len(self.task.gait_offsets) != len(self.robot.feet):
+                raise ValueError(f"task.gait_offsets needs one value for each of the {len(self.robot.feet)} robot.feet")
+        if isinstance(self.task, ReachingConfig) and self.robot.tip is None:
+            raise ValueError("a reaching task needs robot.tip, the name of the end-effector site")
+        return self

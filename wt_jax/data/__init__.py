@@ -1,0 +1,1 @@
+"""Sets of transitions: recorded, replayed, or read from logs."""

@@ -1,0 +1,1 @@
+"""PPO on brax's networks and loss."""

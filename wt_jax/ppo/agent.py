@@ -1,0 +1,156 @@
+"""An actor and a critic on brax's networks. This is the one module that imports brax."""
+
+import contextlib
+import io
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from wt_jax.config.schema import PpoConfig
+from wt_jax.tasks.env import Act, Inputs
+from wt_jax.types import Actor, Array, Key, Metrics, Params, PolicySpec
+
+with contextlib.redirect_stdout(io.StringIO()):  # brax imports MJX, which prints when Warp is absent
+    from brax.training import types as brax_types
+    from brax.training.acme import running_statistics
+    from brax.training.agents.ppo import losses, networks
+
+MIN_STD = 1e-2  # or an input that was constant would normalise to thousands
+CRITIC_CLIP = 8.0
+ACTIVATIONS = {"elu": jax.nn.elu, "relu": jax.nn.relu, "tanh": jnp.tanh, "silu": jax.nn.silu}
+
+
+class Weights(NamedTuple):
+    """What a policy has learned."""
+
+    params: losses.PPONetworkParams
+    actor_stats: running_statistics.RunningStatisticsState
+    critic_stats: running_statistics.RunningStatisticsState
+
+
+class Sample(NamedTuple):
+    """One step of experience. The loss takes them as [environment, time]."""
+
+    inputs: Inputs
+    action: Array
+    log_prob: Array
+    distribution: tuple[Array, Array]
+    reward: Array
+    ended: Array  # nothing follows this step
+    void: Array  # the step diverged, and nothing may be learned from it
+
+
+class Agent:
+    """The networks' shapes and the pure functions on their `Weights`."""
+
+    def __init__(self, spec: PolicySpec, critic_inputs: int, critic_sizes: tuple[int, ...], initial_std: float) -> None:
+        self.spec, self.critic_inputs, self.critic_sizes = spec, critic_inputs, critic_sizes
+        self._networks = networks.make_ppo_networks(
+            {"actor": (spec.input_size,), "critic": (critic_inputs,)},
+            len(spec.joints),
+            policy_hidden_layer_sizes=spec.hidden_sizes,
+            value_hidden_layer_sizes=critic_sizes,
+            activation=ACTIVATIONS[spec.activation],
+            policy_obs_key="actor",
+            value_obs_key="critic",
+            distribution_type="normal",
+            noise_std_type="log",
+            init_noise_std=initial_std,
+            mean_kernel_init_fn=jax.nn.initializers.orthogonal,
+            mean_kernel_init_kwargs={"scale": 0.01},
+        )
+        self._distribution = self._networks.parametric_action_distribution
+        # Inputs are normalised here, with a floor and a clip. brax still looks its own statistics up.
+        self._unused = running_statistics.init_state({"actor": np.zeros(1), "critic": np.zeros(1)})
+
+    def init(self, key: Key) -> Weights:
+        actor_key, critic_key = jax.random.split(key)
+        actor, critic = self._networks.policy_network.init(actor_key), self._networks.value_network.init(critic_key)
+        stats = (running_statistics.init_state(jnp.zeros(size)) for size in (self.spec.input_size, self.critic_inputs))
+        return Weights(losses.PPONetworkParams(actor, critic), *stats)
+
+    def distribution(self, weights: Weights, actor_input: Array) -> tuple[Array, Array]:
+        """The action's mean and deviation."""
+        seen = running_statistics.normalize(actor_input, weights.actor_stats, self.spec.input_clip)
+        return self._networks.policy_network.apply(self._unused, weights.params.policy, {"actor": seen})
+
+    def sample(self, distribution: tuple[Array, Array], key: Key) -> tuple[Array, Array]:
+        action = self._distribution.sample_no_postprocessing(distribution, key)
+        return action, self._distribution.log_prob(distribution, action)
+
+    def act(self, weights: Weights, noise: float = 0.0) -> Act:
+        """The mean action, with normal noise of the given deviation."""
+
+        def act(actor_input: Array, key: Key) -> Array:
+            mean = self.distribution(weights, actor_input)[0]
+            return mean + noise * jax.random.normal(key, mean.shape) if noise else mean
+
+        return act
+
+    def value(self, weights: Weights, inputs: Inputs) -> Array:
+        return self._networks.value_network.apply(self._unused, weights.params.value, self._seen(weights, inputs))
+
+    def observe(self, weights: Weights, inputs: Inputs, actor_too: bool) -> Weights:
+        """Updates the statistics of the inputs."""
+        critic = running_statistics.update(weights.critic_stats, inputs.critic, std_min_value=MIN_STD)
+        if not actor_too:
+            return weights._replace(critic_stats=critic)
+        actor = running_statistics.update(weights.actor_stats, inputs.actor, std_min_value=MIN_STD)
+        return Weights(weights.params, actor, critic)
+
+    def loss(
+        self, weights: Weights, batch: Sample, final: Inputs, key: Key, config: PpoConfig
+    ) -> tuple[Array, Metrics]:
+        """brax's PPO loss. `final` [environment] follows the batch's last step."""
+        transition = brax_types.Transition(
+            observation=self._seen(weights, batch.inputs),
+            action=batch.action,
+            reward=batch.reward,
+            discount=1.0 - batch.ended,
+            next_observation=jax.tree.map(lambda x: x[:, None], self._seen(weights, final)),
+            extras={
+                "state_extras": {"truncation": batch.void.astype(jnp.float32)},
+                "policy_extras": {
+                    "raw_action": batch.action,
+                    "log_prob": batch.log_prob,
+                    "distribution_params": batch.distribution,
+                },
+            },
+        )
+        return losses.compute_ppo_loss(
+            weights.params,
+            self._unused,
+            transition,
+            key,
+            self._networks,
+            entropy_cost=config.entropy,
+            discounting=config.discount,
+            gae_lambda=config.gae_lambda,
+            clipping_epsilon=config.clip,
+        )
+
+    def to_actor(self, weights: Weights) -> Actor:
+        layers = tuple(
+            (np.asarray(layer["kernel"]), np.asarray(layer["bias"])) for layer in self._layers(weights.params)
+        )
+        return Actor(self.spec, np.asarray(weights.actor_stats.mean), np.asarray(weights.actor_stats.std), layers)
+
+    def from_actor(self, actor: Actor, key: Key) -> Weights:
+        """`actor`'s own actions, beside a critic that has learned nothing."""
+        weights = self.init(key)
+        for layer, (kernel, bias) in zip(self._layers(weights.params), actor.layers, strict=True):
+            layer.update(kernel=jnp.asarray(kernel), bias=jnp.asarray(bias))
+        stats = weights.actor_stats.replace(mean=jnp.asarray(actor.mean), std=jnp.asarray(actor.std))
+        return weights._replace(actor_stats=stats)
+
+    def _layers(self, params: Params) -> list[dict[str, Array]]:
+        tree = params.policy["params"]
+        return [*(tree["MLP_0"][f"hidden_{i}"] for i in range(len(self.spec.hidden_sizes))), tree["Dense_0"]]
+
+    def _seen(self, weights: Weights, inputs: Inputs) -> dict[str, Array]:
+        return {
+            "actor": running_statistics.normalize(inputs.actor, weights.actor_stats, self.spec.input_clip),
+            "critic": running_statistics.normalize(inputs.critic, weights.critic_stats, CRITIC_CLIP),
+        }

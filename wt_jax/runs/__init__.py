@@ -1,0 +1,1 @@
+"""Whole jobs, and the work folder that they fill."""

@@ -1,0 +1,1 @@
+"""Robots, the two physics back ends, and the view of their state as channels."""

@@ -1,0 +1,87 @@
+"""Between the simulator's state and the channels of `Layout`: observe, place and overwrite."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from wt_jax.sim import terrain
+from wt_jax.sim.kinematics import DOWN, heading, locate, orientation, rotate, unrotate
+from wt_jax.sim.robot import Robot
+from wt_jax.types import Array, Command, Key, Layout, State
+
+# Deviations at `noise = 1`, in each group's unit: our guess at a Unitree robot's sensors.
+SENSOR_NOISE = {"q": 0.001, "dq": 0.1, "gyro": 0.02, "gravity": 0.003}
+
+
+def observe(robot: Robot, state: State) -> Array:
+    """[..., D]. On uneven ground, `height` is that which gives the lowest foot the same clearance on a flat floor."""
+    if not robot.layout.floating:
+        return jnp.concatenate([state.qpos, state.qvel], -1)
+    position, quat, q = state.qpos[..., :3], state.qpos[..., 3:7], state.qpos[..., 7:]
+    height = position[..., 2:] - _ground_level(robot, position[..., :2], quat, q)
+    velocity, gyro, dq = state.qvel[..., :3], state.qvel[..., 3:6], state.qvel[..., 6:]
+    return jnp.concatenate([q, dq, gyro, unrotate(quat, DOWN), unrotate(quat, velocity), height], -1)
+
+
+def split(layout: Layout, obs: Array) -> dict[str, Array]:
+    return {name: obs[..., group] for name, group in layout.groups.items()}
+
+
+def place(robot: Robot, obs: Array, previous: Array, spot: Array) -> State:
+    """A state that shows `obs`, standing at `spot` [..., 3]: x, y and heading."""
+    part = split(robot.layout, obs)
+    qpos, qvel = part["q"], part["dq"]
+    if robot.layout.floating:
+        gravity = part["gravity"] / jnp.linalg.norm(part["gravity"], axis=-1, keepdims=True)
+        quat = orientation(gravity, spot[..., 2])
+        z = part["height"] + _ground_level(robot, spot[..., :2], quat, part["q"])
+        qpos = jnp.concatenate([spot[..., :2], z, quat, qpos], -1)
+        qvel = jnp.concatenate([rotate(quat, part["lin_vel"]), part["gyro"], qvel], -1)
+    return State(qpos, qvel, jnp.zeros_like(qvel), previous, jnp.zeros((*obs.shape[:-1], 0)))
+
+
+def spot_of(robot: Robot, state: State) -> Array:
+    if not robot.layout.floating:
+        return jnp.zeros((*state.qpos.shape[:-1], 3))
+    return jnp.concatenate([state.qpos[..., :2], heading(state.qpos[..., 3:7])[..., None]], -1)
+
+
+def overwrite(robot: Robot, state: State, obs: Array) -> State:
+    """`state` changed to show `obs`, with its place, heading and inner state kept."""
+    placed = place(robot, obs, state.previous, spot_of(robot, state))
+    return state._replace(qpos=placed.qpos, qvel=placed.qvel)
+
+
+def foot_positions(robot: Robot, state: State) -> Array:
+    """[..., P, 3] the centres of the foot spheres in the world."""
+    return state.qpos[..., None, :3] + rotate(state.qpos[..., None, 3:7], locate(robot.points, state.qpos[..., 7:]))
+
+
+def clearance(robot: Robot, feet: Array) -> Array:
+    """[..., P] from each foot sphere down to the ground."""
+    return feet[..., 2] - robot.points.radius - terrain.height_at(robot.ground, feet[..., :2])
+
+
+def add_noise(layout: Layout, key: Key, obs: Array, level: Array) -> Array:
+    """`obs` [N, D] as sensors with noise factors `level` [N] report it."""
+    deviation = np.zeros(layout.size, np.float32)
+    for name, group in layout.groups.items():
+        deviation[group] = SENSOR_NOISE.get(name, 0.0)
+    return obs + level[..., None] * deviation * jax.random.normal(key, obs.shape)
+
+
+def action_features(layout: Layout, obs: Array, command: Command, previous: Array) -> Array:
+    """A command as networks see it: the torque that it asks for, that torque's jump, and the mean gains."""
+    target = command.target.mean(-2)
+    torque = command.kp * (target - obs[..., layout.groups["q"]])
+    jump = command.kp * (target - previous.mean(-2))
+    return jnp.concatenate([torque, jump, command.kp.mean(-1, keepdims=True), command.kd.mean(-1, keepdims=True)], -1)
+
+
+def _ground_level(robot: Robot, xy: Array, quat: Array, q: Array) -> Array:
+    """[..., 1] the height of the flat floor that would leave the feet the clearance that the ground does."""
+    if robot.ground is None:
+        return jnp.zeros_like(xy[..., :1])
+    feet = rotate(quat[..., None, :], locate(robot.points, q))
+    under = terrain.height_at(robot.ground, xy[..., None, :] + feet[..., :2])
+    return feet[..., 2].min(-1, keepdims=True) - (feet[..., 2] - under).min(-1, keepdims=True)

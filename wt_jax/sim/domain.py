@@ -1,0 +1,93 @@
+"""Domain parameters and hidden variables, and what they do to the model."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from wt_jax.config.schema import DomainConfig, HiddenConfig
+from wt_jax.sim import terrain
+from wt_jax.sim.robot import Robot
+from wt_jax.types import Array, Command, Domain, Key, where
+
+PER_JOINT = ("kp", "kd", "armature", "damping", "joint_friction")
+
+
+def make_domain(robot: Robot, config: DomainConfig) -> Domain:
+    """One domain, without a batch axis."""
+    values = {name: np.asarray(getattr(config, name), np.float32) for name in Domain._fields}
+    return Domain(**values | {name: np.broadcast_to(values[name], robot.kp.shape) for name in PER_JOINT})
+
+
+def batch_domain(domain: Domain, count: int) -> Domain:
+    """`domain` for each of `count` simulations. One that already has a batch axis is kept."""
+    if jnp.ndim(domain.payload):
+        return domain
+    return jax.tree.map(lambda x: jnp.broadcast_to(x, (count, *jnp.shape(x))), domain)
+
+
+class ModelFields(NamedTuple):
+    """The fields of MuJoCo's model that differ between simulations. Both back ends are fed these."""
+
+    body_mass: Array
+    body_inertia: Array
+    body_ipos: Array
+    body_gravcomp: Array
+    dof_armature: Array
+    dof_damping: Array
+    dof_frictionloss: Array
+    kp: Array
+    kd: Array
+    friction: Array  # of every geom, since MuJoCo takes the larger of a pair's
+
+
+def model_fields(robot: Robot, domain: Domain, command: Command) -> ModelFields:
+    """For one simulation. A payload m at p on a body of mass M scales its inertia by 1 + m / 2M."""
+    model, body = robot.model, robot.load_body
+    mass = domain.mass * np.float32(model.body_mass)
+    loaded = mass.at[body].add(domain.payload)
+    centre = (mass[body] * np.float32(model.body_ipos[body]) + domain.payload * domain.payload_pos) / loaded[body]
+    inertia = domain.mass * np.float32(model.body_inertia)
+
+    def dofs(nominal: Array, factor: Array) -> Array:
+        return np.float32(nominal) * jnp.pad(factor, (model.nv - len(factor), 0), constant_values=1.0)
+
+    return ModelFields(
+        body_mass=loaded,
+        body_inertia=inertia.at[body].multiply(1 + 0.5 * domain.payload / mass[body]),
+        body_ipos=jnp.asarray(model.body_ipos, jnp.float32).at[body].set(centre),
+        # A controller compensates for the masses that it knows of, which are the maker's.
+        body_gravcomp=np.float32(model.body_gravcomp * model.body_mass) / jnp.maximum(loaded, 1e-9),
+        dof_armature=dofs(model.dof_armature, domain.armature),
+        dof_damping=dofs(model.dof_damping, domain.damping),
+        dof_frictionloss=dofs(model.dof_frictionloss, domain.joint_friction),
+        kp=domain.kp * command.kp,
+        kd=domain.kd * command.kd,
+        friction=domain.friction,
+    )
+
+
+def delayed_targets(robot: Robot, delay: Array, previous: Array, target: Array) -> Array:
+    """[S, J] for one simulation: each substep's mean of the targets as they reach the motors `delay` late."""
+    steps = robot.substeps
+    index = jnp.arange(steps, 2 * steps) - jnp.clip(delay / robot.control_dt, 0, 1) * steps
+    weights = jnp.maximum(0, 1 - jnp.abs(index[:, None] - jnp.arange(2 * steps)))
+    return (weights[..., None] * jnp.concatenate([previous, target])).sum(1)
+
+
+def draw_wrench(hidden: HiddenConfig, key: Key, count: int) -> Array:
+    """[count, 6] force and torque on the load body."""
+    return hidden.scale * np.float32([*hidden.force, *hidden.torque]) * jax.random.normal(key, (count, 6))
+
+
+def next_wrench(hidden: HiddenConfig, key: Key, wrench: Array) -> Array:
+    when, what = jax.random.split(key)
+    redraw = jax.random.bernoulli(when, hidden.redraw, wrench.shape[:1])
+    return where(redraw, draw_wrench(hidden, what, len(wrench)), wrench)
+
+
+def draw_spot(key: Key, count: int) -> Array:
+    """[count, 3] a place and heading on the ground, which on uneven ground is a hidden variable."""
+    extent = np.float32([terrain.START_AREA, terrain.START_AREA, np.pi])
+    return extent * jax.random.uniform(key, (count, 3), minval=-1.0)

@@ -1,0 +1,56 @@
+"""MJX as a batched step."""
+
+import contextlib
+import copy
+import io
+
+import jax
+import jax.numpy as jnp
+
+from wt_jax.sim.domain import ModelFields
+from wt_jax.sim.robot import Robot
+from wt_jax.types import Array, State, UserError
+
+with contextlib.redirect_stdout(io.StringIO()):  # MJX prints when its optional Warp is absent
+    from mujoco import mjx
+
+PRECISION = "highest"  # a GPU's default TF32 products spoil contacts
+LINE_SEARCH_ITERATIONS = 8
+
+
+class MjxEngine:
+    def __init__(self, robot: Robot, solver_iterations: int) -> None:
+        model = copy.copy(robot.model)
+        model.opt.iterations, model.opt.ls_iterations = solver_iterations, LINE_SEARCH_ITERATIONS
+        try:
+            self._model = mjx.put_model(model, impl="jax")
+        except NotImplementedError as error:
+            raise UserError(
+                f"MJX lacks a feature of this model: {error} Remove it, or use --backend=mujoco."
+            ) from error
+        self._data = mjx.make_data(model, impl="jax")
+        self._load_body = robot.load_body
+
+    def __call__(self, fields: ModelFields, state: State, targets: Array, wrench: Array) -> tuple[State, Array]:
+        with jax.default_matmul_precision(PRECISION):
+            state = jax.vmap(self._step)(fields, state, targets, wrench)
+        return state, jnp.zeros(len(wrench), bool)
+
+    def _step(self, fields: ModelFields, state: State, targets: Array, wrench: Array) -> State:
+        changes = fields._asdict()
+        kp, kd, friction = changes.pop("kp"), changes.pop("kd"), changes.pop("friction")
+        model = self._model.replace(
+            **changes,
+            actuator_gainprm=self._model.actuator_gainprm.at[:, 0].set(kp),
+            actuator_biasprm=self._model.actuator_biasprm.at[:, 1].set(-kp).at[:, 2].set(-kd),
+            geom_friction=self._model.geom_friction.at[:, 0].set(friction),
+        )
+        pushed = self._data.replace(xfrc_applied=self._data.xfrc_applied.at[self._load_body].set(wrench))
+
+        # Carrying the state alone, and not all of MJX's data, lets the compiler drop what nothing reads.
+        def substep(state: State, ctrl: Array) -> tuple[State, None]:
+            data = pushed.replace(qpos=state.qpos, qvel=state.qvel, qacc_warmstart=state.warm_start, ctrl=ctrl)
+            data = mjx.step(model, data)
+            return state._replace(qpos=data.qpos, qvel=data.qvel, warm_start=data.qacc_warmstart), None
+
+        return jax.lax.scan(substep, state, targets)[0]

@@ -1,0 +1,31 @@
+"""Uneven ground: a fixed random height field, and its height at a point."""
+
+import jax.numpy as jnp
+import numpy as np
+
+from wt_jax.types import Array
+
+HALF_WIDTH = 14.0  # m
+CELL = 0.2  # m
+START_AREA = 4.0  # m from the centre within which a robot starts; a ten-second walk stays on the field
+
+
+def heights(relief: float) -> Array:
+    """[y, x] heights of the grid's corners, independent and uniform from 0 to `relief`."""
+    count = round(2 * HALF_WIDTH / CELL) + 1
+    field = np.random.default_rng(0).random((count, count))
+    return np.float32(relief * (field - field.min()) / np.ptp(field))
+
+
+def height_at(ground: Array | None, xy: Array) -> Array:
+    """The surface under points [..., 2], on the triangles that MuJoCo makes of each cell."""
+    if ground is None:
+        return jnp.zeros(xy.shape[:-1])
+    grid = jnp.clip((xy + HALF_WIDTH) / CELL, 0, len(ground) - 1.001)
+    cell = jnp.floor(grid).astype(jnp.int32)
+    i, j = cell[..., 0], cell[..., 1]
+    u, v = grid[..., 0] - i, grid[..., 1] - j
+    field = jnp.asarray(ground)
+    near, far = field[j, i], field[j + 1, i + 1]
+    side = jnp.where(u > v, field[j, i + 1], field[j + 1, i])
+    return near + jnp.maximum(u, v) * (side - near) + jnp.minimum(u, v) * (far - side)

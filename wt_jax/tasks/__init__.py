@@ -1,0 +1,1 @@
+"""Commands, rewards and terminations, and the environment that steps them."""

@@ -1,0 +1,1 @@
+"""World Translation: networks, losses, the update step and the corrector."""

@@ -1,0 +1,188 @@
+"""The vocabulary. Arrays have one leading batch axis unless a function says that it takes one example.
+
+Shapes are written with J joints, S physics substeps in a control step, and D channels.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, TypeVar
+
+import jax
+import numpy as np
+
+Array = Any  # a JAX array inside compiled code, a NumPy array at the rim
+Key = jax.Array
+Params = Any
+Metrics = dict[str, Array]
+Tree = TypeVar("Tree")
+
+
+class UserError(Exception):
+    """A mistake in the user's input. The message names the cause and the remedy."""
+
+
+class Command(NamedTuple):
+    """What the motors are told during one control step."""
+
+    target: Array  # [S, J] rad
+    kp: Array  # [J] N m / rad
+    kd: Array  # [J] N m s / rad
+
+
+class Domain(NamedTuple):
+    """How a world differs from the maker's figures. `config.schema.DomainConfig` gives the meanings."""
+
+    kp: Array  # [J], like the next four: factors
+    kd: Array
+    armature: Array
+    damping: Array
+    joint_friction: Array
+    mass: Array
+    payload: Array  # kg
+    payload_pos: Array  # [3] m
+    friction: Array
+    delay: Array  # s
+    noise: Array
+
+
+class State(NamedTuple):
+    """All that the next step depends on."""
+
+    qpos: Array
+    qvel: Array
+    warm_start: Array  # the solver's last acceleration
+    previous: Array  # [S, J] the last control step's targets, which a delay still applies
+    memory: Array  # a corrector's carry; zeros after a reset
+
+
+# (domain, state, command, hidden wrench [6]) -> (next state, diverged)
+Physics = Callable[[Domain, State, Command, Array], tuple[State, Array]]
+# Physics in one domain, corrected or not.
+Dynamics = Callable[[State, Command, Array], tuple[State, Array]]
+
+
+class Step(NamedTuple):
+    """A transition as the networks see it."""
+
+    obs: Array  # [D]
+    action: Array  # `sim.channels.action_features`
+    next_obs: Array  # [D]
+
+
+class Corrector(NamedTuple):
+    """Maps (memory, the simulator's step) to (memory, a better next observation)."""
+
+    apply: Callable[[Array, Step], tuple[Array, Array]]
+    memory_size: int = 0
+
+
+class Transitions(NamedTuple):
+    """N control steps of one domain, sorted by recording and step. Joints are in the model's order."""
+
+    obs: Array  # [N, D] in the order of `Layout`; NaN in channels that were not measured
+    next_obs: Array  # [N, D]
+    command: Command
+    previous: Array  # [N, S, J] the targets of the control step before
+    goal: Array  # [N, 3] the task's command, such as a velocity; NaN where it is unknown
+    recording: Array  # [N] int32: the file or episode
+    step: Array  # [N] int32: the index in the recording, which jumps where steps were cut out
+    measured: Array  # [N, D] bool
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """The channels of an observation. A fixed base has `q` and `dq` alone."""
+
+    joints: tuple[str, ...]
+    floating: bool
+
+    @property
+    def groups(self) -> dict[str, slice]:
+        """Where each group of channels lies. `gyro`, `gravity` (a unit vector) and `lin_vel` are in the base's frame."""
+        sizes = {"q": len(self.joints), "dq": len(self.joints)}
+        if self.floating:
+            sizes |= {"gyro": 3, "gravity": 3, "lin_vel": 3, "height": 1}
+        ends = np.cumsum(list(sizes.values())).tolist()
+        return {name: slice(end - size, end) for (name, size), end in zip(sizes.items(), ends, strict=True)}
+
+    @property
+    def size(self) -> int:
+        return list(self.groups.values())[-1].stop
+
+    @property
+    def sensed(self) -> int:
+        """How many channels, from the first, a robot's own sensors give. Errors are scored on these."""
+        return self.groups["lin_vel"].start if self.floating else self.size
+
+
+UNITS = {"q": "rad", "dq": "rad/s", "gyro": "rad/s", "gravity": "1", "lin_vel": "m/s", "height": "m"}
+
+TermName = Literal[
+    "base_ang_vel",
+    "projected_gravity",
+    "velocity_commands",
+    "joint_pos_rel",
+    "joint_vel_rel",
+    "last_action",
+    "gait_phase",
+    "tip_target",  # arms only, like the next: the wanted position and velocity of the tip
+    "tip_error",  # the wanted position less the present one
+]
+Activation = Literal["elu", "relu", "tanh", "silu"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Term:
+    """One part of an actor's input: clipped, scaled, then stacked over `history` frames, oldest first."""
+
+    name: TermName
+    scale: tuple[float, ...]  # one for each component, which also gives the term's size
+    clip: tuple[float, float] | None = None
+    history: int = 1
+    period: float | None = None  # s, for `gait_phase`
+
+
+@dataclasses.dataclass(frozen=True)
+class PolicySpec:
+    """How an actor meets the robot. Every tuple over joints is in the order of `joints`."""
+
+    joints: tuple[str, ...]
+    kp: tuple[float, ...]
+    kd: tuple[float, ...]
+    default_pose: tuple[float, ...]  # what `joint_pos_rel` is relative to
+    action_scale: tuple[float, ...]  # target = clip(offset + scale * action)
+    action_offset: tuple[float, ...]
+    target_clip: tuple[tuple[float, float], ...] | None
+    terms: tuple[Term, ...]
+    control_dt: float
+    command_ranges: tuple[tuple[float, float], ...] | None  # forward, sideways, yaw rate; None for an arm
+    hidden_sizes: tuple[int, ...]
+    activation: Activation
+    input_clip: float | None  # on the normalised input, in deviations
+
+    @property
+    def input_size(self) -> int:
+        return sum(len(term.scale) * term.history for term in self.terms)
+
+
+class Actor(NamedTuple):
+    """A policy's mean action as plain arrays: normalise, clip, then dense layers with the last one linear."""
+
+    spec: PolicySpec
+    mean: Array
+    std: Array
+    layers: tuple[tuple[Array, Array], ...]  # (kernel [in, out], bias [out])
+
+
+def take(tree: Tree, index: Any) -> Tree:
+    """The rows `index` of every array in `tree`."""
+    return jax.tree.map(lambda x: x[index], tree)
+
+
+def where(mask: Array, chosen: Tree, other: Tree) -> Tree:
+    """Row by row, `chosen` where `mask` holds and `other` elsewhere."""
+
+    def pick(a: Array, b: Array) -> Array:
+        return jax.numpy.where(mask.reshape(mask.shape + (1,) * (a.ndim - mask.ndim)), a, b)
+
+    return jax.tree.map(pick, chosen, other)
