@@ -1,0 +1,1 @@
+"""Policies in and out: deploy bundles, their trial in plain MuJoCo, and a rehearsal that records one."""
