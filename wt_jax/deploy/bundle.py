@@ -103,8 +103,8 @@ def _describe(spec: PolicySpec, robot: Robot) -> Description:
     if strange := sorted(set(spec.joints) ^ set(robot.sdk_joints)):
         raise UserError(f"The policy is for another robot: only one of them has '{strange[0]}'. Check --config.")
     by_motor = [spec.joints.index(name) for name in robot.sdk_joints]
-    limits = np.float64(robot.limits)[[robot.layout.joints.index(name) for name in spec.joints]].round(6).tolist()  # type: ignore[index]
-    action = {"clip": spec.target_clip or limits, "scale": spec.action_scale, "offset": spec.action_offset}
+    clip = spec.target_clip or _default_clip(spec, robot)
+    action = {"clip": clip, "scale": spec.action_scale, "offset": spec.action_offset}
     table: dict[str, Any] = {
         "joint_ids_map": [robot.sdk_joints.index(name) for name in spec.joints],
         "step_dt": spec.control_dt,
@@ -122,6 +122,17 @@ def _describe(spec: PolicySpec, robot: Robot) -> Description:
         ranges = dict(zip(("lin_vel_x", "lin_vel_y", "ang_vel_z"), spec.command_ranges, strict=True))
         table["commands"] = {"base_velocity": {"ranges": ranges}}
     return check(Description, table, "the policy")
+
+
+def _default_clip(spec: PolicySpec, robot: Robot) -> list[list[float]]:
+    """The joint limits, widened to where a motor at the limit gives its full torque, by half a turn at most.
+
+    A policy trained without clips gets torque by aiming past a limit, so the bare limits would weaken it.
+    """
+    model, order = robot.model, [robot.layout.joints.index(name) for name in spec.joints]
+    torque = np.where(model.actuator_forcelimited[:, None], model.actuator_forcerange, [-np.inf, np.inf])[order]
+    margin = np.clip(torque / np.maximum(spec.kp, 1e-9)[:, None], -np.pi, np.pi)
+    return (robot.limits[order] + margin).round(4).tolist()
 
 
 def _observation(term: Term) -> dict[str, Any]:
