@@ -1,0 +1,149 @@
+"""The mapping file: what a log does not say about itself."""
+
+import math
+import re
+import typing
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, model_validator
+
+from wt_jax.config.load import choices, read_toml, validate
+from wt_jax.config.schema import Section
+from wt_jax.data.logs.signals import Quantity
+from wt_jax.sim.robot import Robot
+from wt_jax.types import Array, PolicySpec, UserError
+
+FORMAT = 1
+_ANGLE = {"rad": 1.0, "radians": 1.0, "deg": math.pi / 180, "degrees": math.pi / 180, "°": math.pi / 180, "mrad": 1e-3}
+_SPIN = {f"{unit}/s": factor for unit, factor in _ANGLE.items()} | {"rpm": math.pi / 30}
+_LENGTH = {"m": 1.0, "cm": 0.01, "mm": 1e-3}
+UNITS: dict[str, dict[str, float]] = {
+    "time": {"s": 1.0, "sec": 1.0, "seconds": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9},
+    **dict.fromkeys(("q", "target", "rpy"), _ANGLE),
+    **dict.fromkeys(("dq", "dq_target", "gyro"), _SPIN),
+    "lin_vel": {f"{unit}/s": factor for unit, factor in _LENGTH.items()},
+    "height": _LENGTH,
+}
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) and math.isfinite(value)
+
+
+def _numbers(value: Any) -> Any:
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else [value]
+    if not all(map(_is_number, items)):
+        raise ValueError("give a number, a list of numbers, or a table such as { hip = 20, calf = 40 }")
+    return value
+
+
+def _names(value: Any) -> Any:
+    if not all(isinstance(item, str) for item in (value if isinstance(value, list) else [value])):
+        raise ValueError("give a name or a list of names, in quotes")
+    return value
+
+
+PerJoint = Annotated[float | tuple[float, ...] | dict[str, float], BeforeValidator(_numbers)]
+Names = Annotated[str | tuple[str, ...], BeforeValidator(_names)]
+Frame = Literal["body", "world"]
+
+
+class Mapping(Section):
+    format: Literal[1] = 1
+    joints: Names | None = None  # the order of numbered columns and of lists: "sdk", "model", "policy" or names
+    command_joints: Names | None = None  # the same for the commands' columns, where it differs
+    first_index: NonNegativeInt = 0
+    rate: PositiveFloat | None = None  # Hz, in place of a time column
+    kp: PerJoint | None = None
+    kd: PerJoint | None = None
+    action_scale: PerJoint | None = None
+    action_offset: PerJoint | None = None
+    quaternion: Literal["wxyz", "xyzw"] = "wxyz"
+    gyro_frame: Frame = "body"
+    lin_vel_frame: Frame = "body"
+    parts: tuple[str, ...] = ()  # further words that tell apart the files of one recording
+    columns: dict[str, Names] = Field(default_factory=dict)
+    units: dict[str, str] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _keys_are_known(self) -> Self:
+        for table, known in (("columns", ("time", *typing.get_args(Quantity))), ("units", tuple(UNITS))):
+            for key in getattr(self, table):
+                if key not in known:
+                    raise ValueError(f"there is no key '{table}.{key}'. {choices(key, known)[:-1]}")
+        for key, unit in self.units.items():
+            if unit.strip().lower() not in UNITS[key]:
+                raise ValueError(f"units.{key} cannot be '{unit}'. {choices(unit, UNITS[key])[:-1]}")
+        return self
+
+
+def load_mapping(path: Path | None, robot: Robot, spec: PolicySpec | None) -> Mapping:
+    """The checked file, with joint orders spelled out, and per-joint numbers as tuples in the model's order."""
+    if path is None:
+        return Mapping()
+    table = read_toml(path)
+    if isinstance(table.get("format"), int) and table["format"] > FORMAT:
+        raise UserError(f"{path} has mapping format {table['format']}; this version reads {FORMAT}. Upgrade wt-jax.")
+    mapping = validate(Mapping, table, f"mapping {path}")
+    resolved: dict[str, Any] = {}
+    for key in ("joints", "command_joints"):
+        if (names := getattr(mapping, key)) is not None:
+            resolved[key] = _order(names, robot, spec, f"In mapping {path}: {key}")
+    for key in ("kp", "kd", "action_scale", "action_offset"):
+        if (value := getattr(mapping, key)) is not None:
+            resolved[key] = _per_joint(value, resolved.get("joints"), robot, f"In mapping {path}: {key}")
+            if key in ("kp", "kd") and min(resolved[key]) < 0:
+                raise UserError(f"In mapping {path}: {key} is negative. Give the gain that the motors were sent.")
+    return mapping.model_copy(update=resolved)
+
+
+def plain(name: str) -> str:
+    """`name` without regard to letter case, spaces and punctuation."""
+    return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")
+
+
+def short(joint: str) -> str:
+    return joint.removesuffix("_joint")
+
+
+def in_model_order(values: Any, order: tuple[str, ...], robot: Robot) -> Array:
+    return np.asarray(values)[[order.index(name) for name in robot.layout.joints]]
+
+
+def _order(names: str | tuple[str, ...], robot: Robot, spec: PolicySpec | None, origin: str) -> tuple[str, ...]:
+    if isinstance(names, str):
+        known = {"sdk": robot.sdk_joints, "model": robot.layout.joints} | ({"policy": spec.joints} if spec else {})
+        if plain(names) not in known:
+            raise UserError(f"{origin} cannot be '{names}'. {choices(names, known)} Or list the joints.")
+        return known[plain(names)]
+    joints = {plain(form): joint for joint in robot.layout.joints for form in (joint, short(joint))}
+    for name in names:
+        if plain(name) not in joints:
+            raise UserError(f"{origin}: the robot has no joint '{name}'. {choices(name, robot.layout.joints)}")
+    order = tuple(joints[plain(name)] for name in names)
+    if wrong := [joint for joint in robot.layout.joints if order.count(joint) != 1]:
+        raise UserError(f"{origin} has {wrong[0]} {order.count(wrong[0])} times. List every joint once.")
+    return order
+
+
+def _per_joint(value: Any, order: tuple[str, ...] | None, robot: Robot, origin: str) -> tuple[float, ...]:
+    joints = robot.layout.joints
+    if isinstance(value, dict):
+        return tuple(_by_name(value, joint, origin) for joint in joints)
+    if not isinstance(value, tuple):
+        return (value,) * len(joints)
+    if len(value) != len(joints):
+        raise UserError(f"{origin} has {len(value)} values. Give one, or one for each of the {len(joints)} joints.")
+    if order is None:
+        raise UserError(f'{origin} is a list in an unknown order. Add joints = "sdk", or a list of the joints.')
+    return tuple(in_model_order(value, order, robot).tolist())
+
+
+def _by_name(table: dict[str, float], joint: str, origin: str) -> float:
+    """The value of the longest key that is part of the joint's name."""
+    keys = [key for key in table if plain(key) in plain(joint)]
+    if not keys:
+        raise UserError(f"{origin} has no value for {joint}. Add a key that is part of its name.")
+    return table[max(keys, key=len)]
