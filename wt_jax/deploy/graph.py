@@ -200,7 +200,7 @@ class _Layers:
         if len(self.layers) > len(self.activations):
             raise ValueError("no activation comes between it and the layer before")
         self.normaliser = self.normaliser or self._take()
-        kernel = node.attributes.get("alpha", 1.0) * (kernel.T if node.attributes.get("transB") else kernel)
+        kernel = node.attributes.get("alpha", 1.0) * (np.transpose(kernel) if node.attributes.get("transB") else kernel)
         if self.layers and len(kernel) != len(self.layers[-1][1]):
             raise ValueError("its size differs from that of the layer before")
         shift, divisor = (np.broadcast_to(part, len(kernel)) for part in self._take())

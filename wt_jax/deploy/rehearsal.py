@@ -1,0 +1,116 @@
+"""Bags such as a robot would record, made by running a bundle in a simulated target."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from wt_jax.config.schema import Config, HiddenConfig
+from wt_jax.data.logs import BagRun, write_bag
+from wt_jax.deploy.folder import new_folder
+from wt_jax.deploy.onboard import Onboard, Reading
+from wt_jax.deploy.trial import take_over
+from wt_jax.deploy.world import World
+from wt_jax.sim.robot import Robot, load_robot
+from wt_jax.types import Array, UserError
+
+STATE_PERIOD_US = 2000  # /lowstate at 500 Hz
+LEAST_TIMESTEP_US = 100
+BAG_SECONDS = 30.0
+LEAST_SECONDS = 2.0  # a run that falls sooner is not kept
+FALSE_STARTS = 10  # this many such runs in a row end the rehearsal
+HOLD_SECONDS = (2.0, 5.0)  # how long the joystick stays in one place
+MAX_MINUTES = 600
+
+
+def rehearse(bundle: Path, config: Config, out: Path, minutes: float, seed: int) -> list[Path]:
+    """Writes `minutes` of walking in `config.target` to the new folder `out`. Each bag starts from standing."""
+    robot = load_robot(config)
+    if config.target is None or not robot.layout.floating:
+        raise UserError(f"A rehearsal needs a walking robot and a [target], unlike {config.name}. Check --config.")
+    if not 0 < minutes <= MAX_MINUTES:
+        raise UserError(f"A rehearsal lasts more than 0 minutes and at most {MAX_MINUTES}, not {minutes}.")
+    onboard = take_over(bundle, robot)
+    step_dt, random = onboard.file.step_dt, np.random.default_rng(seed)
+    world = World(robot, config.target, onboard, _timestep_us(step_dt) / 1e6, int(random.integers(2**31)))
+    left, least = max(round(60 * minutes / step_dt), 1), round(LEAST_SECONDS / step_dt)
+    names: list[str] = []
+    with new_folder(out) as staged, tqdm(total=left, desc="rehearsal", unit="step", disable=None) as progress:
+        while left > 0:
+            steps = min(max(left, least), round(BAG_SECONDS / step_dt))
+            run = _lasting_run(robot, world, onboard, config.hidden, steps, random)
+            names.append(f"run_{len(names):04d}")
+            write_bag(staged / names[-1], robot, run, "mcap" if len(names) % 2 else "sqlite")
+            progress.update(min(len(run.command_time), left))
+            left -= len(run.command_time)
+    return [out / name for name in names]
+
+
+def _timestep_us(step_dt: float) -> int:
+    timestep = math.gcd(STATE_PERIOD_US, round(step_dt * 1e6))
+    if timestep < LEAST_TIMESTEP_US:
+        raise UserError(f"A rehearsal needs a step_dt that is a multiple of 0.1 ms, not {step_dt} s. Round it.")
+    return timestep
+
+
+def _lasting_run(
+    robot: Robot, world: World, onboard: Onboard, hidden: HiddenConfig, steps: int, random: np.random.Generator
+) -> BagRun:
+    for _ in range(FALSE_STARTS):
+        run = _record(robot, world, onboard, hidden, steps, random)
+        if len(run.command_time) >= round(LEAST_SECONDS / onboard.file.step_dt):
+            return run
+    raise UserError(
+        f"The robot fell within {LEAST_SECONDS:g} s in {FALSE_STARTS} runs in a row. "
+        "Choose a milder [target], or a policy that walks in it."
+    )
+
+
+def _record(
+    robot: Robot, world: World, onboard: Onboard, hidden: HiddenConfig, steps: int, random: np.random.Generator
+) -> BagRun:
+    """One run from standing, until it has lasted `steps` control steps or the robot falls."""
+    world.reset()
+    onboard.reset()
+    step_us, timestep_us = round(onboard.file.step_dt * 1e6), _timestep_us(onboard.file.step_dt)
+    joystick, wrenches = _joystick(onboard, steps, random), _wrenches(hidden, steps, random)
+    readings: list[Reading] = [world.sense()]
+    targets: list[Array] = []
+    while len(targets) < steps and not world.fallen():
+        step = len(targets)
+        world.push(wrenches[step])
+        targets.append(onboard.act(onboard.observe(readings[-1], joystick[step])))
+        for now in range(step * step_us + timestep_us, (step + 1) * step_us + 1, timestep_us):
+            world.step(targets[-1])
+            if now % STATE_PERIOD_US == 0:
+                readings.append(world.sense())
+    q, dq, quat, gyro, _ = map(np.array, zip(*readings, strict=True))
+    order = [robot.sdk_joints.index(name) for name in robot.layout.joints]
+    target = np.array(targets)[:, order]
+    return BagRun(
+        time=np.arange(len(q)) * STATE_PERIOD_US / 1e6,
+        q=q[:, order],
+        dq=dq[:, order],
+        quat=quat,
+        gyro=gyro,
+        command_time=np.arange(len(target)) * step_us / 1e6,
+        target=target,
+        kp=np.broadcast_to(onboard.kp[order], target.shape),
+        kd=np.broadcast_to(onboard.kd[order], target.shape),
+        velocity_command=joystick[: len(target)],
+    )
+
+
+def _joystick(onboard: Onboard, steps: int, random: np.random.Generator) -> Array:
+    """[steps, 3] commands within the bundle's ranges and a stick's travel, each held for a few seconds."""
+    step_dt = onboard.file.step_dt
+    holds = np.ceil(random.uniform(*HOLD_SECONDS, int(steps * step_dt / HOLD_SECONDS[0]) + 1) / step_dt).astype(int)
+    low, high = np.clip(onboard.file.command_ranges or np.zeros((3, 2)), -1, 1).T
+    return np.repeat(random.uniform(low, high, (len(holds), 3)), holds, 0)[:steps]
+
+
+def _wrenches(hidden: HiddenConfig, steps: int, random: np.random.Generator) -> Array:
+    """[steps, 6] the hidden wrench, which each step redraws by chance."""
+    draws = hidden.scale * np.array([*hidden.force, *hidden.torque]) * random.standard_normal((steps, 6))
+    return draws[np.maximum.accumulate(np.arange(steps) * (random.random(steps) < hidden.redraw))]
