@@ -92,7 +92,7 @@ def _orientation(before: Rotation, after: Rotation, gyro: Array, dt: float) -> I
     error, world_error, tilt = misfit(0)
     for order, (other_error, _, other_tilt) in (("x y z w", misfit(1)), ("w x y z", misfit(-1))):
         if other_tilt < 0.5 and (other_error + 0.02 < 0.5 * error or (tilt > 1 and not error < other_error)):
-            yield f"the quaternion order seems to be {order}; set 'quaternion' in a mapping file"
+            yield f"the quaternion order seems to be {order}; check the columns' names, or the mapping's 'quaternion'"
             return
     if world_error + 0.02 < 0.5 * error:
         yield 'the gyro seems to be in the world\'s frame; set gyro_frame = "world" in a mapping file'

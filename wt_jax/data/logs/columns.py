@@ -123,11 +123,9 @@ class Names:
     @functools.cached_property
     def _choices(self) -> dict[str, list[Choice]]:
         time = self.mapping.columns.get("time") or [f"{n}_{unit}" for unit in ("", *UNITS["time"]) for n in _TIME]
-        return (
-            {"time": [(name,) for name in ([time] if isinstance(time, str) else time)]}
-            | {key: self._joint_choices(key) for key in _OVER_JOINTS}
-            | {key: self._vector_choices(key) for key in _VECTORS}
-        )
+        choices: dict[str, list[Choice]] = {"time": [(name,) for name in ([time] if isinstance(time, str) else time)]}
+        choices |= {key: self._joint_choices(key) for key in _OVER_JOINTS}
+        return choices | {key: self._vector_choices(key) for key in _VECTORS}
 
     def _joint_choices(self, key: str) -> list[Choice]:
         joints, order, given = self.robot.layout.joints, self._order(key), self.mapping.columns.get(key)

@@ -1,13 +1,14 @@
 """What the motors were told, whichever way the log says it."""
 
 import re
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from wt_jax.data.logs.grid import SLACK, Grid, gaps, mean_between, overlaps
 from wt_jax.data.logs.mapping import Mapping, in_model_order
-from wt_jax.data.logs.signals import CHUNK, Quantity, Signal, Signals, changes
+from wt_jax.data.logs.signals import CHUNK, Quantity, Signal, Signals, changes, usual_interval
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Array, Command, PolicySpec, UserError
 
@@ -56,7 +57,7 @@ def sample_commands(commands: Commands, grid: Grid, robot: Robot) -> Steps:
     dt, time = robot.control_dt, grid.time
     target, kp, kd = (Signal(grid.snap(s.time, dt), s.values) for s in (commands.target, commands.kp, commands.kd))
     gains = (mean_between(gain, time, 1)[:, 0] for gain in (kp, kd))
-    period = Signal(commands.stamps, None).period
+    period = usual_interval(commands.stamps)
     stamps = np.append(min(commands.stamps[0], target.time[0]), commands.stamps)
     limp = ~kp.values.any(-1)
     return Steps(
@@ -84,14 +85,23 @@ def _gain(
 ) -> tuple[Signal, str]:
     if key in signals:
         return signals[key].rows(changes(signals[key].values)), "the log"
-    in_name = re.findall(rf"(?<![a-z]){key}[=_-]?(\d+(?:[.,p]\d+)?)", name.lower())
     if getattr(mapping, key) is not None:
         value, origin = getattr(mapping, key), "the mapping"
-    elif in_name:
-        value, origin = float(re.sub("[,p]", ".", in_name[-1])), "the file's name"
+    elif (value := _gain_in_name(key, name)) is not None:
+        origin = "the file's name"
     else:
         value, origin = expected_gain(key, robot, spec), "the policy" if spec else "the config"
     return Signal(signals["q"].time[:1], np.full((1, len(robot.kp)), value, np.float32)), origin
+
+
+def _gain_in_name(key: str, name: str) -> float | None:
+    match = re.search(rf"(?<![a-z]){key}[=_-]?(\d+)(?:([.,p_-])(\d+))?", Path(name).name.lower())
+    if match and match[2] in ("_", "-"):
+        raise UserError(
+            f"In the name {name}, '{match[0]}' could mean {match[1]} or {match[1]}.{match[3]}. "
+            f"Write it with a decimal point, or give {key} in a mapping file."
+        )
+    return float(f"{match[1]}.{match[3] or 0}") if match else None
 
 
 def _from_actions(actions: Array, name: str, robot: Robot, spec: PolicySpec | None, mapping: Mapping) -> Array:

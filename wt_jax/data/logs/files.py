@@ -34,18 +34,17 @@ def find_logs(paths: Sequence[Path], load: Callable[[Path | None], Mapping], map
     if not found:
         raise UserError("No logs were given. Give files, bags or folders of them.")
     root = Path(os.path.commonpath([file.parent for file in found]))
-    groups: dict[object, list[Path]] = {}
+    logs: dict[object, tuple[list[Path], Mapping]] = {}
     for file in sorted(found):
-        groups.setdefault(_recording_key(file, load(mapping or found[file])), []).append(file)
-    return [
-        Log(" + ".join(str(file.relative_to(root)) for file in files), tuple(files), load(mapping or found[files[0]]))
-        for files in groups.values()
-    ]
+        own = load(mapping or found[file])
+        own = Mapping() if kind_of(file) == "bag" else own  # a bag says everything itself
+        logs.setdefault(_recording_key(file, own), ([], own))[0].append(file)
+    return [Log(" + ".join(str(f.relative_to(root)) for f in files), tuple(files), own) for files, own in logs.values()]
 
 
 def kind_of(path: Path) -> Kind | None:
     if path.is_dir():
-        return "bag" if (path / "metadata.yaml").is_file() and _has_storage(path) else None
+        return "bag" if (path / "metadata.yaml").is_file() and _is_bag(path) else None
     return _KINDS.get(_unzipped(path).suffix.lower())
 
 
@@ -53,7 +52,7 @@ def _unzipped(path: Path) -> Path:
     return path.with_suffix("") if path.suffix.lower() == ".gz" else path
 
 
-def _has_storage(folder: Path) -> bool:
+def _is_bag(folder: Path) -> bool:
     text = (folder / "metadata.yaml").read_bytes()
     return b"rosbag2_bagfile_information" in text or any(_KINDS.get(f.suffix) == "bag" for f in folder.iterdir())
 

@@ -1,5 +1,6 @@
 """Logs in, transitions and a report out."""
 
+import dataclasses
 import functools
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -14,7 +15,7 @@ from wt_jax.data.logs.files import Log, find_logs, kind_of
 from wt_jax.data.logs.mapping import load_mapping
 from wt_jax.data.logs.report import ImportReport, RecordingReport
 from wt_jax.data.logs.resample import Imported, describe, resample
-from wt_jax.data.logs.signals import Signals
+from wt_jax.data.logs.signals import Reading, Signals
 from wt_jax.data.logs.table import read_npz, read_text
 from wt_jax.data.store import holds_transitions, load_transitions
 from wt_jax.sim.robot import Robot
@@ -64,24 +65,34 @@ def _import(log: Log, robot: Robot, spec: PolicySpec | None, fall_tilt: float) -
             part = take(stored, stored.recording == number)
             yield part, describe(RecordingReport(f"{log.name}#{number}"), part, robot, spec)
     else:
-        signals = _signals(log, Names(robot, spec, log.mapping))
-        yield resample(signals, log.name, robot, spec, log.mapping, fall_tilt)
+        yield _import_recording(log, Names(robot, spec, log.mapping), fall_tilt)
 
 
-def _signals(log: Log, names: Names) -> Signals:
+def _import_recording(log: Log, names: Names, fall_tilt: float) -> Imported:
+    signals, incomplete = _read_parts(log, names)
+    warnings = [f"broken or partly empty rows, whose faulty values were left out: {incomplete}"] * bool(incomplete)
+    unfound = sorted(log.mapping.columns.keys() - {"time", *signals}) if signals else []
+    warnings += [f"the mapping has columns.{key}, but the log has no such values" for key in unfound]
+    transitions, report = resample(signals, log.name, names.robot, names.spec, log.mapping, fall_tilt)
+    return transitions, dataclasses.replace(report, warnings=(*report.warnings, *warnings))
+
+
+def _read_parts(log: Log, names: Names) -> Reading:
     signals: Signals = {}
+    incomplete = 0
     for file in filter(_has_bytes, log.files):
         if kind_of(file) == "bag":
-            part = read_bag(file, names.robot)
+            part = Reading(read_bag(file, names.robot))
         else:
             part = read_npz(file, names) if kind_of(file) == "npz" else read_text(file, names)
-        if twice := sorted(part.keys() & signals.keys()):
+        if twice := sorted(part.signals.keys() & signals.keys()):
             raise UserError(
                 f"By their names, {log.name} are parts of one recording, but more than one has {twice[0]}. "
                 "Rename them if they are separate runs, or name each quantity's columns differently."
             )
-        signals |= part
-    return signals
+        signals |= part.signals
+        incomplete += part.incomplete
+    return Reading(signals, incomplete)
 
 
 def _has_bytes(path: Path) -> bool:

@@ -50,6 +50,13 @@ class Signal(NamedTuple):
 Signals = dict[Quantity, Signal]
 
 
+class Reading(NamedTuple):
+    """What one file holds."""
+
+    signals: Signals
+    incomplete: int = 0  # rows that lack their time, or part of a quantity
+
+
 class Collector:
     """Gathers signals chunk by chunk, without the rows that lack a value."""
 

@@ -17,7 +17,6 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 
-from wt_jax.data.logs.mapping import UNITS
 from wt_jax.data.logs.signals import CHUNK, check_size
 from wt_jax.types import Array, UserError
 
@@ -26,8 +25,8 @@ Rows = dict[int, Array]  # by the column's place in the header
 _DELIMITERS = (",", ";", "\t", "|", " ")
 _HEAD_LINES = 200
 _LINE_LENGTH = 100_000
+_NUMBER = re.compile(r"(?!1$)[-+−'.,]*\d")
 _MISSING = ("", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "-", "--")
-_UNIT_NAMES = {unit for units in UNITS.values() for unit in units}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,12 +40,13 @@ class TextTable:
     decimal: str
 
     def chunks(self, wanted: Sequence[int], time: int | None) -> Iterator[Rows]:
-        """The columns `wanted` as floats. The column `time` may hold dates."""
+        """The columns `wanted` as floats: NaN if empty, infinite in a broken row. The column `time` may hold dates."""
         for frame in self._frames():
             self._check_width(frame)
             rows = {column: self._numbers(frame[column], dates=column == time) for column in wanted}
             filled = ~np.all([np.isnan(values) for values in rows.values()], 0)
-            yield {column: values[filled] for column, values in rows.items()}
+            short = _ends_early(frame[len(self.header) - 1][filled])
+            yield {column: np.where(short, np.inf, values[filled]) for column, values in rows.items()}
 
     def _frames(self) -> Iterator[pd.DataFrame]:
         self.text.seek(0)
@@ -135,8 +135,9 @@ def _layout(head: list[str], known: Callable[[Sequence[str]], int]) -> tuple[lis
     worded = [i for i, line in enumerate(head) if re.search(r"[^\W\deE]", line)] or [0]
     line, delimiter = max(itertools.product(worded[:50], _DELIMITERS), key=merit)
     header, body = _cells(head[line], delimiter), [_cells(row, delimiter) for row in head[line + 1 :]]
-    units = [cell.strip("()[] ") for cell in body[0]] if body else []
-    if _UNIT_NAMES & {unit.lower() for unit in units}:
+    units = [cell.strip("()[] ") for cell in body[0]] if body and not head[line + 1].startswith("#") else []
+    # A row of units has several words and no measurement; "1" is the unit of a ratio.
+    if sum(unit.lower() not in (*_MISSING, "1") for unit in units) > 1 and not any(map(_NUMBER.match, units)):
         pairs = zip(header, itertools.chain(units, itertools.repeat("")), strict=False)
         header, line = [f"{name} ({unit})" if unit.strip("-1") else name for name, unit in pairs], line + 1
     cells = [cell for row in body for cell in row]
@@ -147,6 +148,12 @@ def _layout(head: list[str], known: Callable[[Sequence[str]], int]) -> tuple[lis
 def _cells(line: str, delimiter: str) -> list[str]:
     line = line.lstrip("#%").strip(" \n")
     return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+
+
+def _ends_early(last_column: pd.Series) -> Array:
+    """Rows that lack a cell which nearly all have. They were cut off, or their cells have shifted."""
+    empty = last_column.isna().to_numpy()
+    return empty & (empty.sum() <= max(2, len(empty) / 1000))
 
 
 def _without_comments(frame: pd.DataFrame) -> pd.DataFrame:
