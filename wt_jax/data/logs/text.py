@@ -25,7 +25,7 @@ Rows = dict[int, Array]  # by the column's place in the header
 _DELIMITERS = (",", ";", "\t", "|", " ")
 _HEAD_LINES = 200
 _LINE_LENGTH = 100_000
-_NUMBER = re.compile(r"(?!1$)[-+−'.,]*\d")
+_NUMBER = re.compile(r"[-+−'.,]*\d")
 _MISSING = ("", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "-", "--")
 
 
@@ -136,10 +136,10 @@ def _layout(head: list[str], known: Callable[[Sequence[str]], int]) -> tuple[lis
     line, delimiter = max(itertools.product(worded[:50], _DELIMITERS), key=merit)
     header, body = _cells(head[line], delimiter), [_cells(row, delimiter) for row in head[line + 1 :]]
     units = [cell.strip("()[] ") for cell in body[0]] if body and not head[line + 1].startswith("#") else []
-    # A row of units has several words and no measurement; "1" is the unit of a ratio.
-    if sum(unit.lower() not in (*_MISSING, "1") for unit in units) > 1 and not any(map(_NUMBER.match, units)):
+    units = ["" if unit.lower() in (*_MISSING, "1") else unit for unit in units]
+    if any(units) and not any(map(_NUMBER.match, units)):
         pairs = zip(header, itertools.chain(units, itertools.repeat("")), strict=False)
-        header, line = [f"{name} ({unit})" if unit.strip("-1") else name for name, unit in pairs], line + 1
+        header, line = [f"{name} ({unit})" if unit else name for name, unit in pairs], line + 1
     cells = [cell for row in body for cell in row]
     commas, points = (sum(bool(re.search(rf"\d{mark}\d+([eE].*)?\s*$", c)) for c in cells) for mark in (",", r"\."))
     return header, line + 1, delimiter, "," if commas > points else "."
