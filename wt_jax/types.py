@@ -21,6 +21,10 @@ class UserError(Exception):
     """A mistake in the user's input. The message names the cause and the remedy."""
 
 
+class TrainingError(Exception):
+    """Training cannot go on. The last good checkpoint is kept."""
+
+
 class Command(NamedTuple):
     """What the motors are told during one control step."""
 
@@ -65,7 +69,7 @@ class Step(NamedTuple):
     """A transition as the networks see it."""
 
     obs: Array  # [D]
-    action: Array  # `sim.channels.action_features`
+    context: Array  # the action, and the feet's contact: `sim.channels.context`
     next_obs: Array  # [D]
 
 
@@ -98,7 +102,7 @@ class Layout:
 
     @property
     def groups(self) -> dict[str, slice]:
-        """Where each group of channels lies. `gyro`, `gravity` (a unit vector) and `lin_vel` are in the base's frame."""
+        """Where each group lies. `gyro`, `gravity` (a unit vector) and `lin_vel` are in the base's frame."""
         sizes = {"q": len(self.joints), "dq": len(self.joints)}
         if self.floating:
             sizes |= {"gyro": 3, "gravity": 3, "lin_vel": 3, "height": 1}

@@ -53,7 +53,7 @@ def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> Config
     """
     path = _find(name, Path())
     table = _with_parents(path, ())
-    changes = functools.reduce(_merge, (_nest(key, value) for key, value in (overrides or {}).items()), {})
+    changes = _nest_all(overrides or {})
     chosen = _merge(table, changes)
     budget = chosen["budget"] if "budget" in chosen else ("cpu" if _on_cpu() else "full")
     backend = chosen["backend"] if "backend" in chosen else ("mujoco" if _on_cpu() else "mjx")
@@ -73,6 +73,12 @@ def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> Config
 def dump_config(config: Config) -> str:
     """TOML that loads back to `config`."""
     return tomli_w.dumps(config.model_dump(mode="json", exclude_none=True))
+
+
+def extending(name: str, overrides: Mapping[str, Any]) -> str:
+    """TOML for a config that is `name` with dotted `overrides`."""
+    parent = name if name in bundled_configs() else str(Path(name).resolve())
+    return tomli_w.dumps({"format": FORMAT, "extends": parent} | _nest_all(overrides))
 
 
 def parse_value(text: str) -> Any:
@@ -161,21 +167,45 @@ def _with_parents(path: Path, children: tuple[Path, ...]) -> Table:
 
 
 def _anchor_paths(table: Table, folder: Path) -> None:
-    robot_folder = folder
     if isinstance(table.get("robot"), str):
-        shipped = bundled_folder("envs") / table["robot"] / "robot.toml"
-        description = shipped if shipped.is_file() else folder / table["robot"]
-        table["robot"], robot_folder = read_toml(description), description.parent
-    for owner, key, base in ((table.get("robot"), "mjcf", robot_folder), (table, "policy", folder)):
-        # Bundled models and policies keep their short names, so that a work folder can move between machines.
-        if isinstance(owner, dict) and isinstance(owner.get(key), str) and (base / owner[key]).exists():
-            path, envs = (base / owner[key]).resolve(), bundled_folder("envs").resolve()
-            owner[key] = str(path.relative_to(envs) if path.is_relative_to(envs) else path)
+        table["robot"] = {"extends": table["robot"]}
+    if isinstance(table.get("robot"), dict):
+        table["robot"] = _robot(table["robot"], folder)
+    if isinstance(table.get("policy"), str) and (folder / table["policy"]).exists():
+        table["policy"] = str((folder / table["policy"]).resolve())
+    data = table.get("data")
+    if isinstance(data, dict):
+        logs = [data["logs"]] if isinstance(data.get("logs"), str) else data.get("logs")
+        if isinstance(logs, list):
+            data["logs"] = [str((folder / str(log)).resolve()) for log in logs]
+        if isinstance(data.get("mapping"), str):
+            data["mapping"] = str((folder / data["mapping"]).resolve())
+
+
+def _robot(robot: Table, folder: Path) -> Table:
+    """A robot's table over the description that it `extends`: a bundled robot's, or a file."""
+    envs = bundled_folder("envs").resolve()
+    if isinstance(robot.get("mjcf"), str) and (folder / robot["mjcf"]).exists():
+        # A bundled model keeps its short name, so that a work folder can move between machines.
+        path = (folder / robot["mjcf"]).resolve()
+        robot["mjcf"] = str(path.relative_to(envs) if path.is_relative_to(envs) else path)
+    if "extends" not in robot:
+        return robot
+    name = str(robot.pop("extends"))
+    path = envs / name / "robot.toml" if (envs / name / "robot.toml").is_file() else folder / name
+    description = read_toml(path)
+    if "extends" in description:
+        raise UserError(f"{path} is a robot's description, which cannot extend another. Write it out in full.")
+    return _robot(description, path.parent) | robot
 
 
 def _nest(key: str, value: Any) -> Table:
     head, _, rest = key.partition(".")
     return {head: _nest(rest, value) if rest else value}
+
+
+def _nest_all(dotted: Mapping[str, Any]) -> Table:
+    return functools.reduce(_merge, (_nest(key, value) for key, value in dotted.items()), {})
 
 
 def _merge(base: Table, over: Table) -> Table:

@@ -7,7 +7,6 @@ from pydantic import (
     ConfigDict,
     Field,
     NonNegativeFloat,
-    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     model_validator,
@@ -113,7 +112,7 @@ class PolicyConfig(Section):
 
 
 class PpoConfig(Section):
-    steps: NonNegativeInt = 2_000_000
+    steps: PositiveInt = 1_200_000
     envs: PositiveInt = 256
     unroll: PositiveInt = 16
     minibatches: PositiveInt = 4
@@ -133,16 +132,88 @@ class PpoConfig(Section):
         return self
 
 
+class ImportedConfig(Section):
+    """Fine-tuning a policy that comes without a critic, as a deploy bundle does."""
+
+    critic_warmup: Share = 0.06  # share of the PPO steps during which only the new critic learns
+    stay_close: NonNegativeFloat = 0.05  # weight of the squared distance from the original's actions
+    action_std: PositiveFloat = 0.25  # exploration
+
+
+class CalibrationConfig(Section):
+    transitions: PositiveInt = 1536  # fitted on, spread evenly over the training data
+    iterations: PositiveInt = 10
+
+
 class DataConfig(Section):
     minutes: PositiveFloat = 10.0  # recorded in a simulated target, held-out recordings included
     recording_steps: Annotated[int, Field(ge=20)] = 250
     action_noise: NonNegativeFloat = 0.3
     held_out: Annotated[float, Field(gt=0, lt=1)] = 0.1  # share of the recordings
+    proprioceptive: bool = False  # record only what a robot's own sensors give
+    logs: tuple[str, ...] = ()  # files or folders that take the simulated target's place
+    mapping: str | None = None  # how to read them; see docs/logs.md
+    estimator_steps: PositiveInt = 2000  # to learn the base's velocity and height, where the data lack them
+
+
+class FitConfig(Section):
+    """How the translator and every learned baseline are trained."""
+
+    steps: PositiveInt = 3000
+    batch: PositiveInt = 128  # target transitions a step
+    width: PositiveInt = 128
+    learning_rate: PositiveFloat = 2e-3
+    weight_decay: NonNegativeFloat = 0.05
+    steps_per_iteration: PositiveInt = 50
+    collect: PositiveInt = 1024  # source transitions renewed in each iteration
+    warmup: Share = 0.9  # share of the steps that are taken before PPO starts
+    max_correction: PositiveFloat = 4.0  # in deviations of a channel's one-step change
+
+
+class TranslatorConfig(Section):
+    """Our form. `translation.model.PAPER_FORM` holds the values that give the paper's."""
+
+    latent: PositiveInt = 16
+    gan_width: PositiveInt = 64
+    film: bool = True  # else the code is one more input of the decoder
+    codes: bool = True  # else there is no VAE, and the observation's change itself is translated
+    replay: bool = True  # else the source's transitions come from the policy that made the data
+    conditional: bool = True  # generators and discriminators see the observation and the action
+    anchored: bool = True  # the output is the simulator's step plus a difference of decodings
+    # The weights of the losses.
+    kl: NonNegativeFloat = 3e-3
+    blind: NonNegativeFloat = 0.05
+    classifier: NonNegativeFloat = 0.05
+    adversarial: NonNegativeFloat = 1.0
+    cycle: NonNegativeFloat = 1.0
+    identity: NonNegativeFloat = 0.0
+    displacement: NonNegativeFloat = 1.0
+    energy: NonNegativeFloat = 1.0
+    wrench: NonNegativeFloat = 0.2
+
+    @model_validator(mode="after")
+    def _energy_needs_replay(self) -> Self:
+        if self.energy and not self.replay:
+            raise ValueError("the energy loss compares steps from one state, so without replay set energy = 0")
+        return self
 
 
 class ScoreConfig(Section):
     envs: PositiveInt = 256
     steps: Annotated[int, Field(ge=30)] = 400
+
+
+class VerdictConfig(Section):
+    rivals: bool | None = None  # also compare with the calibrated and residual simulators; by default, with logs
+
+
+class EvaluationConfig(Section):
+    """The parts of `wt-jax evaluate` beyond the one-step errors."""
+
+    rollouts: bool = True
+    probes: bool = True
+    probe_steps: PositiveInt = 2000
+    umap: bool = True
 
 
 class Config(Section):
@@ -159,9 +230,15 @@ class Config(Section):
     target: DomainConfig | None = None
     hidden: HiddenConfig = HiddenConfig()
     data: DataConfig = DataConfig()
+    fit: FitConfig = FitConfig()
+    translator: TranslatorConfig = TranslatorConfig()
     networks: PolicyConfig = PolicyConfig()
     pretrain: PpoConfig = PpoConfig()
     ppo: PpoConfig = PpoConfig()
+    imported: ImportedConfig = ImportedConfig()
+    calibration: CalibrationConfig = CalibrationConfig()
+    verdict: VerdictConfig = VerdictConfig()
+    evaluation: EvaluationConfig = EvaluationConfig()
     score: ScoreConfig = ScoreConfig()
 
     @model_validator(mode="after")

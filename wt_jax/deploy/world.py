@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
+from wt_jax.compiling import jit
 from wt_jax.config.schema import DomainConfig
 from wt_jax.deploy.onboard import Onboard, Reading
 from wt_jax.sim.c_engine import COPIED
@@ -113,5 +114,5 @@ def _find_tip(robot: Robot) -> int:
     data = mujoco.MjData(robot.model)
     data.qpos[:] = robot.default_pose
     mujoco.mj_kinematics(robot.model, data)
-    tip = np.asarray(jax.jit(lambda q: locate(robot.points, q))(robot.default_pose))[0]
+    tip = np.asarray(jit(lambda q: locate(robot.points, q))(robot.default_pose))[0]
     return int(np.linalg.norm(data.site_xpos - tip, axis=-1).argmin())

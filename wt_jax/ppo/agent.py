@@ -80,12 +80,12 @@ class Agent:
         action = self._distribution.sample_no_postprocessing(distribution, key)
         return action, self._distribution.log_prob(distribution, action)
 
-    def act(self, weights: Weights, noise: float = 0.0) -> Act:
+    def act(self, weights: Weights, noise: Array = 0.0) -> Act:
         """The mean action, with normal noise of the given deviation."""
 
         def act(actor_input: Array, key: Key) -> Array:
             mean = self.distribution(weights, actor_input)[0]
-            return mean + noise * jax.random.normal(key, mean.shape) if noise else mean
+            return mean + noise * jax.random.normal(key, mean.shape)
 
         return act
 

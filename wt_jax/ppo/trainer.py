@@ -22,6 +22,7 @@ class Learner(NamedTuple):
 
 class PpoState(NamedTuple):
     learner: Learner
+    original: Weights  # what training started from
     envs: EnvState
     iteration: Array
 
@@ -32,6 +33,7 @@ class Ppo:
     config: PpoConfig
     from_scratch: bool = False  # only then do the statistics of the actor's inputs move
     critic_warmup: int = 0  # iterations during which the actor stays as it is
+    stay_close: float = 0.0  # weight of the squared distance from the original's actions
 
     @property
     def iterations(self) -> int:
@@ -42,7 +44,7 @@ class Ppo:
         envs = env.reset(reset_key, self.config.envs)
         # Staggered ages, or all the environments would time out together.
         envs = envs._replace(age=jax.random.randint(age_key, envs.age.shape, 0, self.config.episode_steps))
-        return PpoState(Learner(weights, self._optimizer().init(weights.params)), envs, jnp.int32(0))
+        return PpoState(Learner(weights, self._optimizer().init(weights.params)), weights, envs, jnp.int32(0))
 
     def step(self, env: Env, state: PpoState, key: Key) -> tuple[PpoState, Metrics]:
         rollout_key, learn_key = jax.random.split(key)
@@ -50,7 +52,7 @@ class Ppo:
         envs, samples, metrics = self._rollout(env, state.learner.weights, state.envs, rollout_key)
         learner, losses = self._learn(state, samples, env.inputs(envs), learn_key)
         learner = learner._replace(weights=self.agent.observe(learner.weights, samples.inputs, self.from_scratch))
-        return PpoState(learner, envs, state.iteration + 1), metrics | losses
+        return PpoState(learner, state.original, envs, state.iteration + 1), metrics | losses
 
     def _rollout(self, env: Env, weights: Weights, envs: EnvState, key: Key) -> tuple[EnvState, Sample, Metrics]:
         def advance(envs: EnvState, key: Key) -> tuple[EnvState, tuple[Sample, Metrics]]:
@@ -82,7 +84,13 @@ class Ppo:
         def update(learner: Learner, rows: Array) -> tuple[Learner, Metrics]:
             def loss(params: optax.Params) -> tuple[Array, Metrics]:
                 weights = learner.weights._replace(params=params)
-                return self.agent.loss(weights, take(samples, rows), take(final, rows), key, config)
+                total, metrics = self.agent.loss(weights, take(samples, rows), take(final, rows), key, config)
+                if self.stay_close:
+                    new, old = (
+                        self.agent.distribution(w, samples.inputs.actor[rows])[0] for w in (weights, state.original)
+                    )
+                    total += self.stay_close * jnp.square(new - old).mean()
+                return total, metrics
 
             gradient, metrics = jax.grad(loss, has_aux=True)(learner.weights.params)
             change, optimizer = self._optimizer().update(gradient, learner.optimizer)

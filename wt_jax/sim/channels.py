@@ -11,6 +11,7 @@ from wt_jax.types import Array, Command, Key, Layout, State
 
 # Deviations at `noise = 1`, in each group's unit: our guess at a Unitree robot's sensors.
 SENSOR_NOISE = {"q": 0.001, "dq": 0.1, "gyro": 0.02, "gravity": 0.003}
+NEAR_GROUND = 0.015  # m
 
 
 def observe(robot: Robot, state: State) -> Array:
@@ -70,12 +71,29 @@ def add_noise(layout: Layout, key: Key, obs: Array, level: Array) -> Array:
     return obs + level[..., None] * deviation * jax.random.normal(key, obs.shape)
 
 
-def action_features(layout: Layout, obs: Array, command: Command, previous: Array) -> Array:
-    """A command as networks see it: the torque that it asks for, that torque's jump, and the mean gains."""
+def feet_motion(robot: Robot, obs: Array) -> tuple[Array, Array]:
+    """The foot spheres' heights over a flat floor [..., P], and their velocities in the base's frame [..., P, 3]."""
+    part = split(robot.layout, obs)
+    feet, swing = jax.jvp(lambda q: locate(robot.points, q), (part["q"],), (part["dq"],))
+    height = part["height"] - (feet * part["gravity"][..., None, :]).sum(-1) - robot.points.radius
+    return height, part["lin_vel"][..., None, :] + jnp.cross(part["gyro"][..., None, :], feet) + swing
+
+
+def context(robot: Robot, obs: Array, command: Command, previous: Array) -> Array:
+    """What every network is told beside `obs`.
+
+    That is the torque which the command asks for, that torque's jump, the mean gains, and how near each foot is to
+    the ground now and, at its present speed, a step later.
+    """
     target = command.target.mean(-2)
-    torque = command.kp * (target - obs[..., layout.groups["q"]])
+    torque = command.kp * (target - obs[..., robot.layout.groups["q"]])
     jump = command.kp * (target - previous.mean(-2))
-    return jnp.concatenate([torque, jump, command.kp.mean(-1, keepdims=True), command.kd.mean(-1, keepdims=True)], -1)
+    parts = [torque, jump, command.kp.mean(-1, keepdims=True), command.kd.mean(-1, keepdims=True)]
+    if robot.layout.floating:
+        height, velocity = feet_motion(robot, obs)
+        sinking = (velocity * obs[..., None, robot.layout.groups["gravity"]]).sum(-1)
+        parts += [jnp.tanh(height / NEAR_GROUND), jnp.tanh((height - sinking * robot.control_dt) / NEAR_GROUND)]
+    return jnp.concatenate(parts, -1)
 
 
 def _ground_level(robot: Robot, xy: Array, quat: Array, q: Array) -> Array:

@@ -81,6 +81,12 @@ def draw_wrench(hidden: HiddenConfig, key: Key, count: int) -> Array:
     return hidden.scale * np.float32([*hidden.force, *hidden.torque]) * jax.random.normal(key, (count, 6))
 
 
+def standard_wrench(hidden: HiddenConfig, wrench: Array) -> Array:
+    """The components that vary, each over its deviation."""
+    deviations = hidden.scale * np.float32([*hidden.force, *hidden.torque])
+    return wrench[..., np.flatnonzero(deviations)] / deviations[deviations > 0]
+
+
 def next_wrench(hidden: HiddenConfig, key: Key, wrench: Array) -> Array:
     when, what = jax.random.split(key)
     redraw = jax.random.bernoulli(when, hidden.redraw, wrench.shape[:1])

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from wt_jax.config.schema import Backend
 from wt_jax.sim.c_engine import CEngine
-from wt_jax.sim.channels import action_features, observe, overwrite
+from wt_jax.sim.channels import context, observe, overwrite
 from wt_jax.sim.domain import ModelFields, batch_domain, delayed_targets, model_fields
 from wt_jax.sim.mjx_engine import MjxEngine
 from wt_jax.sim.robot import Robot
@@ -42,7 +42,7 @@ def make_dynamics(robot: Robot, physics: Physics, domain: Domain, corrector: Cor
     def dynamics(state: State, command: Command, wrench: Array) -> tuple[State, Array]:
         stepped, diverged = physics(domain, state, command, wrench)
         obs = observe(robot, state)
-        step = Step(obs, action_features(robot.layout, obs, command, state.previous), observe(robot, stepped))
+        step = Step(obs, context(robot, obs, command, state.previous), observe(robot, stepped))
         memory, next_obs = corrector.apply(state.memory, step)
         corrected = overwrite(robot, stepped, next_obs)._replace(memory=memory)
         diverged |= ~_is_sane(corrected)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from wt_jax.config.schema import Config, HiddenConfig, LocomotionConfig
 from wt_jax.sim.channels import add_noise, observe, place
@@ -102,6 +103,10 @@ class Env:
         extras = self.task.privileged(state.physics, state.goal, self._time(state.age))
         return Inputs(actor, jnp.concatenate([actor, unsensed, state.wrench, extras], -1))
 
+    @property
+    def critic_inputs(self) -> int:
+        return jax.eval_shape(lambda: self.inputs(self.reset(jax.random.key(0), 1))).critic.shape[1]
+
     def command_of(self, state: EnvState) -> Array:
         return self.task.command(state.goal, self._time(state.age))
 
@@ -127,10 +132,19 @@ def make_env(config: Config, spec: PolicySpec, dynamics: Dynamics, noise: Array 
         raise UserError(f"A {config.task.kind} task does not suit this robot's base. Walking needs a free joint.")
     task: Task
     if isinstance(config.task, LocomotionConfig):
-        task = Locomotion(robot, config.task, tuple(map(len, config.robot.feet)))
+        task = _locomotion(config, config.task, spec)
     else:
         task = Reaching(robot, config.task)
     return Env(robot, task, Controller(robot, spec), config.hidden, dynamics, noise)
+
+
+def _locomotion(config: Config, settings: LocomotionConfig, spec: PolicySpec) -> Locomotion:
+    """The task within the policy's own command ranges. A policy with another gait clock, or none, keeps its gait."""
+    widest = np.outer(settings.command_limits, [-1, 1])
+    ranges = np.clip(spec.command_ranges or widest, widest[:, :1], widest[:, 1:]).astype(np.float32)
+    if settings.gait_period not in [term.period for term in spec.terms]:
+        settings = settings.model_copy(update={"gait_weight": 0.0})
+    return Locomotion(load_robot(config), settings, tuple(map(len, config.robot.feet)), ranges)
 
 
 def play(env: Env, act: Act, key: Key, count: int, steps: int) -> tuple[EnvState, Timestep]:

@@ -23,6 +23,7 @@ class Locomotion:
     robot: Robot
     config: LocomotionConfig
     foot_sizes: tuple[int, ...]  # spheres on each foot
+    command_ranges: Array  # [3, 2]
 
     def start(self, key: Key, count: int) -> Array:
         """Upright near the default pose, with the lowest foot just off the ground."""
@@ -35,7 +36,8 @@ class Locomotion:
         return jnp.concatenate([q, 0 * q, speeds[:, :3], jnp.tile(DOWN, (count, 1)), speeds[:, 3:], height], -1)
 
     def draw_goal(self, key: Key, count: int) -> Array:
-        return np.float32(self.config.command_limits) * jax.random.uniform(key, (count, 3), minval=-1.0)
+        low, high = self.command_ranges.T
+        return (low + high) / 2 + (high - low) / 2 * jax.random.uniform(key, (count, 3), minval=-1.0)
 
     def next_goal(self, key: Key, goal: Array) -> Array:
         when, what = jax.random.split(key)

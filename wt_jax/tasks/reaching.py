@@ -45,9 +45,10 @@ class Reaching:
 
     def assess(self, move: Move) -> Outcome:
         error = square(self.command(move.goal, move.time) - self._tip(move.after))
+        distance = jnp.sqrt(error)
         total = (
-            jnp.exp(-error / 0.03**2)
-            + jnp.exp(-jnp.sqrt(error + 1e-8) / 0.1)
+            jnp.exp(-distance / 0.01)
+            + jnp.exp(-distance / 0.1)
             - 0.05 * square(move.action - move.last_action)
             - 0.02 * square(move.after.qpos - self.robot.default_pose)
             - 2e-3 * square(move.after.qvel)

@@ -1,0 +1,69 @@
+"""Runs every command behind docs/results.md, and rewrites that page's tables and figures. It resumes."""
+
+import concurrent.futures
+import fnmatch
+import json
+import os
+import queue
+import subprocess
+import sys
+from pathlib import Path
+from time import monotonic
+
+import summary
+import trials
+from absl import app, flags
+
+REPOSITORY = Path(__file__).resolve().parents[1]
+ROOT = flags.DEFINE_string("workdir", "runs/reproduce", "The folder of all the trials.")
+ONLY = flags.DEFINE_list("only", ["*"], "Patterns of the trials to run, in this order, such as 'r5_*'.")
+BUDGET = flags.DEFINE_enum("budget", "cpu", ["smoke", "cpu", "full"], "The size of every trial.")
+CORES = flags.DEFINE_list("cores", [], "Run trials side by side, each held to one of these CPU cores (Linux).")
+LOGS = flags.DEFINE_string("real_logs", str(REPOSITORY.parent / "shared/real_logs"), "Holds go2_sweep and go2_chirp.")
+DOCS = flags.DEFINE_string("docs", str(REPOSITORY / "docs"), "The folder of results.md.")
+
+
+def execute(trial: trials.Trial, root: Path, core: str | None) -> bool:
+    """Runs the commands that are not done yet. Each leaves a log, and on success a record of what it cost."""
+    for index, command in enumerate(trial.commands):
+        done = root / "logs" / f"{trial.name}-{index}.json"
+        if done.exists():
+            continue
+        words = [*(word.replace("{root}", str(root)) for word in command), f"--budget={BUDGET.value}"]
+        print("wt-jax", *words, flush=True)
+        started, pin = monotonic(), ["taskset", "--cpu-list", core] if core else []
+        with done.with_suffix(".log").open("a") as log:
+            process = subprocess.Popen([*pin, sys.executable, "-m", "wt_jax", *words], stdout=log, stderr=log)
+            _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            print(f"{trial.name} failed: see {log.name}", file=sys.stderr, flush=True)
+            return False
+        done.write_text(json.dumps({"minutes": (monotonic() - started) / 60, "gigabytes": usage.ru_maxrss / 1e6}))
+    return True
+
+
+def main(_: list[str]) -> int:
+    root = Path(ROOT.value).resolve()
+    (root / "logs").mkdir(parents=True, exist_ok=True)
+    plan = list(trials.plan(Path(LOGS.value).resolve()))
+    chosen = dict.fromkeys(trial for pattern in ONLY.value for trial in plan if fnmatch.fnmatch(trial.name, pattern))
+    cores: queue.Queue[str | None] = queue.Queue()
+    for core in CORES.value or [None]:
+        cores.put(core)
+
+    def on_a_free_core(trial: trials.Trial) -> bool:
+        core = cores.get()
+        try:
+            return execute(trial, root, core)
+        finally:
+            cores.put(core)
+
+    with concurrent.futures.ThreadPoolExecutor(cores.qsize()) as pool:
+        succeeded = all(list(pool.map(on_a_free_core, chosen)))
+    if DOCS.value:
+        summary.write(root, Path(DOCS.value))
+    return 0 if succeeded else 1
+
+
+if __name__ == "__main__":
+    app.run(main)

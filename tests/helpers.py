@@ -1,0 +1,70 @@
+"""Worlds and data that several test files share."""
+
+import functools
+
+import jax
+import numpy as np
+
+from wt_jax.config.load import load_config
+from wt_jax.data.dataset import Buffer, Dataset, fit_scales
+from wt_jax.data.fitting import Fitter
+from wt_jax.runs.study import Study
+from wt_jax.runs.world import World
+from wt_jax.types import Step
+
+
+def smoke(name, **overrides):
+    """A config at smoke size. Two underscores in a keyword stand for a dot."""
+    return load_config(name, {"budget": "smoke"} | {key.replace("__", "."): x for key, x in overrides.items()})
+
+
+def world(name, **overrides):
+    return World(smoke(name, **overrides))
+
+
+@functools.cache
+def study(name, **overrides):
+    return Study.open(smoke(name, **overrides))
+
+
+class Toy:
+    """o' = o + a + h in the source and o + 0.5 a + 1 + 0.6 h in the target, for a hidden h of deviation 1."""
+
+    def __init__(self, count=3000, persistence=0.0):
+        self.rng = np.random.default_rng(0)
+        self.action = self.normal(count)
+        self.hidden = self.normal(count)
+        for i in range(1, count):
+            self.hidden[i] = persistence * self.hidden[i - 1] + np.sqrt(1 - persistence**2) * self.hidden[i]
+        change = 0.5 * self.action + 1 + 0.6 * self.hidden
+        # One long trajectory, so that a recurrent model can read the last change from its next observation.
+        self.obs = (np.cumsum(change, 0) - change).astype(np.float32)
+        self.target = Step(self.obs, self.action, self.obs + change)
+
+    def normal(self, count):
+        return self.rng.normal(size=(count, 2)).astype(np.float32)
+
+    def source(self, hidden):
+        return Step(self.obs, self.action, self.obs + self.action + hidden)
+
+    def dataset(self):
+        count = len(self.obs)
+        draws = jax.tree.map(lambda *parts: np.concatenate(parts), *(self.source(self.normal(count)) for _ in range(2)))
+        scales = fit_scales(self.target, np.ones((count, 2), bool))
+        return jax.device_put(
+            Dataset(
+                self.target,
+                np.arange(count) > 0,
+                scales,
+                Buffer(draws, np.zeros((2 * count, 0))),
+                self.source(0).next_obs,
+            )
+        )
+
+
+def fit(learner, config, data):
+    fitter = Fitter(learner, config)
+    state, iterate = jax.jit(fitter.init)(jax.random.key(0), data), jax.jit(fitter.iterate)
+    for i in range(fitter.iterations):
+        state, _ = iterate(state, data, jax.random.key(i))
+    return state.params

@@ -1,0 +1,63 @@
+import jax
+import numpy as np
+import pytest
+from helpers import study
+
+from wt_jax.data.dataset import hold_out, windows
+from wt_jax.data.odometry import following_the_feet
+from wt_jax.evaluation.prediction import Simulator
+from wt_jax.evaluation.probes import Probe
+from wt_jax.sim.channels import feet_motion
+from wt_jax.types import Corrector
+
+
+def test_the_target_predicts_itself_and_an_error_of_one_deviation_scores_one():
+    own = study("r5_force")
+    examiner, cases = own.examiner, own.cases
+    assert examiner.mse(examiner.one_step_error(Simulator(own.target), cases)) < 1e-6
+    assert examiner.horizons(Simulator(own.target), cases, 20).mse.max() < 1e-4
+    deviation = (own.train.next_obs - own.train.obs).std(0)
+    off = Simulator(own.target, Corrector(lambda memory, step: (memory, step.next_obs + deviation)))
+    assert examiner.mse(examiner.one_step_error(off, cases)) == pytest.approx(1, rel=1e-3)
+
+
+def test_a_rollout_that_blows_up_counts_as_diverged():
+    own = study("r5_force")
+    exploding = Simulator(own.target, Corrector(lambda memory, step: (memory, 2 * step.next_obs)))
+    found = own.examiner.horizons(exploding, own.cases, 20)
+    assert found.diverged[-1] == 1
+    assert np.isfinite(found.mse).all()
+
+
+def test_whole_recordings_are_held_out_and_windows_are_unbroken():
+    data = study("r5_force").evidence.transitions
+    held = hold_out(data, 0.2, seed=1)
+    assert held.mean() == pytest.approx(0.2, abs=0.05)
+    assert not set(data.recording[held]) & set(data.recording[~held])
+    rows = windows(data, 60, 1000)
+    assert rows.shape == (60, 15 * 41)
+    assert (np.diff(data.step[rows], axis=0) == 1).all()
+
+
+def test_probes_find_the_explained_share_and_the_best_accuracy():
+    x, noise = np.random.default_rng(0).normal(size=(2, 8000, 1)).astype(np.float32)
+    probe, held = Probe(jax.random.key(0), 300), np.arange(8000) >= 4000
+    assert probe.r2(x, 2 * x + noise, held)[0] == pytest.approx(0.8, abs=0.02)
+    assert probe.accuracy(x, (x + noise)[:, 0] > 0, held) == pytest.approx(0.75, abs=0.02)
+
+
+def test_the_base_follows_the_stance_feet():
+    own = study("go2_payload")
+    robot, step = own.world.robot, own.examiner.simulate(own.target, own.cases)
+    bend = np.zeros(robot.layout.size, np.float32)
+    bend[2:12:3], bend[14:24:3] = -0.03, -0.5
+    plain = Corrector(lambda memory, step: (memory, step.next_obs + bend))
+    height, velocity = feet_motion(robot, step.next_obs)
+
+    def disturbance(corrector):
+        new_height, new_velocity = feet_motion(robot, jax.jit(corrector.apply)(None, step)[1])
+        return np.array(
+            [np.abs(new_height - height)[height < 0].mean(), np.abs(new_velocity - velocity)[height < 0].mean()]
+        )
+
+    assert (disturbance(following_the_feet(robot, plain)) < 0.3 * disturbance(plain)).all()

@@ -1,0 +1,111 @@
+"""Whole commands, at smoke size."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from wt_jax.cli.main import main
+from wt_jax.config.load import load_config
+from wt_jax.ppo.store import load_policy
+from wt_jax.runs.report import write_report
+
+SCRIPT = Path(__file__).parents[1] / "experiments" / "run.py"
+WALKING = {"reward", "falls_per_1000", "lin_vel_rmse", "yaw_rate_rmse"}
+
+
+def command(name, folder, *flags):
+    assert main([name, "--budget=smoke", f"--workdir={folder}", *flags]) == 0
+    return json.loads((folder / "results.json").read_text())
+
+
+def test_the_main_job_on_mjx_leaves_results_a_report_and_a_policy(tmp_path, capsys):
+    results = command("run", tmp_path, "--config=go2_payload", "--backend=mjx")
+    assert {key: results[key] for key in ("format", "config", "seed", "backend", "device")} == {
+        "format": 1, "config": "go2_payload", "seed": 0, "backend": "mjx", "device": "cpu",
+    }  # fmt: skip
+    assert results["prediction"]["world_translation"]["mse"] < results["prediction"]["raw_sim"]["mse"]
+    assert set(results["fidelity"]) == {"source", "translated", "target"}
+    assert all(set(results["transfer"][name]) >= WALKING for name in ("no_adaptation", "world_translation"))
+    assert not results["verdict"]["use"]
+    assert "too little data" in capsys.readouterr().out
+    assert load_policy(tmp_path / "policy").agent.spec.joints[0] == "FL_hip_joint"
+    assert (tmp_path / "report.html").read_text().count("data:image/png") == 4
+
+    write_report(tmp_path / "report.html", results | {"config": "<script>x", "logs": ["<b>walk.csv"]})
+    page = (tmp_path / "report.html").read_text()
+    assert "&lt;script&gt;x" in page
+    assert "&lt;b&gt;walk.csv" in page
+
+
+def test_a_killed_run_resumes_to_the_same_result_on_another_count_of_devices(tmp_path):
+    flags = ["--config=r5_force", "--config.ppo.steps=60000"]
+    words = [sys.executable, SCRIPT, "--budget=smoke", f"--workdir={tmp_path / 'killed'}", *flags]
+    with subprocess.Popen(words, env=os.environ | {"JAX_NUM_CPU_DEVICES": "2"}) as process:
+        while not (tmp_path / "killed" / "checkpoints" / "world_translation" / "10").exists():
+            assert process.poll() is None
+            time.sleep(0.02)
+        process.kill()
+    assert not (tmp_path / "killed" / "results.json").exists()
+    assert command("run", tmp_path / "killed", *flags) == command("run", tmp_path / "whole", *flags)
+    with (
+        np.load(tmp_path / "killed/policy/weights.npz") as one,
+        np.load(tmp_path / "whole/policy/weights.npz") as other,
+    ):
+        assert all((one[name] == other[name]).all() for name in one)
+
+
+def test_evaluate_measures_every_predictor(tmp_path):
+    results = command("evaluate", tmp_path, "--config=r5_force", "--config.evaluation.rollouts=true")
+    methods = {"raw_sim", "direct", "residual", "rssm", "calibrated", "world_translation", "world_translation_paper"}
+    assert set(results["prediction"]) == methods
+    for entry in results["prediction"].values():
+        assert entry["mse"] > 0
+        assert entry["mse_at_source_states"] > 0
+        assert len(entry["rollout"]["diverged"]) == 50
+    assert 0.75 < results["hidden_strength"] < 4
+    assert {"hidden_r2", "hidden_r2_from_transitions", "domain_accuracy", "cycle_error"} <= set(results["latent"])
+
+
+def test_real_logs_are_calibrated_and_then_translated(shared, tmp_path):
+    logs, out = shared / "real_logs" / "go2_sweep", tmp_path / "fitted.toml"
+    sizes = (
+        "--config.calibration.transitions=256",
+        "--config.calibration.iterations=6",
+        "--config.verdict.rivals=false",
+    )
+    first = command(
+        "calibrate", tmp_path / "first", "--config=go2_rig", f"--target_logs={logs}", f"--out={out}", *sizes
+    )
+    assert first["prediction"]["calibrated"]["mse"] < 0.5 * first["prediction"]["raw_sim"]["mse"]
+    assert 0.003 < load_config(str(out)).source.delay < 0.008
+    second = command("run", tmp_path / "second", f"--config={out}")
+    assert second["prediction"]["raw_sim"]["mse"] == pytest.approx(first["prediction"]["calibrated"]["mse"], rel=1e-3)
+    assert "world_translation" in second["prediction"]
+    assert "transfer" not in second
+
+
+def test_from_a_bundle_and_its_bags_to_another_bundle(tmp_path, capsys):
+    config, before, bags = "--config=go2_payload_proprio", tmp_path / "before", tmp_path / "bags"
+    assert main(["export", config, f"--out={before}"]) == 0
+    assert main(["rehearse", config, f"--policy={before}", f"--out={bags}", "--config.data.minutes=0.7"]) == 0
+    assert main(["import-logs", str(bags), config, f"--policy={before}", f"--out={tmp_path / 'logs.npz'}"]) == 0
+    flags = (config, f"--policy={before}", f"--target_logs={tmp_path / 'logs.npz'}")
+    assert command("gap", tmp_path / "work", *flags)["gap"]["mse"] > 0.05
+    results = command("run", tmp_path / "work", *flags)
+    assert {"calibrated", "residual"} <= {check["name"] for check in results["verdict"]["checks"]}
+    assert "target" not in results["fidelity"]
+    assert main(["export", f"--workdir={tmp_path / 'work'}", f"--out={tmp_path / 'after'}"]) == 0
+    assert "verdict was not to use" in capsys.readouterr().out
+    assert (tmp_path / "after/params/deploy.yaml").read_text() == (before / "params/deploy.yaml").read_text()
+    assert (tmp_path / "after/exported/policy.onnx").read_bytes() != (before / "exported/policy.onnx").read_bytes()
+
+
+def test_pretrain_makes_a_policy_that_loads(tmp_path):
+    assert main(["pretrain", "--config=r5_free", "--budget=smoke", f"--workdir={tmp_path}"]) == 0
+    assert load_policy(tmp_path / "policy").weights.actor_stats.mean.any()

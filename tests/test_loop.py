@@ -1,0 +1,76 @@
+import dataclasses
+import shutil
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from helpers import study
+
+from wt_jax.data.collect import Replay, fill, renew
+from wt_jax.loop import CHUNK, Given, Loop, PolicyPart
+from wt_jax.ppo.trainer import Ppo
+from wt_jax.runs import checkpoints, driver, methods
+from wt_jax.types import TrainingError
+
+SIZES = {"fit__steps": 60, "fit__steps_per_iteration": 4, "ppo__steps": 2048, "ppo__envs": 8}
+
+
+def make(backend="mujoco"):
+    own = study("r5_force", backend=backend, **SIZES)
+    model = methods._model_part(own, methods.LEARNERS["world_translation"](own.config))
+    policy = PolicyPart(
+        Ppo(own.policy.agent, own.config.ppo), lambda c: own.world.env(own.policy.agent.spec, own.world.source, c)
+    )
+    return Loop(model, policy), Given(jax.random.key(0), jax.device_put(own.train), own.dataset, own.policy.weights)
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    folder, (loop, given) = tmp_path_factory.mktemp("loop"), make()
+    return loop, given, folder, driver.drive(loop, given, folder, "test")
+
+
+@pytest.mark.parametrize("backend", ["mujoco", "mjx"])
+def test_the_whole_loop_is_compiled_once(backend, finished, tmp_path):
+    loop, given = finished[:2] if backend == "mujoco" else make(backend)
+    state = driver.drive(loop, given, tmp_path, "test")
+    assert loop.iterations > 2 * CHUNK
+    assert loop.run_chunk._cache_size() == 1
+    fitted, tuned = (np.isfinite(state.curves[name]) for name in ("model/loss", "ppo/reward"))
+    assert (fitted.sum(), tuned.sum()) == (15, 16)
+    assert (fitted & tuned).any()
+    assert list((tmp_path / "tensorboard" / "test").glob("events.*"))
+
+
+def test_a_damaged_checkpoint_gives_way_to_the_one_before_and_the_result_is_the_same(finished, tmp_path):
+    loop, given, folder, whole = finished
+    shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
+    for path in (tmp_path / "checkpoints" / "test" / str(loop.iterations)).rglob("*"):
+        if path.is_file():
+            path.write_bytes(path.read_bytes()[:10])
+    assert 0 < checkpoints.restore(tmp_path / "checkpoints" / "test", whole).iteration < loop.iterations
+    jax.tree.map(np.testing.assert_array_equal, driver.drive(loop, given, tmp_path, "test"), whole)
+
+
+def test_a_loss_that_is_not_finite_stops_the_run_and_the_last_good_checkpoint_stays(finished, tmp_path):
+    loop, given, _, whole = finished
+    checkpoints.save(tmp_path / "checkpoints" / "test", CHUNK, loop.run_chunk(loop.init(given), given))
+    target = given.dataset.target
+    poisoned = given._replace(
+        dataset=given.dataset._replace(target=target._replace(next_obs=target.next_obs * jnp.nan))
+    )
+    with pytest.raises(TrainingError, match="not finite"):
+        driver.drive(loop, poisoned, tmp_path, "test")
+    jax.tree.map(np.testing.assert_array_equal, driver.drive(loop, given, tmp_path, "test"), whole)
+
+
+def test_replay_starts_from_the_targets_states_and_keeps_diverged_steps_out():
+    own = study("r5_force")
+    data, key = jax.device_put(own.train), jax.random.key(0)
+    replay = Replay(own.world.robot, own.world.dynamics(own.world.source), own.config.hidden)
+    buffer = jax.jit(lambda: fill(replay, data, key))()
+    np.testing.assert_array_equal(buffer.steps.obs, np.tile(data.obs, (2, 1)))
+    broken = dataclasses.replace(replay, dynamics=lambda s, c, w: replay.dynamics(s, c, w.at[0].set(jnp.nan)))
+    renewed = jax.jit(lambda: renew(broken, data, buffer, 5, 3, jax.random.key(1)))()
+    assert np.flatnonzero((renewed.steps.next_obs != buffer.steps.next_obs).any(-1)).tolist() == [6, 7]

@@ -1,0 +1,113 @@
+import copy
+import functools
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+import pytest
+from helpers import study, world
+
+from wt_jax.evaluation.prediction import Examiner, Simulator
+from wt_jax.sim.channels import observe
+from wt_jax.sim.domain import delayed_targets, next_wrench
+from wt_jax.sim.physics import make_physics
+from wt_jax.types import Corrector, take
+
+
+@functools.cache
+def examiner_on(name, backend):
+    own = study(name)
+    return Examiner(
+        own.world.robot, make_physics(own.world.robot, backend, own.config.sim.solver_iterations), own.scales
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "allowed"), [("go2_payload", 0.01), ("r5_force", 0.01), ("g1_flat", 0.01), ("g1_uneven", 0.1)]
+)
+def test_the_back_ends_agree_to_a_small_share_of_the_gap(name, allowed):
+    own = study(name)
+    gap = own.examiner.mse(own.examiner.one_step_error(Simulator(own.world.source), own.cases))
+    for domain in (own.world.source, own.target):
+        c, x = (examiner_on(name, backend).simulate(domain, own.cases).next_obs for backend in ("mujoco", "mjx"))
+        assert own.examiner.mse(np.asarray(c - x)[:, own.examiner.channels]) < allowed * gap
+
+
+def test_the_target_domain_is_the_model_that_one_would_write_by_hand():
+    own = study("go2_payload")
+    model, cases = copy.copy(own.world.robot.model), own.cases
+    base = model.body("base_link")
+    base.ipos = (base.mass * base.ipos + 4 * np.array([0.06, 0.02, 0.08])) / (base.mass + 4)
+    base.inertia = base.inertia * (1 + 0.5 * 4 / base.mass)
+    base.mass = base.mass + 4
+    model.actuator_gainprm[:, 0], model.actuator_biasprm[:, 1:3] = 25 * 0.75, (-25 * 0.75, -0.5 * 1.3)
+    model.dof_armature[6:], model.dof_frictionloss[6:], model.geom_friction[:, 0] = 0.015, 0.4, 0.6
+    data, qpos, qvel = mujoco.MjData(model), [], []
+    mujoco.mj_setConst(model, data)
+    for i in range(len(cases.wrench)):
+        data.qpos, data.qvel, data.ctrl = cases.state.qpos[i], cases.state.qvel[i], cases.data.command.target[i, 0]
+        data.xfrc_applied[base.id] = cases.wrench[i]
+        mujoco.mj_step(model, data, 4)
+        qpos.append(data.qpos.copy())
+        qvel.append(data.qvel.copy())
+    by_hand = observe(own.world.robot, cases.state._replace(qpos=np.array(qpos), qvel=np.array(qvel)))
+    error = np.asarray(by_hand - cases.data.next_obs)[:, own.examiner.channels]
+    gap = own.examiner.mse(own.examiner.one_step_error(Simulator(own.world.source), cases))
+    assert own.examiner.mse(error) < 0.02 * gap
+
+
+def test_a_delay_averages_the_targets_that_each_substep_meets():
+    robot = world("r5_free").robot
+    late = delayed_targets(robot, jnp.float32(0.0075), np.zeros((4, 1)), np.ones((4, 1)))
+    np.testing.assert_allclose(late[:, 0], [0, 0.5, 1, 1], atol=1e-6)
+
+
+def test_the_hidden_wrench_has_its_deviations_and_lasts():
+    hidden = world("go2_payload").config.hidden
+    after = np.asarray(next_wrench(hidden, jax.random.key(0), np.zeros((20_000, 6), np.float32)))
+    changed = after.any(-1)
+    assert changed.mean() == pytest.approx(0.5, abs=0.02)
+    np.testing.assert_allclose(after[changed].std(0), [25, 25, 25, 2, 3, 2], rtol=0.03)
+
+
+@pytest.mark.parametrize("backend", ["mujoco", "mjx"])
+def test_a_simulation_that_blows_up_is_flagged_and_spares_the_others(backend, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    own = study("r5_force")
+    cases, step = take(own.cases, slice(4)), jax.jit(examiner_on("r5_force", backend).physics)
+    wrench = cases.wrench.copy()
+    wrench[1], wrench[2] = np.nan, 1e15
+    for _ in range(2):
+        broken, diverged = step(own.world.source, cases.state, cases.data.command, wrench)
+        assert diverged.tolist() == [False, True, True, False]
+    whole, diverged = step(own.world.source, cases.state, cases.data.command, cases.wrench)
+    assert not diverged.any()
+    assert all(np.isfinite(part).all() for part in broken)
+    np.testing.assert_array_equal(broken.qpos[::3], whole.qpos[::3])
+    assert not list(tmp_path.iterdir())
+
+
+def test_mjx_multiplies_at_full_precision():
+    own = study("r5_force")
+    arguments = (own.world.source, own.cases.state, own.cases.data.command, own.cases.wrench)
+    with jax.default_matmul_precision("tensorfloat32"):
+        program = jax.jit(examiner_on("r5_force", "mjx").physics).lower(*arguments).as_text()
+    products = [line for line in program.splitlines() if "dot_general" in line]
+    assert products
+    assert all("HIGHEST" in line for line in products)
+
+
+def test_a_corrector_overwrites_the_state_and_a_broken_one_is_flagged():
+    own = study("go2_payload")
+    cases, robot = take(own.cases, slice(2)), own.world.robot
+    shift = np.zeros((2, robot.layout.size), np.float32)
+    shift[0, [0, 12, 24, 30, 33]], shift[1, 12] = 0.01, np.nan
+    corrector = Corrector(lambda memory, step: (memory, step.next_obs + shift))
+    plain, corrected = (
+        jax.jit(own.world.dynamics(own.world.source, one))(cases.state, cases.data.command, cases.wrench)
+        for one in (None, corrector)
+    )
+    np.testing.assert_allclose((observe(robot, corrected[0]) - observe(robot, plain[0]))[0], shift[0], atol=1e-5)
+    assert corrected[1].tolist() == [False, True]
+    assert np.isfinite(corrected[0].qvel).all()

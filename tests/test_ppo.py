@@ -1,0 +1,93 @@
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from helpers import study, world
+
+from wt_jax.config.schema import PpoConfig
+from wt_jax.ppo.agent import Agent
+from wt_jax.ppo.store import load_policy, save_policy
+from wt_jax.ppo.trainer import REWARD_SCALE, Ppo
+from wt_jax.tasks.controller import default_spec
+from wt_jax.tasks.env import Inputs
+from wt_jax.tasks.reaching import Reaching
+from wt_jax.tasks.task import Outcome
+from wt_jax.types import UserError
+
+
+def servo(state, command, wrench):
+    """Dynamics with a known answer: each joint goes half of the way to its target."""
+    return state._replace(qpos=(state.qpos + command.target[:, 0]) / 2), jnp.zeros(len(wrench), bool)
+
+
+def toy_env(dynamics=servo):
+    arm = world("r5_free")
+    return dataclasses.replace(arm.env(default_spec(arm.robot, arm.config), arm.source), dynamics=dynamics)
+
+
+def train(env, iterations, episode_steps=100, **settings):
+    agent = Agent(env.controller.spec, env.critic_inputs, (32,), 0.2)
+    config = PpoConfig(
+        steps=iterations * 64 * 16, envs=64, learning_rate=2e-3, discount=0.8, episode_steps=episode_steps
+    )
+    ppo, key = Ppo(agent, config, **{"from_scratch": True} | settings), jax.random.key(0)
+    steps = jax.random.split(key, iterations)
+    state, metrics = jax.jit(
+        lambda: jax.lax.scan(lambda s, k: ppo.step(env, s, k), ppo.init(env, agent.init(key), key), steps)
+    )()
+    return agent, state, metrics
+
+
+def test_ppo_learns_to_follow_a_target():
+    error = train(toy_env(), 120)[2]["position_rmse"]
+    assert error[-10:].mean() < 0.35 * error[:3].mean()
+
+
+def test_a_time_out_is_bootstrapped_and_a_frozen_actor_stays():
+    class Constant(Reaching):
+        def assess(self, move):
+            return Outcome(jnp.ones_like(move.time), 0 * move.time, move.time < 0, {})
+
+    env = toy_env()
+    env = dataclasses.replace(env, task=Constant(env.robot, env.task.config))
+    agent, state, _ = train(env, 80, episode_steps=2, critic_warmup=80, from_scratch=False)
+    value = agent.value(state.learner.weights, env.inputs(state.envs)) / REWARD_SCALE
+    assert value.mean() == pytest.approx(1 / (1 - 0.8), rel=0.05)  # it would be under 2 if a time-out ended all
+    jax.tree.map(np.testing.assert_array_equal, state.learner.weights.params.policy, state.original.params.policy)
+
+
+def test_diverged_environments_are_reset_and_counted_and_reach_no_weights():
+    arm = world("r5_free")
+
+    def poisoned(state, command, wrench):
+        return arm.dynamics(arm.source)(state, command, wrench.at[0].set(jnp.nan))
+
+    _, state, metrics = train(toy_env(poisoned), 2)
+    assert metrics["diverged"].tolist() == [16, 16]
+    assert state.envs.age[0] == 0
+    assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state))
+
+
+def test_an_input_that_was_constant_does_not_explode():
+    agent = study("r5_force").policy.agent
+    zeros = Inputs(np.zeros((8, agent.spec.input_size), np.float32), np.zeros((8, agent.critic_inputs), np.float32))
+    weights = agent.observe(agent.init(jax.random.key(0)), zeros, actor_too=True)
+    seen = agent._seen(weights, jax.tree.map(lambda x: x + np.float32([0.01, 100] * 4)[:, None], zeros))
+    for values in seen.values():
+        np.testing.assert_allclose(values[:2, 0], [1, 8], rtol=1e-3)
+
+
+def test_a_policy_survives_the_disk_and_a_newer_or_damaged_one_is_refused(tmp_path):
+    policy = study("go2_payload").policy
+    save_policy(tmp_path, policy)
+    again = load_policy(tmp_path)
+    assert again.agent.spec == policy.agent.spec
+    jax.tree.map(np.testing.assert_array_equal, again.weights, policy.weights)
+    (tmp_path / "weights.npz").write_bytes((tmp_path / "weights.npz").read_bytes()[:1000])
+    with pytest.raises(UserError, match="damaged"):
+        load_policy(tmp_path)
+    (tmp_path / "policy.json").write_text('{"format": 2}')
+    with pytest.raises(UserError, match="policy format 2"):
+        load_policy(tmp_path)

@@ -1,0 +1,104 @@
+import dataclasses
+
+import jax
+import numpy as np
+import pytest
+from helpers import study
+
+from wt_jax.config.load import bundled_configs, load_config
+from wt_jax.data.dataset import follows
+from wt_jax.evaluation.prediction import Simulator
+from wt_jax.runs.closed_loop import Scorer
+from wt_jax.sim.channels import observe, split
+from wt_jax.tasks.env import play
+
+WITH_A_TASK = [name for name in bundled_configs() if load_config(name).task]
+ON_THE_ROBOT = {
+    "base_ang_vel",
+    "projected_gravity",
+    "velocity_commands",
+    "joint_pos_rel",
+    "joint_vel_rel",
+    "last_action",
+    "gait_phase",
+}
+
+
+@pytest.mark.parametrize("name", WITH_A_TASK)
+def test_every_config_keeps_the_contract(name):
+    """Its shipped policy does the task in the source, and its target costs that policy a clear share of its reward."""
+    own = study(name, score__envs=24, score__steps=250)
+    score = Scorer(own.world, own.policy.agent)
+    source, target = (score(Simulator(domain), own.policy.weights).score for domain in (own.world.source, own.target))
+    assert own.start.has_critic
+    assert source["diverged"] == target["diverged"] == 0
+    assert 0 < target["reward"] < 0.93 * source["reward"]
+    if own.world.robot.layout.floating:
+        assert {term.name for term in own.policy.agent.spec.terms} <= ON_THE_ROBOT
+        assert source["falls_per_1000"] < 1
+        assert source["lin_vel_rmse"] < 0.3
+        assert source["yaw_rate_rmse"] < (0.13 if name.startswith("go2") else 0.5)
+    else:
+        assert source["position_rmse"] < 0.02
+
+
+@pytest.fixture(scope="module")
+def flailing():
+    """A Go2 under wild actions, so that it falls often, in episodes of 30 steps."""
+    own = study("go2_payload")
+    env = dataclasses.replace(own.world.env(own.policy.agent.spec, own.target), episode_steps=30)
+    act = own.policy.agent.act(own.policy.weights, noise=np.linspace(0, 6, 32, dtype=np.float32)[:, None])
+    return env, *jax.tree.map(np.asarray, jax.jit(lambda key: play(env, act, key, 32, 70))(jax.random.key(0)))
+
+
+def test_the_scored_reward_is_the_documented_sum(flailing):
+    env, states, steps = flailing
+    part = jax.tree.map(np.asarray, split(env.robot.layout, observe(env.robot, steps.last.physics)))
+    expected = (
+        1.5 * np.exp(-((states.goal[..., :2] - part["lin_vel"][..., :2]) ** 2).sum(-1) / 0.25)
+        + 0.75 * np.exp(-((states.goal[..., 2] - part["gyro"][..., 2]) ** 2) / 0.25)
+        - part["lin_vel"][..., 2] ** 2
+        - 0.05 * (part["gyro"][..., :2] ** 2).sum(-1)
+        - 2.5 * (part["gravity"][..., :2] ** 2).sum(-1)
+        - 0.01 * ((steps.last.last_action - states.last_action) ** 2).sum(-1)
+        - 0.1 * ((part["q"] - [0.1, 0.8, -1.5, -0.1, 0.8, -1.5, 0.1, 1, -1.5, -0.1, 1, -1.5]) ** 2).sum(-1)
+        - 30 * (part["height"][..., 0] - 0.3) ** 2
+        - 2e-4 * (part["dq"] ** 2).sum(-1)
+    )
+    fallen = (np.degrees(np.arccos(-part["gravity"][..., 2].clip(-1, 1))) > 53) | (part["height"][..., 0] < 0.15)
+    assert fallen.any()
+    assert (expected > 1).any()
+    np.testing.assert_array_equal(steps.outcome.fallen, fallen)
+    np.testing.assert_allclose(steps.outcome.reward, np.maximum(expected, 0) * ~fallen, atol=1e-4)
+
+
+def test_each_reset_draws_afresh_and_the_last_state_is_kept(flailing):
+    _, states, steps = flailing
+    ended = steps.outcome.fallen | steps.timed_out
+    assert steps.timed_out.any()
+    np.testing.assert_array_equal(states.age[1:] == 0, ended[:-1])
+    np.testing.assert_array_equal(steps.last.age, states.age + 1)
+    starts = states.physics.qpos[states.age == 0]
+    assert len(np.unique(starts[:, 7:], axis=0)) == len(starts) > 64
+
+
+def test_no_recorded_transition_spans_a_reset():
+    own = study("go2_payload")
+    data, truth = own.record(own.target, "test", own.config.data.model_copy(update={"action_noise": 2.5}))
+    continues = follows(data)
+    assert (~continues).sum() > len(np.unique(data.recording))  # there were falls
+    np.testing.assert_array_equal(data.obs[continues], data.next_obs[np.roll(continues, -1)])
+    again = own.examiner._simulate(own.target, truth.state, data.command, truth.wrench).next_obs
+    np.testing.assert_allclose(again, data.next_obs, atol=1e-3)
+
+
+def test_proprioceptive_data_hold_nothing_of_the_base_and_it_is_estimated():
+    own = study("go2_payload_proprio", data__minutes=2.0, data__estimator_steps=600)
+    layout = own.world.robot.layout
+    recorded, truth = own.record(own.target, "target data", own.config.data)
+    assert np.isnan(recorded.obs[:, layout.sensed :]).all()
+    assert not own.evidence.transitions.measured[:, layout.sensed :].any()
+    error = split(layout, own.evidence.transitions.next_obs - truth.next_obs)
+    assert np.sqrt(np.mean(error["height"] ** 2)) < 0.004
+    assert np.sqrt(np.mean(error["lin_vel"] ** 2)) < 0.15
+    assert error["dq"].std() == pytest.approx(0.1, rel=0.05)

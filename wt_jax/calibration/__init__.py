@@ -1,0 +1,1 @@
+"""System identification: the domain parameters that best explain the logs, and what each part explains."""

@@ -1,0 +1,152 @@
+"""One function a command. Each imports its own work, so that help and mistakes answer at once."""
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+from wt_jax.cli.flags import Arguments
+from wt_jax.config.load import bundled_configs, extending
+from wt_jax.types import UserError
+
+
+def run(arguments: Arguments) -> None:
+    """Learn the gap, fine-tune the policy across it, and give a verdict."""
+    config = arguments.config()
+    from wt_jax.runs import job
+
+    folder = arguments.workdir(config)
+    results = job.run(config, folder, arguments.methods() or (job.OURS,))
+    _show(results, folder, "transfer", "promised", "fidelity", "prediction", "verdict")
+
+
+def evaluate(arguments: Arguments) -> None:
+    """Train every predictor, and measure each over one step and many."""
+    config = arguments.config()
+    from wt_jax.runs.evaluate import evaluate
+
+    folder = arguments.workdir(config)
+    _show(evaluate(config, folder, arguments.methods()), folder, "prediction", "latent")
+
+
+def pretrain(arguments: Arguments) -> None:
+    """Train a policy in the source: from nothing, or on from --policy."""
+    config = arguments.config()
+    from wt_jax.runs.pretrain import pretrain
+
+    folder = arguments.workdir(config, "pretrain-")
+    scores = pretrain(
+        config, folder, shlex.join(["wt-jax", "pretrain", *arguments.words]), bool(arguments.flags.policy)
+    )
+    print("In the source: " + ", ".join(f"{name} {value}" for name, value in scores.items()))
+    print(f"Use it with --policy={folder / 'policy'}")
+
+
+def import_logs(arguments: Arguments) -> None:
+    """Read LOGS, say what they hold, and write their transitions to --out."""
+    config, out = arguments.config(), arguments.new_out("NPZ file")
+    if not config.data.logs:
+        raise UserError("No logs were given. Write: wt-jax import-logs LOGS --config=NAME --out=FILE.npz")
+    from wt_jax.data.store import save_transitions
+    from wt_jax.runs.policies import find_policy
+    from wt_jax.runs.study import read_target_logs
+    from wt_jax.runs.world import World
+
+    world = World(config)
+    logs = read_target_logs(world, find_policy(world) if config.task and config.policy else None)
+    save_transitions(out, logs.transitions, world.robot)
+    print(*logs.report.lines(), f"Use it with --target_logs={out}", sep="\n")
+
+
+def gap(arguments: Arguments) -> None:
+    """Report how far the simulator is from the target's data, and why."""
+    config = arguments.config()
+    from wt_jax.runs.calibrate import describe_gap
+    from wt_jax.runs.evaluate import publish
+    from wt_jax.runs.study import Study
+
+    study, folder = Study.open(config), arguments.workdir(config)
+    with study.working_in(folder):
+        _show(publish(study, folder, {"gap": describe_gap(study, folder)}), folder, "gap")
+
+
+def calibrate(arguments: Arguments) -> None:
+    """Fit the simulator's parameters to the target's data, and write them as a config."""
+    config = arguments.config()
+    from wt_jax.evaluation.prediction import Simulator
+    from wt_jax.runs import workdir
+    from wt_jax.runs.calibrate import calibration_of
+    from wt_jax.runs.evaluate import prediction_of, publish
+    from wt_jax.runs.study import Study
+
+    study, folder = Study.open(config), arguments.workdir(config)
+    out = arguments.new_out("TOML file") if arguments.flags.out else folder / "calibrated.toml"
+    with study.working_in(folder):
+        domains = {"raw_sim": config.source, "calibrated": calibration_of(study, folder).domain}
+        errors = {name: prediction_of(study, Simulator(study.world.domain(domain))) for name, domain in domains.items()}
+        # The seed chose the held-out recordings, and a later run must hold out the same ones.
+        changes = {
+            "name": f"{config.name}_calibrated",
+            "seed": config.seed,
+            "source": domains["calibrated"].model_dump(),
+        }
+        kept = {key: value for key, value in arguments.changes().items() if key not in ("budget", "backend")}
+        out.parent.mkdir(parents=True, exist_ok=True)
+        workdir.write_text(out, extending(arguments.flags.config, kept | changes))
+        _show(publish(study, folder, {"prediction": errors}), folder, "prediction", "calibration")
+    print(f"To learn what is left of the gap: wt-jax run --config={out}")
+
+
+def export(arguments: Arguments) -> None:
+    """Write the policy of --workdir, else of --policy, else the config's, as a deploy bundle in --out."""
+    out, folder = arguments.out("bundle folder"), arguments.flags.workdir and Path(arguments.flags.workdir).expanduser()
+    if folder and not (folder / "policy").is_dir():
+        raise UserError(
+            f"{folder} holds no policy. Let `wt-jax run` or `pretrain` finish there, or give --policy alone."
+        )
+    config = arguments.config(str(folder / "config.toml") if folder else None)
+    from wt_jax.runs.export import export
+
+    print(*export(config, folder or None, out), sep="\n")
+
+
+def rehearse(arguments: Arguments) -> None:
+    """Run a bundle in the simulated target, and write ROS 2 bags to --out as a robot would."""
+    config, out = arguments.config(), arguments.out("folder of bags")
+    if not arguments.flags.policy:
+        raise UserError("--policy is missing. Give a deploy bundle; `wt-jax export` makes one of a shipped policy.")
+    from wt_jax.deploy.rehearsal import rehearse
+
+    bags = rehearse(Path(arguments.flags.policy).expanduser(), config, out, config.data.minutes, config.seed)
+    print(f"Wrote {len(bags)} bags. Use them with --target_logs={out}")
+
+
+def list_configs(arguments: Arguments) -> None:
+    """Show the bundled configs."""
+    for name, path in bundled_configs().items():
+        print(f"{name:<20} {path.read_text(encoding='utf-8').splitlines()[0].removeprefix('# ')}")
+
+
+def _show(results: dict[str, Any], folder: Path, *parts: str) -> None:
+    from wt_jax.runs.tables import tables
+
+    if "logs" in results:
+        print(*results["logs"], "", sep="\n")
+    for table in tables({part: results[part] for part in parts if part in results}):
+        print(table.text(), end="\n\n")
+    if "verdict" in parts and "verdict" in results:
+        print("Verdict: use the translator." if results["verdict"]["use"] else "Verdict: do not use the translator.")
+        print(*(f"  {reason}" for reason in results["verdict"]["reasons"]), "", sep="\n")
+    print(f"Report: {folder / 'report.html'}")
+
+
+COMMANDS = {
+    "run": run,
+    "list": list_configs,
+    "pretrain": pretrain,
+    "evaluate": evaluate,
+    "import-logs": import_logs,
+    "gap": gap,
+    "calibrate": calibrate,
+    "export": export,
+    "rehearse": rehearse,
+}

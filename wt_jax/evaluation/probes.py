@@ -1,0 +1,38 @@
+"""What the code knows: small networks that read the hidden variables and the domain from it."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+
+from wt_jax.data.layers import regress
+from wt_jax.sim import terrain
+from wt_jax.sim.channels import foot_positions
+from wt_jax.sim.robot import Robot
+from wt_jax.types import Array, Key, State
+
+WIDTH = 64
+
+
+class Probe(NamedTuple):
+    key: Key
+    steps: int
+
+    def r2(self, x: Array, y: Array, held: Array) -> Array:
+        """[columns of y] the share of each one's variance that is explained on the held-out rows."""
+        guess = np.asarray(regress(self.key, x[~held], y[~held], x[held], self.steps, WIDTH))
+        return 1 - np.square(guess - y[held]).mean(0) / y[held].var(0)
+
+    def accuracy(self, x: Array, label: Array, held: Array) -> float:
+        guess = regress(self.key, x[~held], np.float32(label[~held, None]), x[held], self.steps, WIDTH)
+        return float(np.mean((np.asarray(guess)[:, 0] > 0.5) == label[held]))
+
+
+def hidden_variables(robot: Robot, state: State, wrench: Array) -> Array:
+    """[N, H] those that vary: the wrench, and the ground's height under each foot sphere, from the mean of them all."""
+    parts = [wrench]
+    if robot.ground is not None:
+        ground = terrain.height_at(robot.ground, foot_positions(robot, state)[..., :2])
+        parts.append(ground - ground.mean(-1, keepdims=True))
+    values = np.asarray(jnp.concatenate(parts, -1))
+    return values[:, values.std(0) > 0]

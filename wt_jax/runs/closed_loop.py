@@ -1,0 +1,56 @@
+"""A policy's score in any simulator, with a trace of one environment."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from wt_jax.compiling import jit
+from wt_jax.evaluation.prediction import Simulator
+from wt_jax.evaluation.score import summarise
+from wt_jax.ppo.agent import Agent, Weights
+from wt_jax.runs.world import World
+from wt_jax.sim.channels import observe, split
+from wt_jax.sim.kinematics import locate
+from wt_jax.tasks.env import Env, EnvState, play
+from wt_jax.types import Array, Corrector, Domain, Metrics, take
+
+TRACE_STEPS = 250
+
+
+class Scored(NamedTuple):
+    score: Metrics
+    trace: Metrics  # by what is plotted, each [steps, 2]: what was asked for and what was done
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Scorer:
+    """Every score draws the same commands, starts and hidden variables."""
+
+    world: World
+    agent: Agent
+
+    def __call__(self, simulator: Simulator, weights: Weights) -> Scored:
+        return jax.tree.map(np.asarray, self._compiled(simulator.corrector)(simulator.domain, weights))
+
+    @functools.cache  # noqa: B019 (a scorer lives as long as its run)
+    def _compiled(self, corrector: Corrector | None) -> Callable[[Domain, Weights], Scored]:
+        def run(domain: Domain, weights: Weights) -> Scored:
+            env, size = self.world.env(self.agent.spec, domain, corrector), self.world.config.score
+            states, steps = play(env, self.agent.act(weights), self.world.key("score"), size.envs, size.steps)
+            return Scored(summarise(env, states, steps), _trace(env, take(states, np.s_[:TRACE_STEPS, 0])))
+
+        return jit(run)
+
+
+def _trace(env: Env, states: EnvState) -> dict[str, Array]:
+    part, asked = split(env.robot.layout, observe(env.robot, states.physics)), env.command_of(states)
+    if env.robot.layout.floating:
+        names = ("forward speed, m/s", "sideways speed, m/s", "yaw rate, rad/s")
+        done = jax.numpy.concatenate([part["lin_vel"][:, :2], part["gyro"][:, 2:]], -1)
+    else:
+        names, done = ("tip x, m", "tip y, m", "tip z, m"), locate(env.robot.points, part["q"])[:, 0]
+    return {name: jax.numpy.stack([asked[:, i], done[:, i]], -1) for i, name in enumerate(names)}

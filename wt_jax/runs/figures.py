@@ -1,0 +1,152 @@
+"""Figures of a run's results. Each takes `results.json` and gives None if its part is absent."""
+
+from collections.abc import Callable
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from wt_jax.runs.workdir import Results
+from wt_jax.types import UNITS
+
+COLOURS = {
+    "raw_sim": "#777777",
+    "source": "#777777",
+    "source_only": "#777777",
+    "target": "#d55e00",
+    "no_adaptation": "#d55e00",
+    "translated": "#0072b2",
+    "world_translation": "#0072b2",
+    "world_translation_paper": "#56b4e9",
+    "direct": "#e69f00",
+    "residual": "#009e73",
+    "rssm": "#cc79a7",
+    "calibrated": "#882255",
+    "oracle": "#000000",
+}
+
+
+def panels(count: int, columns: int = 4, height: float = 2.6, width: float = 11.0) -> tuple[Figure, list[Axes]]:
+    columns = min(columns, count)
+    rows = -(-count // columns)
+    figure = Figure(figsize=(width, height * rows), layout="constrained")
+    axes = [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
+    for axis in axes:
+        axis.spines[["top", "right"]].set_visible(False)
+        axis.tick_params(labelsize=8)
+    return figure, axes
+
+
+def with_legend(figure: Figure) -> Figure:
+    entries = {name: line for axis in figure.axes for line, name in zip(*axis.get_legend_handles_labels(), strict=True)}
+    figure.legend(
+        entries.values(), entries, loc="outside lower center", ncols=min(len(entries), 7), frameon=False, fontsize=9
+    )
+    return figure
+
+
+def learning_curves(results: Results) -> Figure | None:
+    curves = results.get("curves", {})
+    hidden = ("ppo/loss", "ppo/kl", "model/blind", "model/prediction")
+    names = sorted(
+        {name for method in curves.values() for name in method} - set(hidden), key=lambda n: (n[0] != "p", n)
+    )
+    if not names:
+        return None
+    figure, axes = panels(len(names), columns=5, height=1.9)
+    for axis, name in zip(axes, names, strict=True):
+        for method, own in curves.items():
+            axis.plot(np.array(own.get(name, []), float), color=COLOURS.get(method), label=method, linewidth=1)
+        axis.set_title(name, fontsize=9)
+    return with_legend(figure)
+
+
+def error_by_channel(results: Results) -> Figure | None:
+    if "prediction" not in results:
+        return None
+    groups, parts = np.array([name.split(" ", 1) for name in results["channels"]]).T
+    figure, axes = panels(len(set(groups)), columns=2, height=3.0)
+    for axis, group in zip(axes, dict.fromkeys(groups), strict=True):
+        places, width = np.arange((groups == group).sum()), 0.8 / len(results["prediction"])
+        for i, (method, entry) in enumerate(results["prediction"].items()):
+            errors = np.array(entry["rmse_by_channel"], float)[groups == group]
+            axis.bar(places - 0.4 + (i + 0.5) * width, errors, width, color=COLOURS.get(method), label=method)
+        labels = [part.removesuffix("_joint") for part in parts[groups == group]]
+        axis.set_xticks(places, labels, rotation=60 if len(places) > 3 else 0, ha="right", parse_math=False)
+        axis.set_title(f"{group}, {UNITS[group]}", fontsize=10)
+    return with_legend(figure)
+
+
+def simulator_traces(results: Results) -> Figure | None:
+    return _traces(results["traces"]["fidelity"]) if "traces" in results else None
+
+
+def before_and_after(results: Results) -> Figure | None:
+    if "traces" not in results:
+        return None
+    unadapted = results["traces"]["fidelity"]
+    before = unadapted.get("target", unadapted.get("translated"))
+    return _traces(({"no_adaptation": before} if before else {}) | results["traces"]["tuned"])
+
+
+def rollouts(results: Results) -> Figure | None:
+    if "mean_state_mse" not in results:
+        return None
+    figure, axes = panels(2, height=3.4)
+    draw_rollouts(results, *axes)
+    return with_legend(figure)
+
+
+def draw_rollouts(results: Results, error: Axes, diverged: Axes) -> None:
+    steps = np.arange(len(results["mean_state_mse"])) + 1
+    error.plot(steps, results["mean_state_mse"], "k:", label="mean state")
+    for method, entry in results["prediction"].items():
+        if "rollout" in entry:
+            error.plot(steps, entry["rollout"]["mse"], color=COLOURS.get(method), label=method)
+            diverged.plot(steps, 100 * np.array(entry["rollout"]["diverged"]), color=COLOURS.get(method))
+    error.set(xlabel="steps", ylabel="MSE", yscale="log")
+    diverged.set(xlabel="steps", ylabel="diverged, %")
+
+
+def codes(results: Results) -> Figure | None:
+    if "umap" not in results.get("latent", {}):
+        return None
+    figure, (axis,) = panels(1, height=4.5, width=6.0)
+    for kind, points in results["latent"]["umap"].items():
+        axis.scatter(*np.transpose(points), s=7, alpha=0.6, color=COLOURS[kind], label=kind, linewidths=0)
+    axis.set_axis_off()
+    return with_legend(figure)
+
+
+def gap_by_horizon(results: Results) -> Figure | None:
+    gap = results.get("gap")
+    if not gap or not gap["horizons_ms"]:
+        return None
+    figure, axes = panels(len(gap["rmse"]["raw_sim"]))
+    for axis, group in zip(axes, gap["rmse"]["raw_sim"], strict=True):
+        for method, errors in gap["rmse"].items():
+            axis.plot(gap["horizons_ms"], errors[group], "o-", color=COLOURS[method], label=method)
+        axis.set(xlabel="horizon, ms", title=f"{group}, {UNITS[group]}", ylim=(0, None))
+    return with_legend(figure)
+
+
+def _traces(traces: dict[str, dict[str, list]]) -> Figure:
+    first = next(iter(traces.values()))
+    figure, axes = panels(len(first))
+    for axis, name in zip(axes, first, strict=True):
+        axis.plot(np.array(first[name], float)[:, 0], "k--", linewidth=1, label="command")
+        for kind, trace in traces.items():
+            axis.plot(np.array(trace[name], float)[:, 1], color=COLOURS.get(kind), label=kind, linewidth=1)
+        axis.set(xlabel="control step", title=name)
+    return with_legend(figure)
+
+
+FIGURES: dict[str, Callable[[Results], Figure | None]] = {
+    "Before and after fine-tuning, in one environment (a fall draws new commands)": before_and_after,
+    "The unadapted policy in each simulator, under the same commands and hidden variables": simulator_traces,
+    "Root mean square error against the logs, by horizon": gap_by_horizon,
+    "One-step root mean square error, by channel": error_by_channel,
+    "Rollouts under the recorded actions": rollouts,
+    "The codes, in UMAP's two dimensions": codes,
+    "Learning curves, by iteration of the loop": learning_curves,
+}

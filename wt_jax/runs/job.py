@@ -1,0 +1,85 @@
+"""The main job: learn the gap, fine-tune across it, and say whether that helped."""
+
+from pathlib import Path
+
+import jax
+
+from wt_jax.config.schema import Config
+from wt_jax.evaluation.prediction import Simulator
+from wt_jax.evaluation.verdict import OURS, RAW, judge
+from wt_jax.ppo.store import save_policy
+from wt_jax.runs import judgement, methods, workdir
+from wt_jax.runs.closed_loop import Scorer
+from wt_jax.runs.evaluate import prediction_of, publish
+from wt_jax.runs.study import Study
+
+PLAIN = ("source_only", "calibrated", "oracle")
+RIVALS = ("calibrated", "residual")
+
+
+def run(config: Config, folder: Path, names: tuple[str, ...] = (OURS,)) -> workdir.Results:
+    """Fine-tunes in each of the simulators `names`. The first one's policy is left in `folder/policy`."""
+    study = Study.open(config)
+    methods.check_methods(study, names, PLAIN)
+    with study.working_in(folder):
+        trained = {name: methods.train(study, name, folder, fine_tune=True) for name in names}
+        _save_policies(trained, config, folder)
+        compare = config.verdict.rivals if config.verdict.rivals is not None else bool(study.logs)
+        others = {name: methods.train(study, name, folder, False) for name in RIVALS if compare and name not in trained}
+        predictors = {
+            name: one.simulator for name, one in (trained | others).items() if name not in ("source_only", "oracle")
+        }
+        results: workdir.Results = {
+            "prediction": {
+                name: prediction_of(study, simulator)
+                for name, simulator in ({RAW: Simulator(study.world.source)} | predictors).items()
+            },
+            "curves": {name: one.curves for name, one in trained.items()},
+        }
+        if study.start:
+            results |= _closed_loop(study, trained)
+        if OURS in trained:
+            rivals = {name: predictors[name] for name in RIVALS if name in predictors}
+            results["verdict"] = judge(judgement.find(study, trained[OURS], rivals))
+        return publish(study, folder, results)
+
+
+def _save_policies(trained: dict[str, methods.Trained], config: Config, folder: Path) -> None:
+    places = [(name, folder / "policies" / name) for name in trained] + [(next(iter(trained)), folder / "policy")]
+    for name, place in places:
+        if policy := trained[name].policy:
+            with workdir.replacing(place) as scratch:
+                save_policy(
+                    scratch, policy._replace(origin={"config": config.name, "method": name, "seed": config.seed})
+                )
+
+
+def _closed_loop(study: Study, trained: dict[str, methods.Trained]) -> workdir.Results:
+    """`fidelity` is the unadapted policy in each simulator, and `transfer` each policy in the target.
+
+    Logs cannot be stepped, so with them `promised` stands in: each policy in the simulator that it was tuned in.
+    """
+    score, original = Scorer(study.world, study.policy.agent), study.policy.weights
+    simulators = {"source": Simulator(study.world.source)}
+    simulators |= {"translated": trained[OURS].simulator} if OURS in trained else {}
+    simulators |= {"target": Simulator(study.target)} if study.target else {}
+    unadapted = {name: score(simulator, original) for name, simulator in simulators.items()}
+    tuned = {
+        name: score(simulators.get("target", one.simulator), one.policy.weights)
+        for name, one in trained.items()
+        if one.policy
+    }
+    scores = {name: scored.score for name, scored in tuned.items()}
+    results = {
+        "fidelity": {name: scored.score for name, scored in unadapted.items()},
+        "traces": jax.tree.map(
+            lambda x: x.round(4),
+            {
+                "fidelity": {name: scored.trace for name, scored in unadapted.items()},
+                "tuned": {name: scored.trace for name, scored in tuned.items()},
+            },
+        ),
+    }
+    if "target" in unadapted:
+        return results | {"transfer": {"no_adaptation": unadapted["target"].score} | scores}
+    return results | {"promised": scores}

@@ -1,0 +1,25 @@
+"""`report.html`: one file that needs nothing else."""
+
+import base64
+import io
+from pathlib import Path
+
+import jinja2
+from matplotlib.figure import Figure
+
+from wt_jax.runs.figures import FIGURES
+from wt_jax.runs.tables import tables
+from wt_jax.runs.workdir import Results, write_text
+
+
+def write_report(path: Path, results: Results) -> None:
+    source = Path(__file__).with_name("report.html.jinja").read_text(encoding="utf-8")
+    template = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(source)
+    figures = {title: _encoded(figure) for title, draw in FIGURES.items() if (figure := draw(results))}
+    write_text(path, template.render(results=results, tables=list(tables(results)), figures=figures))
+
+
+def _encoded(figure: Figure) -> str:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=100, metadata={"Software": None})
+    return base64.b64encode(buffer.getvalue()).decode()

@@ -1,0 +1,162 @@
+"""What every command starts from: the robot, the policy, and the target domain as data."""
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+
+from wt_jax.compiling import jit
+from wt_jax.config.schema import Config, DataConfig, HiddenConfig, LocomotionConfig
+from wt_jax.data.collect import Replay, fill
+from wt_jax.data.dataset import Dataset, Scales, as_steps, fit_scales, follows, hold_out
+from wt_jax.data.logs import ImportReport, read_logs
+from wt_jax.data.odometry import estimate_base
+from wt_jax.data.record import Truth, record
+from wt_jax.evaluation.prediction import Cases, Examiner, known_cases, logged_cases
+from wt_jax.ppo.store import Policy
+from wt_jax.runs import workdir
+from wt_jax.runs.policies import Start, digest, find_policy
+from wt_jax.runs.world import World
+from wt_jax.types import Array, Domain, Transitions, UserError, take
+
+ESTIMATOR_MINUTES = 6.0  # of source data, at most
+
+
+class Logs(NamedTuple):
+    transitions: Transitions
+    report: ImportReport
+
+
+class Evidence(NamedTuple):
+    transitions: Transitions  # with estimates in the base's channels where they were not measured
+    held: Array  # [N] whether a transition is held out
+    truth: Truth | None  # of a simulated target
+
+
+def read_target_logs(world: World, start: Start | None) -> Logs:
+    data, task = world.config.data, world.config.task
+    spec, mapping = start.policy.agent.spec if start else None, Path(data.mapping) if data.mapping else None
+    tilt = (task if isinstance(task, LocomotionConfig) else LocomotionConfig()).fall_tilt
+    return Logs(*read_logs([Path(log) for log in data.logs], world.robot, spec, mapping, tilt))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Study:
+    """Each part is made when it is first asked for."""
+
+    world: World
+    start: Start | None  # a rig has no policy
+    logs: Logs | None
+
+    @classmethod
+    def open(cls, config: Config) -> "Study":
+        """Reads and checks all of the user's files. Nothing slow happens here."""
+        world = World(config)
+        if not config.data.logs and (config.target is None or config.task is None):
+            raise UserError(f"The config {config.name} has no simulated target. Give logs with --target_logs=PATH.")
+        start = find_policy(world) if config.task else None
+        logs = read_target_logs(world, start) if config.data.logs else None
+        if logs:
+            _check_usable(world, logs.transitions, start)
+        return cls(world, start, logs)
+
+    @contextlib.contextmanager
+    def working_in(self, folder: Path) -> Iterator[None]:
+        actor = self.policy.agent.to_actor(self.policy.weights) if self.start else None
+        inputs = {"logs": digest(self.logs and self.logs.transitions), "policy": digest(actor and actor[1:])}
+        with workdir.claim(folder, self.config, inputs):
+            yield
+
+    @property
+    def config(self) -> Config:
+        return self.world.config
+
+    @property
+    def policy(self) -> Policy:
+        assert self.start
+        return self.start.policy
+
+    @property
+    def target(self) -> Domain | None:
+        """For making the data and for scoring. No learner may be given it."""
+        return None if self.logs or self.config.target is None else self.world.domain(self.config.target)
+
+    def record(self, domain: Domain, purpose: str, config: DataConfig) -> tuple[Transitions, Truth]:
+        agent, weights, _ = self.policy
+        act = agent.act(weights, config.action_noise)
+        return record(self.world.env(agent.spec, domain), act, self.world.key(purpose), config)
+
+    @functools.cached_property
+    def evidence(self) -> Evidence:
+        config, truth = self.config.data, None
+        if self.logs:
+            data = self.logs.transitions
+        else:
+            assert self.target
+            data, truth = self.record(self.target, "target data", config)
+        held = hold_out(data, config.held_out, self.config.seed)
+        if not np.isfinite(data.obs).all():
+            lessons = config.model_copy(
+                update={"minutes": min(config.minutes, ESTIMATOR_MINUTES), "proprioceptive": False}
+            )
+            source = self.record(self.world.source._replace(noise=np.float32(1.0)), "estimator data", lessons)[0]
+            data = estimate_base(self.world.robot, data, source, self.world.key("estimator"), config.estimator_steps)
+        return Evidence(data, held, truth)
+
+    @functools.cached_property
+    def train(self) -> Transitions:
+        return take(self.evidence.transitions, ~self.evidence.held)
+
+    @functools.cached_property
+    def dataset(self) -> Dataset:
+        """Without the source's buffer, which the loop fills."""
+        steps = jit(functools.partial(as_steps, self.world.robot))(self.train)
+        return Dataset(steps, jnp.asarray(follows(self.train)), fit_scales(steps, self.train.measured))
+
+    @functools.cached_property
+    def calm(self) -> Array:
+        replay = Replay(self.world.robot, self.world.dynamics(self.world.source), HiddenConfig())
+        return jit(lambda data: fill(replay, data, self.world.key("calm"), draws=1).steps.next_obs)(self.train)
+
+    @property
+    def scales(self) -> Scales:
+        return self.dataset.scales
+
+    @functools.cached_property
+    def examiner(self) -> Examiner:
+        return Examiner(self.world.robot, self.world.physics, self.scales)
+
+    @functools.cached_property
+    def logged(self) -> Cases:
+        """The held-out recordings as a user has them."""
+        return logged_cases(
+            self.world.robot, take(self.evidence.transitions, self.evidence.held), self.world.key("spots")
+        )
+
+    @functools.cached_property
+    def cases(self) -> Cases:
+        """The held-out recordings with all that the evaluator knows of them."""
+        data, held, truth = self.evidence
+        return known_cases(self.world.robot, *take((data, truth), held)) if truth else self.logged
+
+
+def _check_usable(world: World, data: Transitions, start: Start | None) -> None:
+    layout = world.robot.layout
+    hold_out(data, world.config.data.held_out, world.config.seed)
+    for name, group in layout.groups.items():
+        if np.isfinite(data.obs[:, group]).all() and np.isfinite(data.next_obs[:, group]).all():
+            continue
+        if group.start < layout.sensed:
+            raise UserError(
+                f"The logs lack '{name}', without which no step can be replayed. "
+                "Name its columns in a mapping file, or use go2_rig if the robot hung still."
+            )
+        if start is None:
+            raise UserError(
+                f"The logs lack '{name}', and estimating it takes a walking policy. Use a config with a [task]."
+            )

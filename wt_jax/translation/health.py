@@ -1,0 +1,34 @@
+"""Signs that adversarial training failed silently, read from held-out transitions."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from wt_jax.data.dataset import Scales
+from wt_jax.translation.losses import mse
+from wt_jax.translation.networks import Networks
+from wt_jax.types import Array, Step
+
+
+class Health(NamedTuple):
+    active_units: Array  # of the code: those whose means vary more than their own noise
+    code_use: Array  # the decoder's error with other transitions' codes, over that with the right ones
+    discriminator_accuracy: Array  # at telling real target codes from translated ones; 0.5 is chance
+    cycle_error: Array  # mean |F(G(z)) - z| over the codes' deviation
+
+
+def examine(networks: Networks, scales: Scales, source: Step, target: Step) -> Health:
+    x, y = scales.inputs(target), scales.change(target)
+    z, log_variance = networks.encode(x, y)
+    shuffled = jax.random.permutation(jax.random.key(0), z)
+    source_x = scales.inputs(source)
+    source_z = networks.encode(source_x, scales.change(source))[0]
+    moved = networks.translate("target", source_x, source_z)
+    right = (networks.judge("target", x, z) > 0.5).mean() + (networks.judge("target", source_x, moved) < 0.5).mean()
+    return Health(
+        active_units=(z.var(0) > 0.1 * jnp.exp(log_variance).mean(0)).sum(),
+        code_use=mse(networks.decode(x, shuffled), y) / (mse(networks.decode(x, z), y) + 1e-12),
+        discriminator_accuracy=right / 2,
+        cycle_error=jnp.abs(networks.translate("source", source_x, moved) - source_z).mean() / (source_z.std() + 1e-12),
+    )

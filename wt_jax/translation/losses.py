@@ -1,0 +1,113 @@
+"""The translator's losses, each a named term.
+
+All networks take one gradient step together. `live` networks learn from a term; `frozen` are the same networks
+with their weights held, which is how the two sides of each adversarial game get opposite goals from one sum.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax.lax import stop_gradient
+
+from wt_jax.config.schema import TranslatorConfig
+from wt_jax.translation.networks import Networks
+from wt_jax.types import Array, Key, Metrics
+
+DOMAINS = ("source", "target")
+
+
+class Batch(NamedTuple):
+    """[3, B, ...]: two draws of source transitions, then the target's. Under replay all three share their x."""
+
+    x: Array
+    y: Array
+    outcome: Array  # o', normalised
+    wrench: Array  # [2, B, W] the source's own; the target's is never known
+
+
+def mse(a: Array, b: Array | float) -> Array:
+    return jnp.square(a - b).mean()
+
+
+def kl_to_unit_normal(mean: Array, log_variance: Array) -> Array:
+    """1/2 sum(mean^2 + variance - 1 - log variance), averaged over the batch."""
+    return 0.5 * (mean**2 + jnp.exp(log_variance) - 1 - log_variance).sum(-1).mean()
+
+
+def energy_score(first: Array, second: Array, real: Array) -> Array:
+    """|a - t| + |b - t| - |a - b|, for two independent samples a, b of a model and one real outcome t.
+
+    Its mean is least when the model's distribution is the real one. A squared error would instead reward a model
+    for erasing the hidden variables' effect, since a, b and t each had their own.
+    """
+
+    def distance(a: Array, b: Array) -> Array:
+        if NORM == "l1":
+            return jnp.sqrt(jnp.square(a - b) + 1e-4).mean()
+        return jnp.sqrt(jnp.square(a - b).mean(-1) + 1e-6).mean()
+
+    return distance(first, real) + distance(second, real) - distance(first, second)
+
+
+def autoencoder_terms(
+    live: Networks, frozen: Networks, batch: Batch, mean: Array, log_variance: Array, key: Key
+) -> Metrics:
+    """Over [2, B]: the source, then the target."""
+    z = mean + jnp.exp(log_variance / 2) * jax.random.normal(key, mean.shape)
+    is_target = jnp.broadcast_to(jnp.arange(2.0)[:, None], z.shape[:2])
+    logits = live.classify(z)
+    return {
+        "reconstruction": mse(live.decode(batch.x, z), batch.y),
+        "kl": kl_to_unit_normal(mean, log_variance),
+        "blind_decoder": mse(live.guess(stop_gradient(z)), batch.outcome),
+        # The encoder gains nothing by making the guess worse than the mean, whose error is 1.
+        "blind": -jnp.minimum(mse(frozen.guess(z), batch.outcome), 1.0),
+        "classifier": optax.sigmoid_binary_cross_entropy(logits, is_target).mean(),
+    }
+
+
+def cycle_gan_terms(live: Networks, frozen: Networks, x: Array, z: Array) -> Metrics:
+    """Least-squares CycleGAN on codes [2, B], averaged over the two directions."""
+
+    def one_way(own: int) -> Metrics:
+        other = 1 - own
+        home, away = DOMAINS[own], DOMAINS[other]
+        moved = live.translate(away, x[own], z[own])
+        return {
+            "discriminator": mse(live.judge(away, x[other], z[other]), 1.0) / 2
+            + mse(live.judge(away, x[own], stop_gradient(moved)), 0.0) / 2,
+            "adversarial": mse(frozen.judge(away, x[own], moved), 1.0),
+            "cycle": jnp.abs(live.translate(home, x[own], moved) - z[own]).mean(),
+            "displacement": mse(moved, z[own]),
+        } | (
+            {"identity": jnp.abs(live.translate(home, x[own], z[own]) - z[own]).mean()} if live.config.identity else {}
+        )
+
+    return jax.tree.map(lambda a, b: (a + b) / 2, one_way(0), one_way(1))
+
+
+def terms(live: Networks, frozen: Networks, batch: Batch, key: Key) -> Metrics:
+    mean, log_variance = live.encode(batch.x, batch.y)
+    pair = jax.tree.map(lambda part: part[1:], batch)
+    found = cycle_gan_terms(live, frozen, pair.x, stop_gradient(mean[1:]))  # the GAN does not move the encoder
+    if live.config.codes:
+        found |= autoencoder_terms(live, frozen, pair, mean[1:], log_variance[1:], key)
+    if live.config.codes and live.config.wrench and (count := min(batch.wrench.shape[-1], mean.shape[-1])):
+        found["wrench"] = mse(mean[:2, :, :count], batch.wrench[..., :count])  # the code's first units read it
+    if live.config.energy:
+        first, second = live.predict(batch.x[0], batch.y[:2], stop_gradient(mean[:2]) if SG else mean[:2])
+        found["energy"] = energy_score(first, second, batch.y[2])
+    return found
+
+
+def total(config: TranslatorConfig, found: Metrics) -> Array:
+    """Each term times the config's weight of the same name, or 1 where there is none."""
+    return jnp.stack([getattr(config, name, 1.0) * value for name, value in found.items()]).sum()
+
+
+import os
+
+NORM = os.environ.get("NORM", "l2")
+SG = int(os.environ.get("SG", 1))

@@ -1,0 +1,95 @@
+"""The eight networks. `x` is the normalised observation and action, `y` the normalised change o' - o."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+
+from wt_jax.config.schema import TranslatorConfig
+from wt_jax.data.layers import Mlp
+from wt_jax.types import Array
+
+INITIAL_LOG_VARIANCE = -4.0
+DECODER_DEPTH = 3
+
+
+def join(*parts: Array) -> Array:
+    return jnp.concatenate(parts, -1)
+
+
+class Decoder(nn.Module):
+    """D(x, z) -> y. With FiLM, z scales and shifts each layer: h <- silu((1 + gamma(z)) W h + beta(z))."""
+
+    width: int
+    outputs: int
+    film: bool
+
+    @nn.compact
+    def __call__(self, x: Array, z: Array) -> Array:
+        hidden = x if self.film else join(jnp.broadcast_to(x, (*z.shape[:-1], x.shape[-1])), z)
+        for _ in range(DECODER_DEPTH):
+            hidden = nn.Dense(self.width)(hidden)
+            if self.film:
+                gain, shift = jnp.split(nn.Dense(2 * self.width, kernel_init=nn.initializers.normal(0.03))(z), 2, -1)
+                hidden = (1 + gain) * hidden + shift
+            hidden = nn.silu(hidden)
+        return nn.Dense(self.outputs)(hidden)
+
+
+class Networks(nn.Module):
+    """Any leading axes are allowed, and `x` is broadcast over those that it lacks."""
+
+    config: TranslatorConfig
+    width: int
+    channels: int
+
+    def setup(self) -> None:
+        small, latent = self.config.gan_width, self.config.latent if self.config.codes else self.channels
+        self.encoder = Mlp(self.width, 2, 2 * latent)
+        self.decoder = Decoder(self.width, self.channels, self.config.film)
+        self.blind_decoder = Mlp(small, 2, self.channels)
+        self.classifier = Mlp(small, 1, 1)
+        self.generators = {name: Mlp(small, 2, latent, start_at_zero=True) for name in ("source", "target")}
+        self.discriminators = {name: Mlp(small, 2, 1) for name in ("source", "target")}
+
+    def encode(self, x: Array, y: Array) -> tuple[Array, Array]:
+        """E(x, y) -> the mean and log-variance of z."""
+        if not self.config.codes:
+            return y, jnp.full_like(y, -20.0)
+        mean, log_variance = jnp.split(self.encoder(self._beside(x, y)), 2, -1)
+        return mean, jnp.clip(log_variance + INITIAL_LOG_VARIANCE, -12.0, 2.0)
+
+    def decode(self, x: Array, z: Array) -> Array:
+        return self.decoder(x, z) if self.config.codes else z
+
+    def guess(self, z: Array) -> Array:
+        """B(z) -> o', blind to the observation."""
+        return self.blind_decoder(z)
+
+    def classify(self, z: Array) -> Array:
+        """C(z) -> the log-odds that z is from the target."""
+        return self.classifier(z)[..., 0]
+
+    def translate(self, into: str, x: Array, z: Array) -> Array:
+        """G(z) = z + g(z), which starts as the identity."""
+        return z + self.generators[into](self._beside(x, z) if self.config.conditional else z)
+
+    def judge(self, domain: str, x: Array, z: Array) -> Array:
+        """Near 1 for a real code of `domain`, near 0 for a translated one."""
+        return self.discriminators[domain](self._beside(x, z) if self.config.conditional else z)[..., 0]
+
+    def predict(self, x: Array, y: Array, z: Array) -> Array:
+        """The target's change for a source step y with code z: D(x, G(z)), or anchored, y + D(x, G(z)) - D(x, z)."""
+        moved = self.translate("target", x, z)
+        if not self.config.anchored:
+            return self.decode(x, moved)
+        both = self.decode(x, jnp.stack([moved, z]))
+        return y + both[0] - both[1]
+
+    def __call__(self, x: Array, y: Array) -> None:
+        """Touches every network, to make their weights."""
+        z = self.encode(x, y)[0]
+        self.decode(x, z), self.guess(z), self.classify(z)
+        for domain in ("source", "target"):
+            self.judge(domain, x, self.translate(domain, x, z))
+
+    def _beside(self, x: Array, other: Array) -> Array:
+        return join(jnp.broadcast_to(x, (*other.shape[:-1], x.shape[-1])), other)
