@@ -103,5 +103,9 @@ def _rehearsal() -> Trial:
         ("gap", *work),
         ("run", *work),
         ("export", f"--workdir={home}/work", f"--out={home}/after"),
+        *(
+            ("score", config, f"--policy={home}/{name}", f"--workdir={{root}}/{named(f'rehearsal_{name}')}")
+            for name in ("before", "after")
+        ),
     )
     return Trial("rehearsal", commands)

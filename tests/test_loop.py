@@ -22,7 +22,9 @@ def make(backend="mujoco"):
     policy = PolicyPart(
         Ppo(own.policy.agent, own.config.ppo), lambda c: own.world.env(own.policy.agent.spec, own.world.source, c)
     )
-    return Loop(model, policy), Given(jax.random.key(0), jax.device_put(own.train), own.dataset, own.policy.weights)
+    return Loop(model, policy, busy=False), Given(
+        jax.random.key(0), jax.device_put(own.train), own.dataset, own.policy.weights
+    )
 
 
 @pytest.fixture(scope="module")

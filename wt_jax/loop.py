@@ -57,6 +57,7 @@ class Loop:
 
     model: ModelPart | None
     policy: PolicyPart | None
+    busy: bool = True  # for `compiling.jit`; a smoke run is not
 
     @property
     def fitting(self) -> range:
@@ -82,7 +83,7 @@ class Loop:
         def run_chunk(state: LoopState, given: Given) -> LoopState:
             return jax.lax.scan(lambda state, _: (self._iterate(state, given), None), state, length=CHUNK)[0]
 
-        return jit(run_chunk, donate_argnums=0)
+        return jit(run_chunk, self.busy, donate_argnums=0)
 
     def corrector(self, state: LoopState, scales: Scales) -> Corrector:
         assert self.model and state.model

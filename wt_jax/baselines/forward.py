@@ -30,12 +30,7 @@ class ForwardModel:
         rows = data.draw(key, self.fit.batch)
         real = take(data.target, rows)
         guess = self._change(params, data.scales, real._replace(next_obs=data.calm[rows]) if self.residual else real)
-        error = jnp.square(guess - data.scales.change(real))
-        import os
-
-        if os.environ.get("RL2"):
-            return jnp.sqrt(error.mean(-1)).mean(), {}
-        return error.mean(), {}
+        return jnp.square(guess - data.scales.change(real)).mean(), {}
 
     def corrector(self, params: Params, scales: Scales) -> Corrector:
         def apply(memory: Array, step: Step) -> tuple[Array, Array]:

@@ -41,6 +41,14 @@ def pretrain(arguments: Arguments) -> None:
     print(f"Use it with --policy={folder / 'policy'}")
 
 
+def score(arguments: Arguments) -> None:
+    """Score a policy as it is, in the source and in the simulated target."""
+    config = arguments.config()
+    from wt_jax.runs.job import score_policy
+
+    _show(score_policy(config, arguments.workdir(config)), None, "fidelity")
+
+
 def import_logs(arguments: Arguments) -> None:
     """Read LOGS, say what they hold, and write their transitions to --out."""
     config, out = arguments.config(), arguments.new_out("NPZ file")
@@ -126,7 +134,7 @@ def list_configs(arguments: Arguments) -> None:
         print(f"{name:<20} {path.read_text(encoding='utf-8').splitlines()[0].removeprefix('# ')}")
 
 
-def _show(results: dict[str, Any], folder: Path, *parts: str) -> None:
+def _show(results: dict[str, Any], folder: Path | None, *parts: str) -> None:
     from wt_jax.runs.tables import tables
 
     if "logs" in results:
@@ -136,7 +144,8 @@ def _show(results: dict[str, Any], folder: Path, *parts: str) -> None:
     if "verdict" in parts and "verdict" in results:
         print("Verdict: use the translator." if results["verdict"]["use"] else "Verdict: do not use the translator.")
         print(*(f"  {reason}" for reason in results["verdict"]["reasons"]), "", sep="\n")
-    print(f"Report: {folder / 'report.html'}")
+    if folder:
+        print(f"Report: {folder / 'report.html'}")
 
 
 COMMANDS = {
@@ -144,6 +153,7 @@ COMMANDS = {
     "list": list_configs,
     "pretrain": pretrain,
     "evaluate": evaluate,
+    "score": score,
     "import-logs": import_logs,
     "gap": gap,
     "calibrate": calibrate,

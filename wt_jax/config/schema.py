@@ -159,11 +159,11 @@ class DataConfig(Section):
 class FitConfig(Section):
     """How the translator and every learned baseline are trained."""
 
-    steps: PositiveInt = 3000
+    steps: PositiveInt = 2500
     batch: PositiveInt = 128  # target transitions a step
     width: PositiveInt = 128
     learning_rate: PositiveFloat = 2e-3
-    weight_decay: NonNegativeFloat = 0.05
+    weight_decay: NonNegativeFloat = 0.6
     steps_per_iteration: PositiveInt = 50
     collect: PositiveInt = 1024  # source transitions renewed in each iteration
     warmup: Share = 0.9  # share of the steps that are taken before PPO starts
@@ -173,7 +173,7 @@ class FitConfig(Section):
 class TranslatorConfig(Section):
     """Our form. `translation.model.PAPER_FORM` holds the values that give the paper's."""
 
-    latent: PositiveInt = 16
+    latent: PositiveInt = 24
     gan_width: PositiveInt = 64
     film: bool = True  # else the code is one more input of the decoder
     codes: bool = True  # else there is no VAE, and the observation's change itself is translated
@@ -184,11 +184,11 @@ class TranslatorConfig(Section):
     kl: NonNegativeFloat = 3e-3
     blind: NonNegativeFloat = 0.05
     classifier: NonNegativeFloat = 0.05
-    adversarial: NonNegativeFloat = 1.0
+    adversarial: NonNegativeFloat = 0.5
     cycle: NonNegativeFloat = 1.0
     identity: NonNegativeFloat = 0.0
-    displacement: NonNegativeFloat = 1.0
-    energy: NonNegativeFloat = 1.0
+    displacement: NonNegativeFloat = 0.5
+    energy: NonNegativeFloat = 2.0
     wrench: NonNegativeFloat = 0.2
 
     @model_validator(mode="after")

@@ -43,9 +43,4 @@ class Fitter:
     def _optimizer(self) -> optax.GradientTransformation:
         steps = self.iterations * self.config.steps_per_iteration
         rate = optax.warmup_cosine_decay_schedule(0.0, self.config.learning_rate, steps // 50, steps)
-        return optax.adamw(rate, b1=B1, b2=0.99, weight_decay=self.config.weight_decay)
-
-
-import os
-
-B1 = float(os.environ.get("B1", 0.8))
+        return optax.adamw(rate, b1=0.8, b2=0.99, weight_decay=self.config.weight_decay)

@@ -29,7 +29,7 @@ class Mlp(nn.Module):
 
 def regress(key: Key, x: Array, y: Array, query: Array, steps: int, width: int) -> Array:
     """Fits a network from `x` to `y`, and returns its answers at `query`."""
-    return jit(functools.partial(_regress, steps, width))(key, x, y, query)
+    return jit(functools.partial(_regress, steps, width), busy=True)(key, x, y, query)
 
 
 def _regress(steps: int, width: int, key: Key, x: Array, y: Array, query: Array) -> Array:

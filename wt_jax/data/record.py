@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from wt_jax.compiling import jit
+from wt_jax.compiling import Jit
 from wt_jax.config.schema import DataConfig
 from wt_jax.sim.channels import observe
 from wt_jax.tasks.env import Act, Env, EnvState, Timestep, play
@@ -26,7 +26,7 @@ def usable(states: EnvState, steps: Timestep) -> Array:
     return (states.age >= SETTLING_STEPS) & ~steps.diverged & ~steps.outcome.fallen
 
 
-def record(env: Env, act: Act, key: Key, config: DataConfig) -> tuple[Transitions, Truth]:
+def record(env: Env, act: Act, key: Key, config: DataConfig, jit: Jit) -> tuple[Transitions, Truth]:
     """About `config.minutes` of transitions. None spans a reset."""
     count = max(2, round(config.minutes * 60 / env.robot.control_dt / config.recording_steps))
     length, layout = config.recording_steps + SETTLING_STEPS, env.robot.layout

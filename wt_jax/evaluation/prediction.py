@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from wt_jax.compiling import jit
+from wt_jax.compiling import Jit, jit
 from wt_jax.data.dataset import Scales, follows, windows
 from wt_jax.data.record import Truth
 from wt_jax.sim.channels import context, observe, place
@@ -63,6 +63,7 @@ class Examiner:
     robot: Robot
     physics: Physics
     scales: Scales
+    jit: Jit = jit  # for programs that step the physics
 
     @functools.cached_property
     def channels(self) -> Array:
@@ -113,7 +114,7 @@ class Examiner:
 
     @functools.cached_property
     def _simulate(self) -> Callable:
-        return jit(self._step)
+        return self.jit(self._step)
 
     @functools.cache  # noqa: B019 (an examiner lives as long as its run)
     def _rollout(self, corrector: Corrector | None) -> Callable:
@@ -133,7 +134,7 @@ class Examiner:
                 memory = jax.lax.scan(warm_up, memory, history)[0]
             return jax.lax.scan(advance, take(future.state, 0)._replace(memory=memory), future)[1]
 
-        return jit(rollout)
+        return self.jit(rollout)
 
 
 @functools.cache

@@ -53,7 +53,7 @@ def statistics_distance(simulated: Array, logged: Array) -> float:
 
 def _data_checks(found: Findings) -> Iterator[Check]:
     enough, gap = found.seconds >= MIN_SECONDS, found.one_step[RAW]
-    advice = "" if enough else f" That is too little data: record at least {MIN_SECONDS:.0f} s more than is held out."
+    advice = "" if enough else f" That is too little data: it takes {MIN_SECONDS:.0f} s or more."
     yield Check("data", enough, f"The translator learned from {found.seconds:.0f} s of transitions.{advice}")
     advice = "" if gap >= MIN_GAP else " There is no gap to learn."
     yield Check("gap", gap >= MIN_GAP, f"The raw simulator's one-step MSE is {gap:.3g}.{advice}")

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from wt_jax.compiling import jit
 from wt_jax.evaluation.prediction import Simulator
 from wt_jax.evaluation.score import summarise
 from wt_jax.ppo.agent import Agent, Weights
@@ -43,7 +42,7 @@ class Scorer:
             states, steps = play(env, self.agent.act(weights), self.world.key("score"), size.envs, size.steps)
             return Scored(summarise(env, states, steps), _trace(env, take(states, np.s_[:TRACE_STEPS, 0])))
 
-        return jit(run)
+        return self.world.jit(run)
 
 
 def _trace(env: Env, states: EnvState) -> dict[str, Array]:

@@ -12,6 +12,7 @@ from wt_jax.runs import judgement, methods, workdir
 from wt_jax.runs.closed_loop import Scorer
 from wt_jax.runs.evaluate import prediction_of, publish
 from wt_jax.runs.study import Study
+from wt_jax.types import UserError
 
 PLAIN = ("source_only", "calibrated", "oracle")
 RIVALS = ("calibrated", "residual")
@@ -42,6 +43,16 @@ def run(config: Config, folder: Path, names: tuple[str, ...] = (OURS,)) -> workd
             rivals = {name: predictors[name] for name in RIVALS if name in predictors}
             results["verdict"] = judge(judgement.find(study, trained[OURS], rivals))
         return publish(study, folder, results)
+
+
+def score_policy(config: Config, folder: Path) -> workdir.Results:
+    study = Study.open(config)
+    if study.start is None:
+        raise UserError(f"The config {config.name} has no [task], so it has no policy to score. Choose one that has.")
+    with study.working_in(folder):
+        scores = workdir.plain(_closed_loop(study, {})["fidelity"])
+        workdir.update_results(folder, {"fidelity": workdir.read_results(folder).get("fidelity", {}) | scores})
+    return {"fidelity": scores}
 
 
 def _save_policies(trained: dict[str, methods.Trained], config: Config, folder: Path) -> None:

@@ -71,7 +71,7 @@ def _closed_loop(study: Study, simulator: Simulator) -> float:
         env = dataclasses.replace(env, task=_LoggedCommands(**vars(env.task), logged=commands))
     act = agent.act(weights, 0.0 if study.logs else study.config.data.action_noise)
 
-    @jit
+    @study.world.jit
     def run(key: Key) -> tuple[Array, Array]:
         states, steps = play(env, act, key, min(ENVS, size.envs), min(STEPS, size.steps))
         return states.sensed, usable(states, steps)

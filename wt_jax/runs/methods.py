@@ -74,7 +74,7 @@ def train(study: Study, name: str, folder: Path, fine_tune: bool) -> Trained:
     if learner:
         dataset = study.dataset._replace(calm=study.calm if learner.source == "calm" else None)
         given = given._replace(transitions=jax.device_put(study.train), dataset=dataset)
-    loop = Loop(model, policy)
+    loop = Loop(model, policy, busy=study.config.budget != "smoke")
     state = drive(loop, given, folder, name if fine_tune else f"{name}-fit")
     return Trained(
         simulator=Simulator(domain, loop.corrector(state, study.scales) if learner else None),

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from wt_jax.compiling import jit
 from wt_jax.config.schema import Config
 from wt_jax.evaluation.score import score
 from wt_jax.loop import Given, Loop, PolicyPart
@@ -29,7 +28,7 @@ def pretrain(config: Config, folder: Path, command: str, go_on: bool = False) ->
         state = drive(loop, Given(world.key("pretrain"), weights=weights), folder, "pretrain")
         assert state.ppo
         weights = state.ppo.learner.weights
-        scores = workdir.plain(jit(lambda w: score(env, agent.act(w), world.key("score"), config.score))(weights))
+        scores = workdir.plain(world.jit(lambda w: score(env, agent.act(w), world.key("score"), config.score))(weights))
         origin = {"command": command, "steps": config.pretrain.steps, "backend": config.backend, "score": scores}
         with workdir.replacing(folder / "policy") as scratch:
             save_policy(scratch, Policy(agent, weights, origin | ({"started_from": earlier} if earlier else {})))

@@ -89,7 +89,7 @@ class Study:
     def record(self, domain: Domain, purpose: str, config: DataConfig) -> tuple[Transitions, Truth]:
         agent, weights, _ = self.policy
         act = agent.act(weights, config.action_noise)
-        return record(self.world.env(agent.spec, domain), act, self.world.key(purpose), config)
+        return record(self.world.env(agent.spec, domain), act, self.world.key(purpose), config, self.world.jit)
 
     @functools.cached_property
     def evidence(self) -> Evidence:
@@ -121,7 +121,9 @@ class Study:
     @functools.cached_property
     def calm(self) -> Array:
         replay = Replay(self.world.robot, self.world.dynamics(self.world.source), HiddenConfig())
-        return jit(lambda data: fill(replay, data, self.world.key("calm"), draws=1).steps.next_obs)(self.train)
+        return self.world.jit(lambda data: fill(replay, data, self.world.key("calm"), draws=1).steps.next_obs)(
+            self.train
+        )
 
     @property
     def scales(self) -> Scales:
@@ -129,7 +131,7 @@ class Study:
 
     @functools.cached_property
     def examiner(self) -> Examiner:
-        return Examiner(self.world.robot, self.world.physics, self.scales)
+        return Examiner(self.world.robot, self.world.physics, self.scales, self.world.jit)
 
     @functools.cached_property
     def logged(self) -> Cases:

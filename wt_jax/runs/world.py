@@ -2,9 +2,12 @@
 
 import dataclasses
 import zlib
+from collections.abc import Callable
+from typing import Any
 
 import jax
 
+from wt_jax.compiling import jit
 from wt_jax.config.schema import Config, DomainConfig
 from wt_jax.sim.domain import make_domain
 from wt_jax.sim.physics import make_dynamics, make_physics
@@ -31,6 +34,10 @@ class World:
 
     def domain(self, config: DomainConfig) -> Domain:
         return make_domain(self.robot, config)
+
+    def jit(self, function: Callable[..., Any]) -> Any:
+        """For a program that steps the physics."""
+        return jit(function, busy=self.config.backend == "mjx" and self.config.budget != "smoke")
 
     def key(self, purpose: str) -> Key:
         """Each purpose has its own stream, so adding one changes no other."""

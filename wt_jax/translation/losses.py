@@ -44,8 +44,6 @@ def energy_score(first: Array, second: Array, real: Array) -> Array:
     """
 
     def distance(a: Array, b: Array) -> Array:
-        if NORM == "l1":
-            return jnp.sqrt(jnp.square(a - b) + 1e-4).mean()
         return jnp.sqrt(jnp.square(a - b).mean(-1) + 1e-6).mean()
 
     return distance(first, real) + distance(second, real) - distance(first, second)
@@ -97,7 +95,7 @@ def terms(live: Networks, frozen: Networks, batch: Batch, key: Key) -> Metrics:
     if live.config.codes and live.config.wrench and (count := min(batch.wrench.shape[-1], mean.shape[-1])):
         found["wrench"] = mse(mean[:2, :, :count], batch.wrench[..., :count])  # the code's first units read it
     if live.config.energy:
-        first, second = live.predict(batch.x[0], batch.y[:2], stop_gradient(mean[:2]) if SG else mean[:2])
+        first, second = live.predict(batch.x[0], batch.y[:2], stop_gradient(mean[:2]))
         found["energy"] = energy_score(first, second, batch.y[2])
     return found
 
@@ -105,9 +103,3 @@ def terms(live: Networks, frozen: Networks, batch: Batch, key: Key) -> Metrics:
 def total(config: TranslatorConfig, found: Metrics) -> Array:
     """Each term times the config's weight of the same name, or 1 where there is none."""
     return jnp.stack([getattr(config, name, 1.0) * value for name, value in found.items()]).sum()
-
-
-import os
-
-NORM = os.environ.get("NORM", "l2")
-SG = int(os.environ.get("SG", 1))
