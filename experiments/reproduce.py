@@ -23,7 +23,7 @@ LOGS = flags.DEFINE_string("real_logs", str(REPOSITORY.parent / "shared/real_log
 DOCS = flags.DEFINE_string("docs", str(REPOSITORY / "docs"), "The folder of results.md.")
 
 
-def execute(trial: trials.Trial, root: Path, core: str | None) -> bool:
+def execute(trial: trials.Trial, root: Path, core: str) -> bool:
     """Runs the commands that are not done yet. Each leaves a log, and on success a record of what it cost."""
     for index, command in enumerate(trial.commands):
         done = root / "logs" / f"{trial.name}-{index}.json"
@@ -47,8 +47,8 @@ def main(_: list[str]) -> int:
     (root / "logs").mkdir(parents=True, exist_ok=True)
     plan = list(trials.plan(Path(LOGS.value).resolve()))
     chosen = dict.fromkeys(trial for pattern in ONLY.value for trial in plan if fnmatch.fnmatch(trial.name, pattern))
-    cores: queue.Queue[str | None] = queue.Queue()
-    for core in CORES.value or [None]:
+    cores: queue.Queue[str] = queue.Queue()
+    for core in CORES.value or [""]:
         cores.put(core)
 
     def on_a_free_core(trial: trials.Trial) -> bool:

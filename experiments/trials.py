@@ -17,7 +17,7 @@ CURVE = {
 BASELINES = "--methods=direct,residual,rssm,world_translation"
 ONE_STEP = ("--config.evaluation.rollouts=false", "--config.evaluation.probes=false")
 ABLATED = "r5_force"
-ABLATIONS = {
+ABLATIONS: dict[str, dict[str, float]] = {
     "no cycle loss": {"cycle": 0},
     "no blind decoder": {"blind": 0},
     "no classifier": {"classifier": 0},
@@ -73,9 +73,9 @@ def plan(real_logs: Path) -> Iterator[Trial]:
                 setting, 0, ("--config=r5_force", f"--config.hidden.scale={scale}", *ONE_STEP), ("evaluate", BASELINES)
             )
     for index, changes in enumerate(ABLATIONS.values()):
-        flags = (f"--config={ABLATED}", "--config.evaluation.rollouts=false", "--config.evaluation.umap=false")
+        common = (f"--config={ABLATED}", "--config.evaluation.rollouts=false", "--config.evaluation.umap=false")
         overrides = tuple(f"--config.translator.{key}={value}" for key, value in changes.items())
-        yield trial(f"ablation{index}", 0, (*flags, *overrides), ("evaluate", "--methods=world_translation"))
+        yield trial(f"ablation{index}", 0, (*common, *overrides), ("evaluate", "--methods=world_translation"))
     for seed in SEEDS:
         yield trial("go2_payload_proprio", seed, ("--config=go2_payload_proprio",), ("run",))
     yield _rehearsal()

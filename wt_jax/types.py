@@ -178,6 +178,10 @@ class Actor(NamedTuple):
     layers: tuple[tuple[Array, Array], ...]  # (kernel [in, out], bias [out])
 
 
+def f32(values: Any) -> Array:
+    return np.asarray(values, np.float32)
+
+
 def take(tree: Tree, index: Any) -> Tree:
     """The rows `index` of every array in `tree`."""
     return jax.tree.map(lambda x: x[index], tree)

@@ -82,7 +82,8 @@ class Rssm:
         def observe(carry: tuple[Array, Array], step: tuple[Array, ...]) -> tuple[tuple[Array, Array], tuple]:
             x, y, follows, noise = step
             networks = self._networks(data.scales).bind(params)
-            state = networks.advance(*where(follows, carry, blank), x)
+            state, z = where(follows, carry, blank)
+            state = networks.advance(state, z, x)
             mean, std = networks.posterior(state, x, y)
             return (state, mean + std * noise), (state, mean + std * noise, (mean, std))
 

@@ -46,7 +46,7 @@ def identify(chosen: list[Unknown], errors: Callable[[Array], Array], iterations
     values = start + spread * fit.x
     lows, highs = np.maximum(values - spread * half, low), np.minimum(values + spread * half, high)
     rows = zip(chosen, values.tolist(), lows.tolist(), highs.tolist(), (half < UNDETERMINED).tolist(), strict=True)
-    return [Estimate(unknown.name, *row) for unknown, *row in rows]  # type: ignore[arg-type]
+    return [Estimate(unknown.name, *row) for unknown, *row in rows]
 
 
 def _half_widths(jacobian: Array, residuals: Array, transitions: int) -> Array:

@@ -17,7 +17,7 @@ MAX_KINDS = 4  # with more kinds of joint than this, one value serves all joints
 class Unknown(NamedTuple):
     name: str
     key: str  # of `DomainConfig`
-    index: tuple[int, ...] | None  # the components of that key which it sets
+    components: tuple[int, ...] | None  # of that key, where it does not set them all
     part: Part
     start: float
     spread: float  # how far from `start` is plausible before any data
@@ -53,11 +53,11 @@ def unknowns(robot: Robot, source: DomainConfig) -> list[Unknown]:
 def with_values(robot: Robot, source: DomainConfig, chosen: list[Unknown], values: Array) -> DomainConfig:
     table = source.model_dump()
     for unknown, value in zip(chosen, map(float, values), strict=True):
-        if unknown.index is None:
+        if unknown.components is None:
             table[unknown.key] = value
             continue
         old = np.broadcast_to(table[unknown.key], 3 if unknown.key == "payload_pos" else len(robot.kp))
-        table[unknown.key] = tuple(value if i in unknown.index else float(x) for i, x in enumerate(old))
+        table[unknown.key] = tuple(value if i in unknown.components else float(x) for i, x in enumerate(old))
     return DomainConfig(**table)
 
 

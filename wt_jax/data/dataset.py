@@ -8,7 +8,7 @@ import numpy as np
 
 from wt_jax.sim.channels import context
 from wt_jax.sim.robot import Robot
-from wt_jax.types import Array, Corrector, Key, Metrics, Params, Step, Transitions, UserError
+from wt_jax.types import Array, Corrector, Key, Metrics, Params, Step, Transitions, UserError, f32
 
 INPUT_CLIP = 8.0  # deviations
 MIN_STD = 1e-3
@@ -63,7 +63,7 @@ class Dataset(NamedTuple):
     target: Step  # [N]
     follows: Array  # [N] whether a transition starts where the one before it ended
     scales: Scales
-    source: Buffer = None  # type: ignore[assignment]
+    source: Buffer | None = None
     calm: Array = None  # [N, D] the source's o' from the target's (o, a) with no wrench
 
     def draw(self, key: Key, count: int) -> Array:
@@ -101,9 +101,8 @@ def fit_scales(steps: Step, measured: Array) -> Scales:
     input_std = np.where(inputs.std(0) < 1e-6, 1e6, np.maximum(inputs.std(0), MIN_STD))
     distance = np.sqrt(np.square(np.clip((inputs - inputs.mean(0)) / input_std, -INPUT_CLIP, INPUT_CLIP)).mean(-1))
     change_std, reach = np.maximum(change.std(0), 1e-5), max(np.quantile(distance, 0.999), 1.0)
-    return jax.device_put(
-        Scales(*map(np.float32, (inputs.mean(0), input_std, change.mean(0), change_std, reach)), channels)
-    )  # type: ignore[call-arg]
+    scales = Scales(f32(inputs.mean(0)), f32(input_std), f32(change.mean(0)), f32(change_std), f32(reach), channels)
+    return jax.device_put(scales)
 
 
 def hold_out(data: Transitions, share: float, seed: int) -> Array:

@@ -9,7 +9,7 @@ from wt_jax.data.layers import regress
 from wt_jax.sim import terrain
 from wt_jax.sim.channels import foot_positions
 from wt_jax.sim.robot import Robot
-from wt_jax.types import Array, Key, State
+from wt_jax.types import Array, Key, State, f32
 
 WIDTH = 64
 
@@ -24,7 +24,7 @@ class Probe(NamedTuple):
         return 1 - np.square(guess - y[held]).mean(0) / y[held].var(0)
 
     def accuracy(self, x: Array, label: Array, held: Array) -> float:
-        guess = regress(self.key, x[~held], np.float32(label[~held, None]), x[held], self.steps, WIDTH)
+        guess = regress(self.key, x[~held], f32(label[~held, None]), x[held], self.steps, WIDTH)
         return float(np.mean((np.asarray(guess)[:, 0] > 0.5) == label[held]))
 
 

@@ -70,7 +70,8 @@ class Ppo:
             metrics = {name: value.mean() for name, value in metrics.items()} | {"diverged": step.diverged.sum()}
             return envs, (Sample(inputs, action, log_prob, distribution, reward, ended, step.diverged), metrics)
 
-        envs, (samples, series) = jax.lax.scan(advance, envs, jax.random.split(key, self.config.unroll))
+        envs, stacked = jax.lax.scan(advance, envs, jax.random.split(key, self.config.unroll))
+        samples, series = stacked
         metrics = {name: jnp.sqrt(x.mean()) if name.endswith("rmse") else x.mean() for name, x in series.items()}
         metrics["diverged"] = series["diverged"].sum().astype(jnp.float32)
         return envs, jax.tree.map(lambda x: x.swapaxes(0, 1), samples), metrics
@@ -94,9 +95,9 @@ class Ppo:
 
             gradient, metrics = jax.grad(loss, has_aux=True)(learner.weights.params)
             change, optimizer = self._optimizer().update(gradient, learner.optimizer)
-            change = change.replace(  # type: ignore[union-attr]
-                policy=jax.tree.map(lambda x: -actor_rate * x, change.policy),  # type: ignore[union-attr]
-                value=jax.tree.map(lambda x: -rate * x, change.value),  # type: ignore[union-attr]
+            change = change.replace(
+                policy=jax.tree.map(lambda x: -actor_rate * x, change.policy),
+                value=jax.tree.map(lambda x: -rate * x, change.value),
             )
             weights = learner.weights._replace(params=optax.apply_updates(learner.weights.params, change))
             kept = {"loss": "total_loss", "value_loss": "v_loss", "kl": "kl_mean", "action_std": "policy_dist_mean_std"}

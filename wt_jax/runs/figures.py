@@ -113,7 +113,8 @@ def codes(results: Results) -> Figure | None:
         return None
     figure, (axis,) = panels(1, height=4.5, width=6.0)
     for kind, points in results["latent"]["umap"].items():
-        axis.scatter(*np.transpose(points), s=7, alpha=0.6, color=COLOURS[kind], label=kind, linewidths=0)
+        x, y = np.transpose(points)
+        axis.scatter(x, y, s=7, alpha=0.6, color=COLOURS[kind], label=kind, linewidths=0)
     axis.set_axis_off()
     return with_legend(figure)
 

@@ -22,7 +22,7 @@ from wt_jax.ppo.store import Policy
 from wt_jax.runs import workdir
 from wt_jax.runs.policies import Start, digest, find_policy
 from wt_jax.runs.world import World
-from wt_jax.types import Array, Domain, Transitions, UserError, take
+from wt_jax.types import Array, Domain, Transitions, UserError, f32, take
 
 ESTIMATOR_MINUTES = 6.0  # of source data, at most
 
@@ -104,7 +104,7 @@ class Study:
             lessons = config.model_copy(
                 update={"minutes": min(config.minutes, ESTIMATOR_MINUTES), "proprioceptive": False}
             )
-            source = self.record(self.world.source._replace(noise=np.float32(1.0)), "estimator data", lessons)[0]
+            source = self.record(self.world.source._replace(noise=f32(1.0)), "estimator data", lessons)[0]
             data = estimate_base(self.world.robot, data, source, self.world.key("estimator"), config.estimator_steps)
         return Evidence(data, held, truth)
 

@@ -87,7 +87,7 @@ def read_results(folder: Path) -> Results:
 
 def update_results(folder: Path, parts: Results) -> Results:
     """Adds `parts` to `results.json`. Entries by method that another command wrote are kept."""
-    results = read_results(folder) | {"format": RESULTS_FORMAT}
+    results: Results = read_results(folder) | {"format": RESULTS_FORMAT}
     for name, part in plain(parts).items():
         if name in BY_METHOD:
             old = results.get(name, {})
@@ -118,7 +118,7 @@ def _read_json(path: Path) -> dict[str, Any]:
 
 
 def _flatten(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in table.items():
         flat |= _flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
     return flat

@@ -9,7 +9,7 @@ import numpy as np
 from wt_jax.config.schema import DomainConfig, HiddenConfig
 from wt_jax.sim import terrain
 from wt_jax.sim.robot import Robot
-from wt_jax.types import Array, Command, Domain, Key, where
+from wt_jax.types import Array, Command, Domain, Key, f32, where
 
 PER_JOINT = ("kp", "kd", "armature", "damping", "joint_friction")
 
@@ -45,20 +45,20 @@ class ModelFields(NamedTuple):
 def model_fields(robot: Robot, domain: Domain, command: Command) -> ModelFields:
     """For one simulation. A payload m at p on a body of mass M scales its inertia by 1 + m / 2M."""
     model, body = robot.model, robot.load_body
-    mass = domain.mass * np.float32(model.body_mass)
+    mass = domain.mass * f32(model.body_mass)
     loaded = mass.at[body].add(domain.payload)
-    centre = (mass[body] * np.float32(model.body_ipos[body]) + domain.payload * domain.payload_pos) / loaded[body]
-    inertia = domain.mass * np.float32(model.body_inertia)
+    centre = (mass[body] * f32(model.body_ipos[body]) + domain.payload * domain.payload_pos) / loaded[body]
+    inertia = domain.mass * f32(model.body_inertia)
 
     def dofs(nominal: Array, factor: Array) -> Array:
-        return np.float32(nominal) * jnp.pad(factor, (model.nv - len(factor), 0), constant_values=1.0)
+        return f32(nominal) * jnp.pad(factor, (model.nv - len(factor), 0), constant_values=1.0)
 
     return ModelFields(
         body_mass=loaded,
         body_inertia=inertia.at[body].multiply(1 + 0.5 * domain.payload / mass[body]),
         body_ipos=jnp.asarray(model.body_ipos, jnp.float32).at[body].set(centre),
         # A controller compensates for the masses that it knows of, which are the maker's.
-        body_gravcomp=np.float32(model.body_gravcomp * model.body_mass) / jnp.maximum(loaded, 1e-9),
+        body_gravcomp=f32(model.body_gravcomp * model.body_mass) / jnp.maximum(loaded, 1e-9),
         dof_armature=dofs(model.dof_armature, domain.armature),
         dof_damping=dofs(model.dof_damping, domain.damping),
         dof_frictionloss=dofs(model.dof_frictionloss, domain.joint_friction),
@@ -78,12 +78,12 @@ def delayed_targets(robot: Robot, delay: Array, previous: Array, target: Array) 
 
 def draw_wrench(hidden: HiddenConfig, key: Key, count: int) -> Array:
     """[count, 6] force and torque on the load body."""
-    return hidden.scale * np.float32([*hidden.force, *hidden.torque]) * jax.random.normal(key, (count, 6))
+    return hidden.scale * f32([*hidden.force, *hidden.torque]) * jax.random.normal(key, (count, 6))
 
 
 def standard_wrench(hidden: HiddenConfig, wrench: Array) -> Array:
     """The components that vary, each over its deviation."""
-    deviations = hidden.scale * np.float32([*hidden.force, *hidden.torque])
+    deviations = hidden.scale * f32([*hidden.force, *hidden.torque])
     return wrench[..., np.flatnonzero(deviations)] / deviations[deviations > 0]
 
 
@@ -95,5 +95,5 @@ def next_wrench(hidden: HiddenConfig, key: Key, wrench: Array) -> Array:
 
 def draw_spot(key: Key, count: int) -> Array:
     """[count, 3] a place and heading on the ground, which on uneven ground is a hidden variable."""
-    extent = np.float32([terrain.START_AREA, terrain.START_AREA, np.pi])
+    extent = f32([terrain.START_AREA, terrain.START_AREA, np.pi])
     return extent * jax.random.uniform(key, (count, 3), minval=-1.0)

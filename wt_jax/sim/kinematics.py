@@ -6,9 +6,9 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from wt_jax.types import Array
+from wt_jax.types import Array, f32
 
-DOWN = np.float32([0, 0, -1])
+DOWN = f32([0, 0, -1])
 
 
 def rotate(quat: Array, vector: Array) -> Array:
@@ -18,7 +18,7 @@ def rotate(quat: Array, vector: Array) -> Array:
 
 
 def unrotate(quat: Array, vector: Array) -> Array:
-    return rotate(quat * np.float32([1, -1, -1, -1]), vector)
+    return rotate(quat * f32([1, -1, -1, -1]), vector)
 
 
 def heading(quat: Array) -> Array:

@@ -11,7 +11,7 @@ from wt_jax.config.load import bundled_folder, choices
 from wt_jax.config.schema import Config, RobotConfig, SimConfig
 from wt_jax.sim import terrain
 from wt_jax.sim.kinematics import Points, find_points
-from wt_jax.types import Array, Layout, UserError
+from wt_jax.types import Array, Layout, UserError, f32
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -63,10 +63,10 @@ def _build(description: RobotConfig, sim: SimConfig, relief: float) -> Robot:
         model=model,
         layout=Layout(joints, floating),
         sdk_joints=description.joints,
-        kp=np.float32(description.kp)[order],
-        kd=np.float32(description.kd)[order],
-        default_pose=np.float32(description.default_pose)[order],
-        action_scale=np.float32(description.action_scale)[order],
+        kp=f32(description.kp)[order],
+        kd=f32(description.kd)[order],
+        default_pose=f32(description.default_pose)[order],
+        action_scale=f32(description.action_scale)[order],
         limits=np.array(ranges, np.float32),
         load_body=model.body(description.load_body).id,
         points=find_points(model, joints, spheres, description.tip),

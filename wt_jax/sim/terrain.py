@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 import numpy as np
 
-from wt_jax.types import Array
+from wt_jax.types import Array, f32
 
 HALF_WIDTH = 14.0  # m
 CELL = 0.2  # m
@@ -14,7 +14,7 @@ def heights(relief: float) -> Array:
     """[y, x] heights of the grid's corners, independent and uniform from 0 to `relief`."""
     count = round(2 * HALF_WIDTH / CELL) + 1
     field = np.random.default_rng(0).random((count, count))
-    return np.float32(relief * (field - field.min()) / np.ptp(field))
+    return f32(relief * (field - field.min()) / np.ptp(field))
 
 
 def height_at(ground: Array | None, xy: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from wt_jax.config.schema import Config, LocomotionConfig
 from wt_jax.sim.channels import split
 from wt_jax.sim.robot import Robot
-from wt_jax.types import Array, Command, Metrics, PolicySpec, Term, TermName, UserError
+from wt_jax.types import Array, Command, Metrics, PolicySpec, Term, TermName, UserError, f32
 
 
 def default_spec(robot: Robot, config: Config) -> PolicySpec:
@@ -60,11 +60,11 @@ class Controller:
 
     def command(self, action: Array) -> Command:
         spec = self.spec
-        target = np.float32(spec.action_offset) + np.float32(spec.action_scale) * action
+        target = f32(spec.action_offset) + f32(spec.action_scale) * action
         if spec.target_clip is not None:
-            target = jnp.clip(target, *np.float32(spec.target_clip).T)
+            target = jnp.clip(target, *f32(spec.target_clip).T)
         held = jnp.repeat(self.in_model_order(target)[:, None], self.robot.substeps, 1)
-        kp, kd = (jnp.broadcast_to(self.in_model_order(np.float32(gain)), action.shape) for gain in (spec.kp, spec.kd))
+        kp, kd = (jnp.broadcast_to(self.in_model_order(f32(gain)), action.shape) for gain in (spec.kp, spec.kd))
         return Command(held, kp, kd)
 
     def frames(self, obs: Array, last_action: Array, time: Array, task_terms: Metrics) -> tuple[Array, ...]:
@@ -74,7 +74,7 @@ class Controller:
         known = task_terms | {
             "base_ang_vel": part.get("gyro"),
             "projected_gravity": part.get("gravity"),
-            "joint_pos_rel": part["q"][:, order] - np.float32(self.spec.default_pose),
+            "joint_pos_rel": part["q"][:, order] - f32(self.spec.default_pose),
             "joint_vel_rel": part["dq"][:, order],
             "last_action": last_action,
         }
@@ -83,7 +83,7 @@ class Controller:
             value = known.get(term.name) if term.period is None else self._phase(time, term.period)
             if value is None:
                 raise UserError(f"The policy reads '{term.name}', which this task does not have. Check --config.")
-            return (value if term.clip is None else jnp.clip(value, *term.clip)) * np.float32(term.scale)
+            return (value if term.clip is None else jnp.clip(value, *term.clip)) * f32(term.scale)
 
         return tuple(map(frame, self.spec.terms))
 

@@ -11,7 +11,7 @@ from wt_jax.sim.kinematics import locate
 from wt_jax.sim.robot import Robot
 from wt_jax.tasks.locomotion import square
 from wt_jax.tasks.task import Move, Outcome
-from wt_jax.types import Array, Key, Metrics, State
+from wt_jax.types import Array, Key, Metrics, State, f32
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,15 +26,15 @@ class Reaching:
         return jnp.concatenate([q, 0 * q], -1)
 
     def draw_goal(self, key: Key, count: int) -> Array:
-        most = np.float32([self.config.reach, [2 * np.pi * self.config.max_frequency] * 3, [2 * np.pi] * 3])
-        least = most * np.float32([[0.5], [0.25], [0.0]])
+        most = f32([self.config.reach, [2 * np.pi * self.config.max_frequency] * 3, [2 * np.pi] * 3])
+        least = most * f32([[0.5], [0.25], [0.0]])
         return jax.random.uniform(key, (count, 3, 3), minval=least, maxval=most)
 
     def next_goal(self, key: Key, goal: Array) -> Array:
         return goal
 
     def command(self, goal: Array, time: Array) -> Array:
-        return np.float32(self.config.centre) + goal[:, 0] * jnp.sin(goal[:, 1] * time[:, None] + goal[:, 2])
+        return f32(self.config.centre) + goal[:, 0] * jnp.sin(goal[:, 1] * time[:, None] + goal[:, 2])
 
     def terms(self, state: State, goal: Array, time: Array) -> Metrics:
         position, velocity = jax.jvp(lambda t: self.command(goal, t), (time,), (jnp.ones_like(time),))

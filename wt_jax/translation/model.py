@@ -43,6 +43,7 @@ class Translator:
     def loss(self, params: Params, data: Dataset, key: Key) -> tuple[Array, Metrics]:
         rows_key, noise_key = jax.random.split(key)
         rows, scales = data.draw(rows_key, self.fit.batch), data.scales
+        assert data.source
         source = take(data.source, jnp.stack([rows, rows + len(data.follows)]))
         steps = jax.tree.map(lambda two, one: jnp.concatenate([two, one[None]]), source.steps, take(data.target, rows))
         batch = losses.Batch(scales.inputs(steps), scales.change(steps), scales.outcome(steps), source.wrench)
