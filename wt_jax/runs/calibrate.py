@@ -10,13 +10,14 @@ from wt_jax.calibration.attribution import shares_of_gap
 from wt_jax.calibration.identify import Estimate, identify
 from wt_jax.calibration.parameters import Part, unknowns, with_values
 from wt_jax.config.schema import DomainConfig
-from wt_jax.data.dataset import follows
+from wt_jax.data.dataset import follows, windows
 from wt_jax.evaluation.prediction import Cases, Simulator, logged_cases
 from wt_jax.runs import workdir
 from wt_jax.runs.study import Study
-from wt_jax.types import Array, take
+from wt_jax.types import Array, UserError, take
 
 HORIZONS = (1, 2, 5, 10, 25)  # control steps
+STRETCH = 8
 
 
 class Calibration(NamedTuple):
@@ -62,16 +63,34 @@ def describe_gap(study: Study, folder: Path) -> workdir.Results:
 
 
 def _fit(study: Study) -> list[Estimate]:
-    robot, source, config = study.world.robot, study.config.source, study.config.calibration
-    count = len(study.train.step)
-    rows = np.linspace(0, count - 1, min(config.transitions, count)).astype(int)
-    cases = logged_cases(robot, take(study.train, rows), study.world.key("calibration"))
-    chosen = unknowns(robot, source)
+    """A wrench that lingers is correlated with the state that it caused, which would bias the fit.
+
+    So the fit is on what is new in each error: the error less the part of the one before that is expected to last.
+    """
+    robot, source, config, hidden = (
+        study.world.robot,
+        study.config.source,
+        study.config.calibration,
+        study.config.hidden,
+    )
+    stretches = windows(study.train, STRETCH, max(config.transitions // STRETCH, 2)).T
+    if not stretches.size:
+        raise UserError(
+            f"Calibration needs stretches of {STRETCH} unbroken steps, and the logs have none. Record more."
+        )
+    cases = logged_cases(robot, take(study.train, stretches.ravel()), study.world.key("calibration"))
+    chosen, lasting = (
+        unknowns(robot, source),
+        (1 - hidden.redraw) * bool(hidden.scale * sum(hidden.force + hidden.torque)),
+    )
     with tqdm.tqdm(desc="calibrating", unit=" batches", mininterval=2) as bar:
 
         def errors(values: Array) -> Array:
             bar.update()
-            return _scaled_errors(study, with_values(robot, source, chosen, values), cases)
+            error = _scaled_errors(study, with_values(robot, source, chosen, values), cases).reshape(
+                *stretches.shape, -1
+            )
+            return np.concatenate(error[:, 1:] - lasting * error[:, :-1])
 
         return identify(chosen, errors, config.iterations)
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from wt_jax.evaluation.prediction import Simulator
@@ -22,7 +23,7 @@ TRACE_STEPS = 250
 
 class Scored(NamedTuple):
     score: Metrics
-    trace: Metrics  # by what is plotted, each [steps, 2]: what was asked for and what was done
+    trace: Metrics  # by what is plotted, each [steps, 2]: what was asked and what was done; NaN after a fall
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -49,7 +50,10 @@ def _trace(env: Env, states: EnvState) -> dict[str, Array]:
     part, asked = split(env.robot.layout, observe(env.robot, states.physics)), env.command_of(states)
     if env.robot.layout.floating:
         names = ("forward speed, m/s", "sideways speed, m/s", "yaw rate, rad/s")
-        done = jax.numpy.concatenate([part["lin_vel"][:, :2], part["gyro"][:, 2:]], -1)
+        done = jnp.concatenate([part["lin_vel"][:, :2], part["gyro"][:, 2:]], -1)
     else:
         names, done = ("tip x, m", "tip y, m", "tip z, m"), locate(env.robot.points, part["q"])[:, 0]
-    return {name: jax.numpy.stack([asked[:, i], done[:, i]], -1) for i, name in enumerate(names)}
+    standing = (states.age == jnp.arange(len(asked)))[:, None]
+    return {
+        name: jnp.where(standing, jnp.stack([asked[:, i], done[:, i]], -1), jnp.nan) for i, name in enumerate(names)
+    }

@@ -135,15 +135,18 @@ def _traces(traces: dict[str, dict[str, list]]) -> Figure:
     first = next(iter(traces.values()))
     figure, axes = panels(len(first))
     for axis, name in zip(axes, first, strict=True):
-        axis.plot(np.array(first[name], float)[:, 0], "k--", linewidth=1, label="command")
-        for kind, trace in traces.items():
-            axis.plot(np.array(trace[name], float)[:, 1], color=COLOURS.get(kind), label=kind, linewidth=1)
+        standing = {kind: np.array([row for row in trace[name] if None not in row]) for kind, trace in traces.items()}
+        axis.plot(max(standing.values(), key=len)[:, 0], "k--", linewidth=1, label="command")
+        for kind, rows in standing.items():
+            (line,) = axis.plot(rows[:, 1], color=COLOURS.get(kind), label=kind, linewidth=1)
+            if len(rows) < len(first[name]):
+                axis.plot(len(rows) - 1, rows[-1, 1], "x", color=line.get_color())
         axis.set(xlabel="control step", title=name)
     return with_legend(figure)
 
 
 FIGURES: dict[str, Callable[[Results], Figure | None]] = {
-    "Before and after fine-tuning, in one environment (a fall draws new commands)": before_and_after,
+    "Before and after fine-tuning, in one environment (× is a fall)": before_and_after,
     "The unadapted policy in each simulator, under the same commands and hidden variables": simulator_traces,
     "Root mean square error against the logs, by horizon": gap_by_horizon,
     "One-step root mean square error, by channel": error_by_channel,
