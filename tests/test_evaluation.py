@@ -56,8 +56,8 @@ def test_the_base_follows_the_stance_feet():
 
     def disturbance(corrector):
         new_height, new_velocity = feet_motion(robot, jax.jit(corrector.apply)(None, step)[1])
-        return np.array(
-            [np.abs(new_height - height)[height < 0].mean(), np.abs(new_velocity - velocity)[height < 0].mean()]
-        )
+        stance = np.asarray(height < 0)[..., None]
+        moved = np.concatenate([(new_height - height)[..., None], new_velocity - velocity], -1)
+        return np.abs((moved * stance).sum(1)).mean(0)[[0, 1, 3]]  # the stance feet together: height, forward, up
 
     assert (disturbance(following_the_feet(robot, plain)) < 0.3 * disturbance(plain)).all()

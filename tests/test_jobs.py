@@ -7,11 +7,13 @@ import sys
 import time
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 
 from wt_jax.cli.main import main
 from wt_jax.config.load import load_config
+from wt_jax.loop import CHUNK
 from wt_jax.ppo.store import load_policy
 from wt_jax.runs.report import write_report
 
@@ -24,8 +26,11 @@ def command(name, folder, *flags):
     return json.loads((folder / "results.json").read_text())
 
 
-def test_the_main_job_on_mjx_leaves_results_a_report_and_a_policy(tmp_path, capsys):
-    results = command("run", tmp_path, "--config=go2_payload", "--backend=mjx")
+def test_the_main_job_on_mjx_leaves_results_a_report_and_a_policy(tmp_path, capsys, caplog):
+    with jax.log_compiles():
+        results = command("run", tmp_path, "--config=go2_payload", "--backend=mjx", "--config.ppo.steps=6000")
+    assert len(results["curves"]["world_translation"]["ppo/reward"]) > CHUNK
+    assert caplog.text.count("Finished XLA compilation of jit(run_chunk)") == 1
     assert {key: results[key] for key in ("format", "config", "seed", "backend", "device")} == {
         "format": 1, "config": "go2_payload", "seed": 0, "backend": "mjx", "device": "cpu",
     }  # fmt: skip

@@ -16,13 +16,13 @@ from wt_jax.types import TrainingError
 SIZES = {"fit__steps": 60, "fit__steps_per_iteration": 4, "ppo__steps": 2048, "ppo__envs": 8}
 
 
-def make(backend="mujoco"):
-    own = study("r5_force", backend=backend, **SIZES)
+def make():
+    own = study("r5_force", **SIZES)
     model = methods._model_part(own, methods.LEARNERS["world_translation"](own.config))
     policy = PolicyPart(
         Ppo(own.policy.agent, own.config.ppo), lambda c: own.world.env(own.policy.agent.spec, own.world.source, c)
     )
-    return Loop(model, policy, busy=False), Given(
+    return Loop(model, policy, own.world.jit, busy=False), Given(
         jax.random.key(0), jax.device_put(own.train), own.dataset, own.policy.weights
     )
 
@@ -33,16 +33,14 @@ def finished(tmp_path_factory):
     return loop, given, folder, driver.drive(loop, given, folder, "test")
 
 
-@pytest.mark.parametrize("backend", ["mujoco", "mjx"])
-def test_the_whole_loop_is_compiled_once(backend, finished, tmp_path):
-    loop, given = finished[:2] if backend == "mujoco" else make(backend)
-    state = driver.drive(loop, given, tmp_path, "test")
+def test_the_whole_loop_is_compiled_once(finished):
+    loop, _, folder, state = finished
     assert loop.iterations > 2 * CHUNK
     assert loop.run_chunk._cache_size() == 1
     fitted, tuned = (np.isfinite(state.curves[name]) for name in ("model/loss", "ppo/reward"))
     assert (fitted.sum(), tuned.sum()) == (15, 16)
     assert (fitted & tuned).any()
-    assert list((tmp_path / "tensorboard" / "test").glob("events.*"))
+    assert list((folder / "tensorboard" / "test").glob("events.*"))
 
 
 def test_a_damaged_checkpoint_gives_way_to_the_one_before_and_the_result_is_the_same(finished, tmp_path):

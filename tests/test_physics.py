@@ -19,7 +19,7 @@ from wt_jax.types import Corrector, take
 def examiner_on(name, backend):
     own = study(name)
     return Examiner(
-        own.world.robot, make_physics(own.world.robot, backend, own.config.sim.solver_iterations), own.scales
+        own.world.robot, make_physics(own.world.robot, backend, own.config.sim.solver_iterations), own.scales, jax.jit
     )
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from wt_jax.compiling import jit
+from wt_jax.compiling import Jit, jit
 from wt_jax.data.collect import Collector, fill, renew
 from wt_jax.data.dataset import Buffer, Dataset, Scales
 from wt_jax.data.fitting import FitState, Fitter
@@ -57,7 +57,8 @@ class Loop:
 
     model: ModelPart | None
     policy: PolicyPart | None
-    busy: bool = True  # for `compiling.jit`; a smoke run is not
+    jit: Jit = jit  # for setting up, which steps the physics
+    busy: bool = True  # for `compiling.jit`
 
     @property
     def fitting(self) -> range:
@@ -74,7 +75,7 @@ class Loop:
 
     @functools.cached_property
     def init(self) -> Callable[[Given], LoopState]:
-        return jit(self._init)
+        return self.jit(self._init)
 
     @functools.cached_property
     def run_chunk(self) -> Callable[[LoopState, Given], LoopState]:

@@ -108,6 +108,10 @@ class Examiner:
             np.where(lost, DIVERGED, mse).mean(1), lost.mean(1), rmse, np.square((real - mean) / std).mean((1, 2))
         )
 
+    def simulate_stretches(self, domain: Domain, cases: Cases) -> Array:
+        """The plain simulator's observations along `cases` [steps, stretches], from each stretch's first state."""
+        return self._rollout(None)(domain, None, cases)[0]
+
     def _step(self, domain: Domain, state: State, command: Command, wrench: Array) -> Step:
         obs, after = observe(self.robot, state), self.physics(domain, state, command, wrench)[0]
         return Step(obs, context(self.robot, obs, command, state.previous), observe(self.robot, after))

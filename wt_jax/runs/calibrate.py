@@ -63,36 +63,43 @@ def describe_gap(study: Study, folder: Path) -> workdir.Results:
 
 
 def _fit(study: Study) -> list[Estimate]:
-    """A wrench that lingers is correlated with the state that it caused, which would bias the fit.
-
-    So the fit is on what is new in each error: the error less the part of the one before that is expected to last.
-    """
-    robot, source, config, hidden = (
-        study.world.robot,
-        study.config.source,
-        study.config.calibration,
-        study.config.hidden,
-    )
-    stretches = windows(study.train, STRETCH, max(config.transitions // STRETCH, 2)).T
-    if not stretches.size:
+    robot, source, config = study.world.robot, study.config.source, study.config.calibration
+    rows = windows(study.train, STRETCH, max(config.transitions // STRETCH, 2))
+    if not rows.size:
         raise UserError(
             f"Calibration needs stretches of {STRETCH} unbroken steps, and the logs have none. Record more."
         )
-    cases = logged_cases(robot, take(study.train, stretches.ravel()), study.world.key("calibration"))
-    chosen, lasting = (
-        unknowns(robot, source),
-        (1 - hidden.redraw) * bool(hidden.scale * sum(hidden.force + hidden.torque)),
-    )
+    cases = logged_cases(robot, take(study.train, rows.T.ravel()), study.world.key("calibration"))
+    chosen, measure = unknowns(robot, source), _new_errors if study.base_is_measured else _stretch_errors
     with tqdm.tqdm(desc="calibrating", unit=" batches", mininterval=2) as bar:
 
         def errors(values: Array) -> Array:
             bar.update()
-            error = _scaled_errors(study, with_values(robot, source, chosen, values), cases).reshape(
-                *stretches.shape, -1
-            )
-            return np.concatenate(error[:, 1:] - lasting * error[:, :-1])
+            return measure(study, with_values(robot, source, chosen, values), cases)
 
-        return identify(chosen, errors, config.iterations)
+        found = identify(chosen, errors, config.iterations)
+    # The base's estimated state comes from the source's dynamics, and so explains part of any payload away.
+    biased = () if study.base_is_measured else ("payload",)
+    return [estimate._replace(determined=False) if estimate.name.startswith(biased) else estimate for estimate in found]
+
+
+def _new_errors(study: Study, domain: DomainConfig, cases: Cases) -> Array:
+    """Each one-step error less the part of the one before that is expected to last.
+
+    A wrench that lingers is correlated with the state that it caused, which would bias the fit.
+    """
+    hidden, error = study.config.hidden, _scaled_errors(study, domain, cases)
+    lasting = (1 - hidden.redraw) * bool(hidden.scale * sum(hidden.force + hidden.torque))
+    error = error.reshape(-1, STRETCH, error.shape[-1])
+    return np.concatenate(error[:, 1:] - lasting * error[:, :-1])
+
+
+def _stretch_errors(study: Study, domain: DomainConfig, cases: Cases) -> Array:
+    """Errors along whole stretches. A single step from an estimated height and velocity hides a payload."""
+    cases = take(cases, np.arange(len(cases.wrench)).reshape(-1, STRETCH).T)
+    predicted = np.asarray(study.examiner.simulate_stretches(study.world.domain(domain), cases))
+    error = (predicted - cases.data.next_obs)[..., np.asarray(study.scales.channels)]
+    return np.concatenate((error / np.asarray(study.scales.change_std)).swapaxes(0, 1))
 
 
 def _scaled_errors(study: Study, domain: DomainConfig, cases: Cases) -> Array:

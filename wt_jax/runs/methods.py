@@ -74,7 +74,7 @@ def train(study: Study, name: str, folder: Path, fine_tune: bool) -> Trained:
     if learner:
         dataset = study.dataset._replace(calm=study.calm if learner.source == "calm" else None)
         given = given._replace(transitions=jax.device_put(study.train), dataset=dataset)
-    loop = Loop(model, policy, busy=study.config.budget != "smoke")
+    loop = Loop(model, policy, world.jit, busy=study.config.budget != "smoke" or study.config.backend == "mjx")
     state = drive(loop, given, folder, name if fine_tune else f"{name}-fit")
     return Trained(
         simulator=Simulator(domain, loop.corrector(state, study.scales) if learner else None),
@@ -86,11 +86,10 @@ def train(study: Study, name: str, folder: Path, fine_tune: bool) -> Trained:
 
 
 def _model_part(study: Study, learner: Learner) -> ModelPart:
-    robot = study.world.robot
     part = ModelPart(Fitter(learner, study.config.fit), _collector(study, learner))
-    if study.train.measured[:, robot.layout.sensed :].all():
+    if study.base_is_measured:
         return part
-    return dataclasses.replace(part, finish=functools.partial(following_the_feet, robot))
+    return dataclasses.replace(part, finish=functools.partial(following_the_feet, study.world.robot))
 
 
 def _domain(study: Study, name: str, folder: Path) -> Domain:

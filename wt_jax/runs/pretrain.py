@@ -24,7 +24,7 @@ def pretrain(config: Config, folder: Path, command: str, go_on: bool = False) ->
     agent, weights, earlier = find_policy(world).policy if go_on else _untrained(world)
     env = world.env(agent.spec, world.source)
     with workdir.claim(folder, config, {"policy": digest(weights) if go_on else ""}):
-        loop = Loop(None, PolicyPart(Ppo(agent, config.pretrain, from_scratch=not go_on), lambda _: env))
+        loop = Loop(None, PolicyPart(Ppo(agent, config.pretrain, from_scratch=not go_on), lambda _: env), world.jit)
         state = drive(loop, Given(world.key("pretrain"), weights=weights), folder, "pretrain")
         assert state.ppo
         weights = state.ppo.learner.weights

@@ -126,6 +126,10 @@ class Study:
         )
 
     @property
+    def base_is_measured(self) -> bool:
+        return bool(self.train.measured[:, self.world.robot.layout.sensed :].all())
+
+    @property
     def scales(self) -> Scales:
         return self.dataset.scales
 

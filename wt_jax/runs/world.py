@@ -37,7 +37,7 @@ class World:
 
     def jit(self, function: Callable[..., Any]) -> Any:
         """For a program that steps the physics."""
-        return jit(function, busy=self.config.backend == "mjx" and self.config.budget != "smoke")
+        return jit(function, busy=self.config.backend == "mjx")
 
     def key(self, purpose: str) -> Key:
         """Each purpose has its own stream, so adding one changes no other."""

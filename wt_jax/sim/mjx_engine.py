@@ -3,19 +3,22 @@
 import contextlib
 import copy
 import io
+import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from wt_jax.sim.domain import ModelFields
 from wt_jax.sim.robot import Robot
-from wt_jax.types import Array, State, UserError
+from wt_jax.types import Array, State, UserError, take
 
 with contextlib.redirect_stdout(io.StringIO()):  # MJX prints when its optional Warp is absent
     from mujoco import mjx
 
 PRECISION = "highest"  # a GPU's default TF32 products spoil contacts
 LINE_SEARCH_ITERATIONS = 8
+INLINE_WORK = 150_000  # operations; jaxlib's own limit is 200,000
 
 
 class MjxEngine:
@@ -33,8 +36,20 @@ class MjxEngine:
 
     def __call__(self, fields: ModelFields, state: State, targets: Array, wrench: Array) -> tuple[State, Array]:
         with jax.default_matmul_precision(PRECISION):
-            state = jax.vmap(self._step)(fields, state, targets, wrench)
+            step = self._step_in_groups if jax.default_backend() == "cpu" else jax.vmap(self._step)
+            state = step(fields, state, targets, wrench)
         return state, jnp.zeros(len(wrench), bool)
+
+    def _step_in_groups(self, fields: ModelFields, state: State, targets: Array, wrench: Array) -> State:
+        """Groups so small that jaxlib factors their matrices on the calling thread.
+
+        It hands larger batches to its thread pool and waits, and on a machine with few cores two such waits deadlock.
+        """
+        count = len(wrench)
+        groups = math.ceil(count / max(INLINE_WORK * 3 // self._model.nv**3, 1))
+        rows = np.resize(np.arange(count), (groups, math.ceil(count / groups)))
+        stepped = jax.lax.map(lambda group: jax.vmap(self._step)(*group), take((fields, state, targets, wrench), rows))
+        return jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2)[:count], stepped)
 
     def _step(self, fields: ModelFields, state: State, targets: Array, wrench: Array) -> State:
         changes = fields._asdict()
