@@ -94,7 +94,7 @@ class Summary:
 
     def transfer(self) -> Rows:
         yield ["config", "source reward", "target reward", "falls per 1,000", "tracking RMSE", "fidelity", "verdict"]
-        for setting in (*HIGH, *LOW, "go2_payload_proprio"):
+        for setting in filter(self.results, (*HIGH, *(f"{config}_job" for config in LOW), "go2_payload_proprio")):
             error = "position_rmse" if setting.startswith("r5") else "yaw_rate_rmse"
             changes = [
                 f"{self.cell(setting, score('no_adaptation', key))} → {self.cell(setting, score(OURS, key))}"
@@ -102,7 +102,13 @@ class Summary:
             ]
             verdicts = ", ".join("use" if use else "no" for use in self.values(setting, lambda r: r["verdict"]["use"]))
             source = self.cell(setting, lambda r: r["fidelity"]["source"]["reward"])
-            yield [setting, source, *(x.replace("- → -", "-") for x in changes), self.cell(setting, fidelity), verdicts]
+            yield [
+                setting.removesuffix("_job"),
+                source,
+                *(x.replace("- → -", "-") for x in changes),
+                self.cell(setting, fidelity),
+                verdicts,
+            ]
 
     def one_step(self, key: str = "mse") -> Rows:
         yield ["setting", "hidden strength", *METHODS.values()]
@@ -212,6 +218,7 @@ def write(root: Path, docs: Path) -> None:
 
     def table(match: re.Match[str]) -> str:
         heading, *rows = getattr(summary, match[1])()
+        rows = [row for row in rows if set(row[1:]) != {"-"}]  # a trial that was not run
         lines = (f"| {' | '.join(row)} |\n" for row in (heading, ["---"] * len(heading), *rows))
         return f"<!-- table: {match[1]} -->\n{''.join(lines)}"
 

@@ -63,7 +63,8 @@ def plan(real_logs: Path) -> Iterator[Trial]:
                 config, seed, (f"--config={config}", picture), *run, ("evaluate", *([BASELINES] if seed else []))
             )
     for config in LOW:
-        yield trial(config, 0, (f"--config={config}", *ONE_STEP), ("run",), ("evaluate", BASELINES))
+        yield trial(config, 0, (f"--config={config}", *ONE_STEP), ("evaluate", BASELINES))
+        yield trial(f"{config}_job", 0, (f"--config={config}",), ("run",))
     for seed in SEEDS:
         flags = ("--config=go2_payload", f"--config.hidden.scale={STRONG}", *ONE_STEP)
         yield trial("go2_strong", seed, flags, ("evaluate", BASELINES))

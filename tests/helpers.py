@@ -1,10 +1,12 @@
 """Worlds and data that several test files share."""
 
 import functools
+import json
 
 import jax
 import numpy as np
 
+from wt_jax.cli.main import main
 from wt_jax.config.load import load_config
 from wt_jax.data.dataset import Buffer, Dataset, fit_scales
 from wt_jax.data.fitting import Fitter
@@ -68,3 +70,8 @@ def fit(learner, config, data):
     for i in range(fitter.iterations):
         state, _ = iterate(state, data, jax.random.key(i))
     return state.params
+
+
+def command(name, folder, *flags):
+    assert main([name, "--budget=smoke", f"--workdir={folder}", *flags]) == 0
+    return json.loads((folder / "results.json").read_text())

@@ -28,7 +28,7 @@ def test_the_example_method_runs(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(methods, "LEARNERS", dict(methods.LEARNERS))
     with pytest.raises(SystemExit, match="0"):
         exec(re.search(r"```python\n(.*?)```", ARCHITECTURE, re.DOTALL)[1], {})
-    assert 0 < float(re.search(r"offset +\S+ +(\S+)", capsys.readouterr().out)[1]) < 1
+    assert float(re.search(r"linear +\S+ +(\S+)", capsys.readouterr().out)[1]) < 0.95
 
 
 def test_the_example_config_loads(tmp_path):

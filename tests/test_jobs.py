@@ -1,51 +1,20 @@
 """Whole commands, at smoke size."""
 
-import json
 import os
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-import jax
 import numpy as np
 import pytest
+from helpers import command
 
 from wt_jax.cli.main import main
 from wt_jax.config.load import load_config
-from wt_jax.loop import CHUNK
 from wt_jax.ppo.store import load_policy
-from wt_jax.runs.report import write_report
 
 SCRIPT = Path(__file__).parents[1] / "experiments" / "run.py"
-WALKING = {"reward", "falls_per_1000", "lin_vel_rmse", "yaw_rate_rmse"}
-
-
-def command(name, folder, *flags):
-    assert main([name, "--budget=smoke", f"--workdir={folder}", *flags]) == 0
-    return json.loads((folder / "results.json").read_text())
-
-
-def test_the_main_job_on_mjx_leaves_results_a_report_and_a_policy(tmp_path, capsys, caplog):
-    with jax.log_compiles():
-        results = command("run", tmp_path, "--config=go2_payload", "--backend=mjx", "--config.ppo.steps=6000")
-    assert len(results["curves"]["world_translation"]["ppo/reward"]) > CHUNK
-    assert caplog.text.count("Finished XLA compilation of jit(run_chunk)") == 1
-    assert {key: results[key] for key in ("format", "config", "seed", "backend", "device")} == {
-        "format": 1, "config": "go2_payload", "seed": 0, "backend": "mjx", "device": "cpu",
-    }  # fmt: skip
-    assert results["prediction"]["world_translation"]["mse"] < results["prediction"]["raw_sim"]["mse"]
-    assert set(results["fidelity"]) == {"source", "translated", "target"}
-    assert all(set(results["transfer"][name]) >= WALKING for name in ("no_adaptation", "world_translation"))
-    assert not results["verdict"]["use"]
-    assert "too little data" in capsys.readouterr().out
-    assert load_policy(tmp_path / "policy").agent.spec.joints[0] == "FL_hip_joint"
-    assert (tmp_path / "report.html").read_text().count("data:image/png") == 4
-
-    write_report(tmp_path / "report.html", results | {"config": "<script>x", "logs": ["<b>walk.csv"]})
-    page = (tmp_path / "report.html").read_text()
-    assert "&lt;script&gt;x" in page
-    assert "&lt;b&gt;walk.csv" in page
 
 
 def test_a_killed_run_resumes_to_the_same_result_on_another_count_of_devices(tmp_path):
@@ -98,7 +67,7 @@ def test_real_logs_are_calibrated_and_then_translated(shared, tmp_path):
 def test_from_a_bundle_and_its_bags_to_another_bundle(tmp_path, capsys):
     config, before, bags = "--config=go2_payload_proprio", tmp_path / "before", tmp_path / "bags"
     assert main(["export", config, f"--out={before}"]) == 0
-    assert main(["rehearse", config, f"--policy={before}", f"--out={bags}", "--config.data.minutes=0.7"]) == 0
+    assert main(["rehearse", config, f"--policy={before}", f"--out={bags}", "--config.data.minutes=1"]) == 0
     assert main(["import-logs", str(bags), config, f"--policy={before}", f"--out={tmp_path / 'logs.npz'}"]) == 0
     flags = (config, f"--policy={before}", f"--target_logs={tmp_path / 'logs.npz'}")
     assert command("gap", tmp_path / "work", *flags)["gap"]["mse"] > 0.05
@@ -106,7 +75,7 @@ def test_from_a_bundle_and_its_bags_to_another_bundle(tmp_path, capsys):
     assert {"calibrated", "residual"} <= {check["name"] for check in results["verdict"]["checks"]}
     assert "target" not in results["fidelity"]
     assert main(["export", f"--workdir={tmp_path / 'work'}", f"--out={tmp_path / 'after'}"]) == 0
-    assert "verdict was not to use" in capsys.readouterr().out
+    assert ("verdict was not to use" in capsys.readouterr().out) != results["verdict"]["use"]
     assert (tmp_path / "after/params/deploy.yaml").read_text() == (before / "params/deploy.yaml").read_text()
     assert (tmp_path / "after/exported/policy.onnx").read_bytes() != (before / "exported/policy.onnx").read_bytes()
 

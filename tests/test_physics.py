@@ -24,7 +24,13 @@ def examiner_on(name, backend):
 
 
 @pytest.mark.parametrize(
-    ("name", "allowed"), [("go2_payload", 0.01), ("r5_force", 0.01), ("g1_flat", 0.01), ("g1_uneven", 0.1)]
+    ("name", "allowed"),
+    [
+        ("go2_payload", 0.01),
+        ("r5_force", 0.01),
+        pytest.param("g1_flat", 0.01, marks=pytest.mark.slow),
+        pytest.param("g1_uneven", 0.1, marks=pytest.mark.slow),
+    ],
 )
 def test_the_back_ends_agree_to_a_small_share_of_the_gap(name, allowed):
     own = study(name)

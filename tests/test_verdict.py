@@ -19,8 +19,8 @@ SIZES = {
 NO_GAP = {f"target__{key}": 1.0 for key in ("kp", "kd", "armature", "joint_friction")} | {"target__payload": 0.0}
 
 
-def failed(findings):
-    verdict = judge(findings)
+def failed(findings, seconds=300):
+    verdict = judge(seconds, lambda: findings)
     names = [check["name"] for check in verdict["checks"] if not check["passed"]]
     assert verdict["use"] == (not names)
     return names
@@ -50,7 +50,7 @@ def test_a_zero_gap_gets_a_no_although_hidden_variables_act(tmp_path):
 
 
 GOOD = Findings(
-    300, {RAW: 0.3, OURS: 0.1}, {RAW: 0.5, OURS: 0.2}, 10, 0.01, {RAW: 0.6, OURS: 0.2}, Health(8, 5.0, 0.55, 0.1)
+    {RAW: 0.3, OURS: 0.1}, {RAW: 0.5, OURS: 0.2}, 10, 0.01, {RAW: 0.6, OURS: 0.2}, Health(8, 5.0, 0.55, 0.1)
 )
 
 
@@ -58,7 +58,6 @@ GOOD = Findings(
     ("change", "names"),
     [
         ({}, []),
-        ({"seconds": 20}, ["data"]),
         ({"one_step": {RAW: 1e-5, OURS: 1e-7}, "persistent": 0}, ["gap"]),
         ({"many_steps": {RAW: 0.5, OURS: float("nan")}}, ["many_steps"]),
         ({"closed_loop": {RAW: 0.6, OURS: 0.9}}, ["closed_loop"]),
@@ -73,3 +72,7 @@ GOOD = Findings(
 )
 def test_each_finding_fails_its_own_check(change, names):
     assert failed(GOOD._replace(**change)) == names
+
+
+def test_too_little_data_gets_a_no():
+    assert failed(GOOD, seconds=20) == ["data"]

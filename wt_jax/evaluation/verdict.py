@@ -1,6 +1,6 @@
 """Whether to use the translator, judged on held-out recordings alone."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +21,6 @@ RAW, OURS = "raw_sim", "world_translation"
 class Findings(NamedTuple):
     """Errors are by method, with the source stepped from the logged states."""
 
-    seconds: float
     one_step: dict[str, float]
     many_steps: dict[str, float]  # empty if no held-out stretch is long enough
     horizon: int
@@ -36,9 +35,14 @@ class Check(NamedTuple):
     text: str
 
 
-def judge(found: Findings) -> dict[str, object]:
-    """`reasons` are the checks that failed, or all of them if none did."""
-    checks = [*_data_checks(found), *_error_checks(found), *_health_checks(found.health)]
+def judge(seconds: float, find: Callable[[], Findings]) -> dict[str, object]:
+    """`reasons` are the checks that failed, or all of them if none did. With too little data, nothing else is tried."""
+    enough = seconds >= MIN_SECONDS
+    advice = "" if enough else f" That is too little data: it takes {MIN_SECONDS:.0f} s or more."
+    checks = [Check("data", enough, f"The translator learned from {seconds:.0f} s of transitions.{advice}")]
+    if enough:
+        found = find()
+        checks += [*_error_checks(found), *_health_checks(found.health)]
     failed = [check for check in checks if not check.passed]
     reasons = [check.text for check in failed or checks]
     return {"use": not failed, "reasons": reasons, "checks": [check._asdict() for check in checks]}
@@ -51,16 +55,10 @@ def statistics_distance(simulated: Array, logged: Array) -> float:
     return float(np.sqrt(np.mean(np.square(shifts))))
 
 
-def _data_checks(found: Findings) -> Iterator[Check]:
-    enough, gap = found.seconds >= MIN_SECONDS, found.one_step[RAW]
-    advice = "" if enough else f" That is too little data: it takes {MIN_SECONDS:.0f} s or more."
-    yield Check("data", enough, f"The translator learned from {found.seconds:.0f} s of transitions.{advice}")
-    advice = "" if gap >= MIN_GAP else " There is no gap to learn."
-    yield Check("gap", gap >= MIN_GAP, f"The raw simulator's one-step MSE is {gap:.3g}.{advice}")
-
-
 def _error_checks(found: Findings) -> Iterator[Check]:
     raw, ours = found.one_step[RAW], found.one_step[OURS]
+    advice = "" if raw >= MIN_GAP else " There is no gap to learn."
+    yield Check("gap", raw >= MIN_GAP, f"The raw simulator's one-step MSE is {raw:.3g}.{advice}")
     allowed = (1 - MIN_GAIN) * raw - found.persistent
     text = f"Translated, the one-step MSE is {ours:.3g}"
     limit = "" if ours <= allowed else f", and it takes {max(allowed, 0):.3g} or less to show a gap that was learned"

@@ -41,7 +41,8 @@ def run(config: Config, folder: Path, names: tuple[str, ...] = (OURS,)) -> workd
             results |= _closed_loop(study, trained)
         if OURS in trained:
             rivals = {name: predictors[name] for name in RIVALS if name in predictors}
-            results["verdict"] = judge(judgement.find(study, trained[OURS], rivals))
+            seconds = len(study.train.step) * study.world.robot.control_dt
+            results["verdict"] = judge(seconds, lambda: judgement.find(study, trained[OURS], rivals))
         return publish(study, folder, results)
 
 

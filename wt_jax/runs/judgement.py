@@ -33,7 +33,6 @@ def find(study: Study, ours: Trained, rivals: dict[str, Simulator]) -> Findings:
     calm, source = examiner.simulate(world.source, cases), examiner.simulate(world.source, shaken)
     hidden = examiner.mse(np.asarray(source.next_obs - calm.next_obs)[:, examiner.channels])
     return Findings(
-        seconds=len(study.train.step) * world.robot.control_dt,
         one_step={
             name: examiner.mse(examiner.one_step_error(simulator, cases)) for name, simulator in simulators.items()
         },
