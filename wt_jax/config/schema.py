@@ -92,7 +92,6 @@ class LocomotionConfig(Section):
     gait_offsets: tuple[Share, ...] = (0.0, 0.5, 0.5, 0.0)  # each foot's place in the cycle
     foot_lift: NonNegativeFloat = 0.05  # m
     gait_weight: NonNegativeFloat = 0.5
-    stride_weight: NonNegativeFloat = 0.0  # without it a biped learns that standing still is safer than walking
     precision_weight: NonNegativeFloat = 0.5
     alive_weight: NonNegativeFloat = 0.0
 

@@ -143,7 +143,7 @@ def _locomotion(config: Config, settings: LocomotionConfig, spec: PolicySpec) ->
     widest = np.outer(settings.command_limits, [-1, 1])
     ranges = np.clip(spec.command_ranges or widest, widest[:, :1], widest[:, 1:]).astype(np.float32)
     if settings.gait_period not in [term.period for term in spec.terms]:
-        settings = settings.model_copy(update={"gait_weight": 0.0, "stride_weight": 0.0})
+        settings = settings.model_copy(update={"gait_weight": 0.0})
     return Locomotion(load_robot(config), settings, tuple(map(len, config.robot.feet)), ranges)
 
 

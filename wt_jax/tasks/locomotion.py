@@ -8,7 +8,7 @@ import numpy as np
 
 from wt_jax.config.schema import LocomotionConfig
 from wt_jax.sim.channels import clearance, foot_positions, observe, split
-from wt_jax.sim.kinematics import DOWN, locate, unrotate
+from wt_jax.sim.kinematics import DOWN, locate
 from wt_jax.sim.robot import Robot
 from wt_jax.tasks.task import Move, Outcome
 from wt_jax.types import Array, Key, Metrics, State, where
@@ -74,22 +74,16 @@ class Locomotion:
         fallen = tilted | (part["height"][:, 0] < config.fall_height)
         reward = jnp.maximum(total, 0.0)
         precision = jnp.exp(-jnp.sqrt(yaw + 1e-6) / 0.2) + 0.5 * jnp.exp(-jnp.sqrt(linear + 1e-6) / 0.2)
-        extra = config.alive_weight + config.precision_weight * precision + self._gait(move, linear)
+        extra = config.alive_weight + config.precision_weight * precision + config.gait_weight * self._gait(move)
         # Training floors the whole sum, so that the penalties still count while the scored reward is zero.
         shaping = jnp.maximum(total + extra, 0.0) - reward
         return Outcome(reward * ~fallen, shaping * ~fallen, fallen, {"lin_vel_rmse": linear, "yaw_rate_rmse": yaw})
 
-    def _gait(self, move: Move, linear: Array) -> Array:
-        """Each foot should lift during its half of the cycle, stride as far as the command needs, and then rest."""
-        config = self.config
-        phase = move.time[:, None] / config.gait_period + np.repeat(config.gait_offsets, self.foot_sizes)
+    def _gait(self, move: Move) -> Array:
+        """1 when each foot lifts during its half of the cycle and rests without sliding during the other."""
+        phase = move.time[:, None] / self.config.gait_period + np.repeat(self.config.gait_offsets, self.foot_sizes)
         swing = jnp.maximum(jnp.sin(2 * np.pi * phase), 0.0)
         feet = foot_positions(self.robot, move.after)
-        lift = clearance(self.robot, feet) / max(config.foot_lift, 1e-3)
-        velocity = (feet - foot_positions(self.robot, move.before)) / self.robot.control_dt
-        slide = square(velocity[..., :2]) * (swing == 0)
-        rhythm = jnp.exp(-4 * jnp.square(jnp.maximum(lift, 0) - swing).mean(-1) - slide.mean(-1))
-        # Half a sine with a peak of pi v has the mean v over the whole cycle.
-        wanted = np.pi * swing[..., None] * move.goal[:, None, :2]
-        stride = square(unrotate(move.after.qpos[:, None, 3:7], velocity)[..., :2] - wanted).mean(-1)
-        return config.gait_weight * rhythm + config.stride_weight * (1.5 - jnp.sqrt(stride) - jnp.sqrt(linear))
+        lift = clearance(self.robot, feet) / max(self.config.foot_lift, 1e-3)
+        slide = square(feet[..., :2] - foot_positions(self.robot, move.before)[..., :2]) / self.robot.control_dt**2
+        return jnp.exp(-4 * jnp.square(jnp.maximum(lift, 0) - swing).mean(-1) - (slide * (swing == 0)).mean(-1))

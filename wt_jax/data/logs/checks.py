@@ -15,6 +15,7 @@ from wt_jax.types import Array, Command, PolicySpec
 
 _SAMPLE = 5000  # steps that a check looks at
 _ENOUGH = 10
+_JITTER = 0.3  # rad/s that noise in the orientation alone can show over one control step
 
 
 def contradictions(states: States, command: Command, usable: Array, robot: Robot) -> Iterator[str]:
@@ -96,7 +97,7 @@ def _orientation(before: Rotation, after: Rotation, gyro: Array, dt: float) -> I
             return
     if world_error + 0.02 < 0.5 * error:
         yield 'the gyro seems to be in the world\'s frame; set gyro_frame = "world" in a mapping file'
-    elif error > 0.1 and error > 0.9 * _rms(gyro):
+    elif error > _JITTER and error > 0.9 * _rms(gyro):
         yield "the gyro does not match the changes of orientation; check its unit and axes"
 
 
