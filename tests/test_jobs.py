@@ -64,6 +64,7 @@ def test_real_logs_are_calibrated_and_then_translated(shared, tmp_path):
     assert "transfer" not in second
 
 
+@pytest.mark.slow
 def test_from_a_bundle_and_its_bags_to_another_bundle(tmp_path, capsys):
     config, before, bags = "--config=go2_payload_proprio", tmp_path / "before", tmp_path / "bags"
     assert main(["export", config, f"--out={before}"]) == 0

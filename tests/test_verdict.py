@@ -44,6 +44,7 @@ def test_a_sabotaged_translator_gets_a_no(learned):
     assert "one_step" in failed(judgement.find(own, trained._replace(params=params, simulator=simulator), {}))
 
 
+@pytest.mark.slow
 def test_a_zero_gap_gets_a_no_although_hidden_variables_act(tmp_path):
     own = study("r5_force", **SIZES, **NO_GAP)
     assert "one_step" in failed(judgement.find(own, methods.train(own, OURS, tmp_path, fine_tune=False), {}))

@@ -3,11 +3,13 @@
 import contextlib
 import os
 import threading
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
+from jax.experimental.buffer_callback import buffer_callback
 from mujoco import batch as mujoco_batch
 
 from wt_jax.sim.domain import ModelFields
@@ -34,7 +36,7 @@ class CEngine:
         packed = jnp.concatenate([part.reshape(len(wrench), -1) for part in parts], -1)
         nq, nv = self._robot.model.nq, self._robot.model.nv
         result = jax.ShapeDtypeStruct((len(wrench), nq + 2 * nv + 1), jnp.float32)
-        out = jax.pure_callback(lambda x: self._on_host(x, shapes), result, packed, vmap_method="broadcast_all")
+        out = _call_host(lambda x: self._on_host(x, shapes), result, packed)
         qpos, qvel, warm_start, failed = jnp.split(out, [nq, nq + nv, nq + 2 * nv], -1)
         return state._replace(qpos=qpos, qvel=qvel, warm_start=warm_start), failed[:, 0] > 0
 
@@ -70,6 +72,17 @@ class CEngine:
             with contextlib.suppress(mujoco_batch.SimulationError):
                 batch.reset(np.flatnonzero(failed))
         return out
+
+
+def _call_host(function: Callable[[Array], Array], result: jax.ShapeDtypeStruct, argument: Array) -> Array:
+    if jax.default_backend() != "cpu":
+        return jax.pure_callback(function, result, argument, vmap_method="broadcast_all")
+
+    # `pure_callback` copies its argument on the thread pool, and waits for ever if it holds the pool's only thread.
+    def in_place(context: object, out: Array, x: Array) -> None:
+        np.asarray(out)[...] = function(np.asarray(x))
+
+    return buffer_callback(in_place, result, vmap_method="broadcast_all")(argument)
 
 
 def _set_model(batch: mujoco_batch.Batch, fields: ModelFields) -> None:
