@@ -192,24 +192,18 @@ class Summary:
 
     def draw(self, folder: Path) -> None:
         folder.mkdir(exist_ok=True)
-        figure, (strength, *rollouts) = figures.panels(3, height=3.4)
-        for method in ("raw_sim", "direct", "residual", "rssm", OURS):
-            points = [
-                (r["hidden_strength"], mse(method)(r))
-                for s in CURVE.values()
-                for r in self.results(s)[:1]
-                if "hidden_strength" in r
-            ]
-            strength.plot(*np.reshape(points, (-1, 2)).T, "o-", color=figures.COLOURS[method])
-        strength.set(title="R5, one step", xlabel="hidden strength", ylabel="MSE", yscale="log")
+        curve = [r for setting in CURVE.values() for r in self.results(setting)[:1] if "hidden_strength" in r]
+        if len(curve) > 1:
+            figure, (axis,) = figures.panels(1, height=4.0, width=8.0)
+            for method in ("raw_sim", "direct", "residual", "rssm", OURS):
+                strengths, errors = [r["hidden_strength"] for r in curve], list(map(mse(method), curve))
+                axis.plot(strengths, errors, "o-", color=figures.COLOURS[method], label=method)
+            axis.set(xlabel="hidden strength", ylabel="one-step MSE on the R5", yscale="log")
+            figures.with_legend(figure).savefig(folder / "strength.png", dpi=80)
         for results in self.results("go2_payload")[:1]:
-            if "mean_state_mse" in results:
-                figures.draw_rollouts(results, *rollouts)
-                for axis in rollouts:
-                    axis.set_title("go2_payload, rollouts")
-                figures.with_legend(figure).savefig(folder / "prediction.png", dpi=90)
-            if picture := figures.codes(results):
-                picture.savefig(folder / "codes.png", dpi=80)
+            for name, draw in (("rollouts", figures.rollouts), ("codes", figures.codes)):
+                if picture := draw(results):
+                    picture.savefig(folder / f"{name}.png", dpi=80)
 
 
 def write(root: Path, docs: Path) -> None:

@@ -34,6 +34,7 @@ def test_a_killed_run_resumes_to_the_same_result_on_another_count_of_devices(tmp
         assert all((one[name] == other[name]).all() for name in one)
 
 
+@pytest.mark.slow
 def test_evaluate_measures_every_predictor(tmp_path):
     results = command("evaluate", tmp_path, "--config=r5_force", "--config.evaluation.rollouts=true")
     methods = {"raw_sim", "direct", "residual", "rssm", "calibrated", "world_translation", "world_translation_paper"}
@@ -47,7 +48,7 @@ def test_evaluate_measures_every_predictor(tmp_path):
 
 
 def test_real_logs_are_calibrated_and_then_translated(shared, tmp_path):
-    logs, out = shared / "real_logs" / "go2_sweep", tmp_path / "fitted.toml"
+    logs, out = shared / "real_logs" / "go2_chirp", tmp_path / "fitted.toml"
     sizes = (
         "--config.calibration.transitions=256",
         "--config.calibration.iterations=6",

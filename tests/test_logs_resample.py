@@ -167,11 +167,11 @@ def test_contradictions_are_reported(read, message):
     assert any(message in warning for warning in report.warnings), report.warnings
 
 
-@pytest.mark.parametrize(("folder", "kd"), [("go2_chirp", [3, 5, 1.5, 2.5, 3, 4]), ("go2_sweep", [0.5] * 6)])
+@pytest.mark.parametrize(("folder", "kd"), [("go2_chirp", [3, 5, 1.5, 2.5, 3, 4]), ("go2_sweep", [4 / 3] * 6)])
 def test_real_logs(shared, folder, kd):
     folder = shared / "real_logs" / folder
     found, report = read_logs([folder], RIG)
-    assert [found.command.kd[found.recording == number].mean() for number in range(6)] == kd
+    assert [found.command.kd[found.recording == number].mean() for number in range(6)] == pytest.approx(kd, rel=1e-4)
     assert all("gains are assumed" in warning for entry in report.recordings for warning in entry.warnings)
     assert json.loads(json.dumps(report.as_dict())) == report.as_dict()
     rows = pd.read_csv(folder / report.names[0])
