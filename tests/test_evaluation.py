@@ -7,6 +7,7 @@ from wt_jax.data.dataset import hold_out, windows
 from wt_jax.data.odometry import following_the_feet
 from wt_jax.evaluation.prediction import Simulator
 from wt_jax.evaluation.probes import Probe
+from wt_jax.runs.evaluate import hidden_effect
 from wt_jax.sim.channels import feet_motion
 from wt_jax.types import Corrector
 
@@ -61,3 +62,7 @@ def test_the_base_follows_the_stance_feet():
         return np.abs((moved * stance).sum(1)).mean(0)[[0, 1, 3]]  # the stance feet together: height, forward, up
 
     assert (disturbance(following_the_feet(robot, plain)) < 0.3 * disturbance(plain)).all()
+
+
+def test_a_config_without_hidden_variables_has_no_hidden_effect():
+    assert hidden_effect(study("go2_flat")) < 1e-4

@@ -69,7 +69,7 @@ def test_real_logs_are_calibrated_and_then_translated(shared, tmp_path):
 def test_from_a_bundle_and_its_bags_to_another_bundle(tmp_path, capsys):
     config, before, bags = "--config=go2_payload_proprio", tmp_path / "before", tmp_path / "bags"
     assert main(["export", config, f"--out={before}"]) == 0
-    assert main(["rehearse", config, f"--policy={before}", f"--out={bags}", "--config.data.minutes=1"]) == 0
+    assert main(["rehearse", config, f"--policy={before}", f"--out={bags}", "--config.data.minutes=1.5"]) == 0
     assert main(["import-logs", str(bags), config, f"--policy={before}", f"--out={tmp_path / 'logs.npz'}"]) == 0
     flags = (config, f"--policy={before}", f"--target_logs={tmp_path / 'logs.npz'}")
     assert command("gap", tmp_path / "work", *flags)["gap"]["mse"] > 0.05

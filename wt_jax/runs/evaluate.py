@@ -14,7 +14,7 @@ from wt_jax.runs.report import write_report
 from wt_jax.runs.study import Study
 from wt_jax.runs.world import World
 from wt_jax.sim import mjx_engine
-from wt_jax.sim.channels import place
+from wt_jax.sim.channels import place, spot_of
 from wt_jax.translation.model import Translator
 
 HORIZON = 50
@@ -58,7 +58,8 @@ def hidden_effect(study: Study) -> float:
     """The one-step MSE between the source's steps with the hidden variables and without them."""
     examiner, cases = study.examiner, study.cases
     flat = World(study.config.model_copy(update={"hidden": study.config.hidden.model_copy(update={"terrain": 0.0})}))
-    state = place(flat.robot, cases.data.obs, cases.data.previous, np.zeros((len(cases.wrench), 3), np.float32))
+    # The heading is kept, because MuJoCo's friction pyramid depends on it.
+    state = place(flat.robot, cases.data.obs, cases.data.previous, spot_of(flat.robot, cases.state))
     calm = Cases(cases.data, state, 0 * cases.wrench)
     plain = examiner if study.world.robot.ground is None else type(examiner)(flat.robot, flat.physics, study.scales)
     change = examiner.simulate(study.world.source, cases).next_obs - plain.simulate(flat.source, calm).next_obs
