@@ -73,7 +73,7 @@ class Summary:
         """The mean, and with three seeds their standard deviation. Any other count of seeds is stated."""
         values = self.values(setting, measure)
         if len(values) < 2:
-            return f"{values[0]:.3g}" if values else "-"
+            return f"{round(values[0], 8):.3g}" if values else "-"
         count = "" if len(values) == len(SEEDS) else f" ({len(values)} seeds)"
         return f"{np.mean(values):.3g} ± {np.std(values, ddof=1):.2g}{count}"
 
