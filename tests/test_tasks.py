@@ -103,3 +103,6 @@ def test_proprioceptive_data_hold_nothing_of_the_base_and_it_is_estimated():
     assert np.sqrt(np.mean(error["height"] ** 2)) < 0.004
     assert np.sqrt(np.mean(error["lin_vel"] ** 2)) < 0.15
     assert error["dq"].std() == pytest.approx(0.1, rel=0.05)
+    held_out = own.logged.data
+    continues = follows(held_out)
+    np.testing.assert_array_equal(held_out.obs[continues], held_out.next_obs[np.roll(continues, -1)])

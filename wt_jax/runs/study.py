@@ -139,10 +139,13 @@ class Study:
 
     @functools.cached_property
     def logged(self) -> Cases:
-        """The held-out recordings as a user has them."""
-        return logged_cases(
-            self.world.robot, take(self.evidence.transitions, self.evidence.held), self.world.key("spots")
-        )
+        """The held-out recordings as a user has them.
+
+        A step's own estimate of its base has seen the o' that is to be predicted, so it takes that of the step before.
+        """
+        data = take(self.evidence.transitions, self.evidence.held)
+        obs = np.where(follows(data)[:, None] & ~data.measured, np.roll(data.next_obs, 1, 0), data.obs)
+        return logged_cases(self.world.robot, data._replace(obs=obs), self.world.key("spots"))
 
     @functools.cached_property
     def cases(self) -> Cases:
