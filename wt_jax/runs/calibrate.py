@@ -97,12 +97,15 @@ def _new_errors(study: Study, domain: DomainConfig, cases: Cases) -> Array:
 def _stretch_errors(study: Study, domain: DomainConfig, cases: Cases) -> Array:
     """Errors along whole stretches. A single step from an estimated height and velocity hides a payload."""
     cases = take(cases, np.arange(len(cases.wrench)).reshape(-1, STRETCH).T)
-    predicted = np.asarray(study.examiner.simulate_stretches(study.world.domain(domain), cases))
-    error = (predicted - cases.data.next_obs)[..., np.asarray(study.scales.channels)]
-    return np.concatenate((error / np.asarray(study.scales.change_std)).swapaxes(0, 1))
+    predicted = study.examiner.simulate_stretches(study.world.domain(domain), cases)
+    return np.concatenate(_scaled(study, predicted, cases).swapaxes(0, 1))
 
 
 def _scaled_errors(study: Study, domain: DomainConfig, cases: Cases) -> Array:
-    """[N, measured channels]."""
-    predicted = np.asarray(study.examiner.simulate(study.world.domain(domain), cases).next_obs)
-    return (predicted - cases.data.next_obs)[:, np.asarray(study.scales.channels)] / np.asarray(study.scales.change_std)
+    return _scaled(study, study.examiner.simulate(study.world.domain(domain), cases).next_obs, cases)
+
+
+def _scaled(study: Study, predicted: Array, cases: Cases) -> Array:
+    """[..., measured channels] the error of `predicted`, over the deviation of each channel's one-step change."""
+    error = np.asarray(predicted) - cases.data.next_obs
+    return error[..., np.asarray(study.scales.channels)] / np.asarray(study.scales.change_std)

@@ -92,12 +92,7 @@ def before_and_after(results: Results) -> Figure | None:
 def rollouts(results: Results) -> Figure | None:
     if "mean_state_mse" not in results:
         return None
-    figure, axes = panels(2, height=3.4)
-    draw_rollouts(results, *axes)
-    return with_legend(figure)
-
-
-def draw_rollouts(results: Results, error: Axes, diverged: Axes) -> None:
+    figure, (error, diverged) = panels(2, height=3.4)
     steps = np.arange(len(results["mean_state_mse"])) + 1
     error.plot(steps, results["mean_state_mse"], "k:", label="mean state")
     for method, entry in results["prediction"].items():
@@ -106,6 +101,7 @@ def draw_rollouts(results: Results, error: Axes, diverged: Axes) -> None:
             diverged.plot(steps, 100 * np.array(entry["rollout"]["diverged"]), color=COLOURS.get(method))
     error.set(xlabel="steps", ylabel="MSE", yscale="log")
     diverged.set(xlabel="steps", ylabel="diverged, %")
+    return with_legend(figure)
 
 
 def codes(results: Results) -> Figure | None:
