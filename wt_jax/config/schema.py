@@ -94,6 +94,9 @@ class LocomotionConfig(Section):
     gait_weight: NonNegativeFloat = 0.5
     precision_weight: NonNegativeFloat = 0.5
     alive_weight: NonNegativeFloat = 0.0
+    guide_weight: NonNegativeFloat = (
+        0.0  # for keeping to `tasks.gait`'s pattern, which `pretrain` then imitates at first
+    )
 
 
 class ReachingConfig(Section):

@@ -133,19 +133,19 @@ class Agent:
 
     def to_actor(self, weights: Weights) -> Actor:
         layers = tuple(
-            (np.asarray(layer["kernel"]), np.asarray(layer["bias"])) for layer in self._layers(weights.params)
+            (np.asarray(layer["kernel"]), np.asarray(layer["bias"])) for layer in self.layers(weights.params)
         )
         return Actor(self.spec, np.asarray(weights.actor_stats.mean), np.asarray(weights.actor_stats.std), layers)
 
     def from_actor(self, actor: Actor, key: Key) -> Weights:
         """`actor`'s own actions, beside a critic that has learned nothing."""
         weights = self.init(key)
-        for layer, (kernel, bias) in zip(self._layers(weights.params), actor.layers, strict=True):
+        for layer, (kernel, bias) in zip(self.layers(weights.params), actor.layers, strict=True):
             layer.update(kernel=jnp.asarray(kernel), bias=jnp.asarray(bias))
         stats = weights.actor_stats.replace(mean=jnp.asarray(actor.mean), std=jnp.asarray(actor.std))
         return weights._replace(actor_stats=stats)
 
-    def _layers(self, params: Params) -> list[dict[str, Array]]:
+    def layers(self, params: Params) -> list[dict[str, Array]]:
         tree = params.policy["params"]
         return [*(tree["MLP_0"][f"hidden_{i}"] for i in range(len(self.spec.hidden_sizes))), tree["Dense_0"]]
 

@@ -9,6 +9,7 @@ import optax
 
 from wt_jax.config.schema import PpoConfig
 from wt_jax.ppo.agent import Agent, Sample, Weights
+from wt_jax.ppo.guidance import Guidance
 from wt_jax.tasks.env import Env, EnvState, Inputs
 from wt_jax.types import Array, Key, Metrics, take
 
@@ -34,6 +35,7 @@ class Ppo:
     from_scratch: bool = False  # only then do the statistics of the actor's inputs move
     critic_warmup: int = 0  # iterations during which the actor stays as it is
     stay_close: float = 0.0  # weight of the squared distance from the original's actions
+    guidance: Guidance | None = None
 
     @property
     def iterations(self) -> int:
@@ -42,6 +44,8 @@ class Ppo:
     def init(self, env: Env, weights: Weights, key: Key) -> PpoState:
         reset_key, age_key = jax.random.split(key)
         envs = env.reset(reset_key, self.config.envs)
+        if self.guidance:
+            weights = weights._replace(params=self.guidance.legs_only(weights.params))
         # Staggered ages, or all the environments would time out together.
         envs = envs._replace(age=jax.random.randint(age_key, envs.age.shape, 0, self.config.episode_steps))
         return PpoState(Learner(weights, self._optimizer().init(weights.params)), weights, envs, jnp.int32(0))
@@ -86,14 +90,18 @@ class Ppo:
             def loss(params: optax.Params) -> tuple[Array, Metrics]:
                 weights = learner.weights._replace(params=params)
                 total, metrics = self.agent.loss(weights, take(samples, rows), take(final, rows), key, config)
+                seen = samples.inputs.actor[rows]
+                mean = self.agent.distribution(weights, seen)[0]
                 if self.stay_close:
-                    new, old = (
-                        self.agent.distribution(w, samples.inputs.actor[rows])[0] for w in (weights, state.original)
+                    total += (
+                        self.stay_close * jnp.square(mean - self.agent.distribution(state.original, seen)[0]).mean()
                     )
-                    total += self.stay_close * jnp.square(new - old).mean()
+                if self.guidance:
+                    total += self.guidance.loss(seen, mean, progress)
                 return total, metrics
 
             gradient, metrics = jax.grad(loss, has_aux=True)(learner.weights.params)
+            gradient = self.guidance.legs_only(gradient) if self.guidance else gradient
             change, optimizer = self._optimizer().update(gradient, learner.optimizer)
             change = change.replace(
                 policy=jax.tree.map(lambda x: -actor_rate * x, change.policy),

@@ -6,6 +6,7 @@ from wt_jax.config.schema import Config
 from wt_jax.evaluation.score import score
 from wt_jax.loop import Given, Loop, PolicyPart
 from wt_jax.ppo.agent import Agent
+from wt_jax.ppo.guidance import Guidance
 from wt_jax.ppo.store import Policy, save_policy
 from wt_jax.ppo.trainer import Ppo
 from wt_jax.runs import workdir
@@ -13,6 +14,7 @@ from wt_jax.runs.driver import drive
 from wt_jax.runs.policies import digest, find_policy
 from wt_jax.runs.world import World
 from wt_jax.tasks.controller import default_spec
+from wt_jax.tasks.locomotion import Locomotion
 
 
 def pretrain(config: Config, folder: Path, command: str, go_on: bool = False) -> workdir.Results:
@@ -24,7 +26,14 @@ def pretrain(config: Config, folder: Path, command: str, go_on: bool = False) ->
     agent, weights, earlier = find_policy(world).policy if go_on else _untrained(world)
     env = world.env(agent.spec, world.source)
     with workdir.claim(folder, config, {"policy": digest(weights) if go_on else ""}):
-        loop = Loop(None, PolicyPart(Ppo(agent, config.pretrain, from_scratch=not go_on), lambda _: env), world.jit)
+        gait = env.task.guide if isinstance(env.task, Locomotion) and not go_on else None
+        ppo = Ppo(
+            agent,
+            config.pretrain,
+            from_scratch=not go_on,
+            guidance=Guidance(agent, world.robot, gait) if gait else None,
+        )
+        loop = Loop(None, PolicyPart(ppo, lambda _: env), world.jit)
         state = drive(loop, Given(world.key("pretrain"), weights=weights), folder, "pretrain")
         assert state.ppo
         weights = state.ppo.learner.weights

@@ -1,6 +1,7 @@
 """MuJoCo's C engine as a batched step, called from compiled code through a host callback."""
 
 import contextlib
+import copy
 import os
 import threading
 from collections.abc import Callable
@@ -17,13 +18,15 @@ from wt_jax.sim.robot import Robot
 from wt_jax.types import Array, State
 
 COPIED = ("body_mass", "body_inertia", "body_ipos", "body_gravcomp", "dof_armature", "dof_damping", "dof_frictionloss")
+TOLERANCE = 1e-3  # of the solver; a step is then off by about a millionth of its squared change
 
 
 class CEngine:
     """Holds scratch memory only: every call brings its whole state and model."""
 
     def __init__(self, robot: Robot) -> None:
-        self._robot = robot
+        self._robot, self._model = robot, copy.copy(robot.model)
+        self._model.opt.tolerance = TOLERANCE
         self._batches: dict[int, mujoco_batch.Batch] = {}
         self._lock = threading.Lock()
         if mujoco.get_mju_user_warning() is None:
@@ -47,7 +50,7 @@ class CEngine:
         with self._lock:
             if len(rows) not in self._batches:
                 threads = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0
-                self._batches[len(rows)] = mujoco_batch.Batch(self._robot.model, len(rows), nthread=threads)
+                self._batches[len(rows)] = mujoco_batch.Batch(self._model, len(rows), nthread=threads)
             batch = self._batches[len(rows)]
             _set_model(batch, ModelFields(*parts[:-5]))
             return self._step(batch, *parts[-5:]).reshape(*packed.shape[:-1], -1)

@@ -13,6 +13,7 @@ from wt_jax.sim.channels import add_noise, observe, place
 from wt_jax.sim.domain import draw_spot, draw_wrench, next_wrench
 from wt_jax.sim.robot import Robot, load_robot
 from wt_jax.tasks.controller import Controller, push_history
+from wt_jax.tasks.gait import plan_gait
 from wt_jax.tasks.locomotion import Locomotion
 from wt_jax.tasks.reaching import Reaching
 from wt_jax.tasks.task import Move, Outcome, Task
@@ -143,8 +144,11 @@ def _locomotion(config: Config, settings: LocomotionConfig, spec: PolicySpec) ->
     widest = np.outer(settings.command_limits, [-1, 1])
     ranges = np.clip(spec.command_ranges or widest, widest[:, :1], widest[:, 1:]).astype(np.float32)
     if settings.gait_period not in [term.period for term in spec.terms]:
-        settings = settings.model_copy(update={"gait_weight": 0.0})
-    return Locomotion(load_robot(config), settings, tuple(map(len, config.robot.feet)), ranges)
+        settings = settings.model_copy(update={"gait_weight": 0.0, "guide_weight": 0.0})
+    robot, sizes = load_robot(config), tuple(map(len, config.robot.feet))
+    return Locomotion(
+        robot, settings, sizes, ranges, plan_gait(robot, settings, sizes) if settings.guide_weight else None
+    )
 
 
 def play(env: Env, act: Act, key: Key, count: int, steps: int) -> tuple[EnvState, Timestep]:

@@ -10,6 +10,7 @@ from wt_jax.config.schema import LocomotionConfig
 from wt_jax.sim.channels import clearance, foot_positions, observe, split
 from wt_jax.sim.kinematics import DOWN, locate
 from wt_jax.sim.robot import Robot
+from wt_jax.tasks.gait import Gait
 from wt_jax.tasks.task import Move, Outcome
 from wt_jax.types import Array, Key, Metrics, State, where
 
@@ -24,6 +25,7 @@ class Locomotion:
     config: LocomotionConfig
     foot_sizes: tuple[int, ...]  # spheres on each foot
     command_ranges: Array  # [3, 2]
+    guide: Gait | None = None
 
     def start(self, key: Key, count: int) -> Array:
         """Upright near the default pose, with the lowest foot just off the ground."""
@@ -75,6 +77,9 @@ class Locomotion:
         reward = jnp.maximum(total, 0.0)
         precision = jnp.exp(-jnp.sqrt(yaw + 1e-6) / 0.2) + 0.5 * jnp.exp(-jnp.sqrt(linear + 1e-6) / 0.2)
         extra = config.alive_weight + config.precision_weight * precision + config.gait_weight * self._gait(move)
+        if self.guide:
+            wanted = self.robot.default_pose + self.guide.pose(move.goal, 2 * np.pi * move.time / config.gait_period)
+            extra += config.guide_weight * jnp.exp(-3 * square(part["q"] - wanted))
         # Training floors the whole sum, so that the penalties still count while the scored reward is zero.
         shaping = jnp.maximum(total + extra, 0.0) - reward
         return Outcome(reward * ~fallen, shaping * ~fallen, fallen, {"lin_vel_rmse": linear, "yaw_rate_rmse": yaw})
