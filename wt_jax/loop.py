@@ -3,11 +3,12 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
+from wt_jax import devices
 from wt_jax.compiling import Jit, jit
 from wt_jax.data.collect import Collector, fill, renew
 from wt_jax.data.dataset import Buffer, Dataset, Scales
@@ -40,6 +41,7 @@ class Given(NamedTuple):
     transitions: Transitions | None = None
     dataset: Dataset | None = None  # without its source buffer
     weights: Weights | None = None  # the policy to start from
+    settings: Any = None  # for `Loop.bind`
 
 
 class LoopState(NamedTuple):
@@ -51,6 +53,12 @@ class LoopState(NamedTuple):
     healthy: Array  # false once a loss was not finite
 
 
+def shard(state: LoopState) -> LoopState:
+    """Each device holds its own environments, and a copy of all else."""
+    whole = devices.copied(state._replace(ppo=state.ppo and state.ppo._replace(envs=None)))  # type: ignore[arg-type]
+    return whole._replace(ppo=state.ppo and whole.ppo and whole.ppo._replace(envs=devices.spread(state.ppo.envs)))
+
+
 @dataclasses.dataclass(frozen=True)
 class Loop:
     """Without a model it is plain PPO, and without a policy it only fits the corrector."""
@@ -59,6 +67,7 @@ class Loop:
     policy: PolicyPart | None
     jit: Jit = jit  # for setting up, which steps the physics
     busy: bool = True  # for `compiling.jit`
+    bind: Callable[[Any], "Loop"] | None = None  # from `Given.settings` to the same loop with those settings
 
     @property
     def fitting(self) -> range:
@@ -75,14 +84,15 @@ class Loop:
 
     @functools.cached_property
     def init(self) -> Callable[[Given], LoopState]:
-        return self.jit(self._init)
+        return self.jit(lambda given: self._bound(given)._init(given))
 
     @functools.cached_property
     def run_chunk(self) -> Callable[[LoopState, Given], LoopState]:
         """`CHUNK` iterations. Those past the end do nothing, so one program serves the whole run."""
 
         def run_chunk(state: LoopState, given: Given) -> LoopState:
-            return jax.lax.scan(lambda state, _: (self._iterate(state, given), None), state, length=CHUNK)[0]
+            loop = self._bound(given)
+            return jax.lax.scan(lambda state, _: (shard(loop._iterate(state, given)), None), state, length=CHUNK)[0]
 
         return jit(run_chunk, self.busy, donate_argnums=0)
 
@@ -90,12 +100,16 @@ class Loop:
         assert self.model and state.model
         return self.model.finish(self.model.fitter.learner.corrector(state.model.params, scales))
 
+    def _bound(self, given: Given) -> "Loop":
+        return self.bind(given.settings) if self.bind else self
+
     def _init(self, given: Given) -> LoopState:
         buffer_key, model_key, ppo_key = jax.random.split(jax.random.fold_in(given.key, 0), 3)
         state = LoopState(jnp.int32(0), None, None, None, {}, jnp.bool_(True))
         if self.model:
             assert given.transitions and given.dataset
-            buffer = fill(self.model.collect, given.transitions, buffer_key) if self.model.collect else None
+            collect = self.model.collect
+            buffer = fill(collect, given.transitions, buffer_key, size=given.dataset.size) if collect else None
             model = self.model.fitter.init(model_key, given.dataset._replace(source=buffer))
             state = state._replace(buffer=buffer, model=model)
         if self.policy:
@@ -127,7 +141,8 @@ class Loop:
         collect_key, fit_key = jax.random.split(key)
         buffer, count = state.buffer, self.model.fitter.config.collect
         if self.model.collect and buffer:
-            buffer = renew(self.model.collect, given.transitions, buffer, state.iteration * count, count, collect_key)
+            start, size = state.iteration * count, given.dataset.size
+            buffer = renew(self.model.collect, given.transitions, buffer, start, count, collect_key, size)
         model, metrics = self.model.fitter.iterate(state.model, given.dataset._replace(source=buffer), fit_key)
         return state._replace(buffer=buffer, model=model), {f"model/{name}": x for name, x in metrics.items()}
 

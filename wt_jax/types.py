@@ -33,6 +33,25 @@ class Command(NamedTuple):
     kd: Array  # [J] N m s / rad
 
 
+class Unmodelled(NamedTuple):
+    """`config.schema.UnmodelledConfig` gives the meanings."""
+
+    lag: Array
+    dead_band: Array
+    stall_torque: Array
+    no_load_speed: Array
+    swing_mass: Array
+    swing_length: Array
+
+
+class Inner(NamedTuple):
+    """The state of the `Unmodelled` parts."""
+
+    lagged: Array  # [J] rad: the targets as the motors see them
+    offset: Array  # [2] m: of the swinging load, from under the base
+    velocity: Array  # [2] m/s: of that load
+
+
 class Domain(NamedTuple):
     """How a world differs from the maker's figures. `config.schema.DomainConfig` gives the meanings."""
 
@@ -47,6 +66,8 @@ class Domain(NamedTuple):
     friction: Array
     delay: Array  # s
     noise: Array
+    wrench: Array = 1.0
+    unmodelled: Unmodelled | None = None
 
 
 class State(NamedTuple):
@@ -57,6 +78,7 @@ class State(NamedTuple):
     warm_start: Array  # the solver's last acceleration
     previous: Array  # [S, J] the last control step's targets, which a delay still applies
     memory: Array  # a corrector's carry; zeros after a reset
+    inner: Inner | None = None
 
 
 # (domain, state, command, hidden wrench [6]) -> (next state, diverged)
@@ -176,6 +198,11 @@ class Actor(NamedTuple):
     mean: Array
     std: Array
     layers: tuple[tuple[Array, Array], ...]  # (kernel [in, out], bias [out])
+
+
+def is_on(setting: Array) -> bool:
+    """Whether a number of the config is other than zero. One that is traced always is: see `config.numbers`."""
+    return isinstance(setting, jax.Array) or bool(setting)
 
 
 def f32(values: Any) -> Array:

@@ -75,7 +75,7 @@ class Rssm:
     def loss(self, params: Params, data: Dataset, key: Key) -> tuple[Array, Metrics]:
         rows_key, noise_key = jax.random.split(key)
         count = max(2 * self.fit.batch // LENGTH, 1)  # twice the transitions, since those of one sequence are alike
-        rows = (data.draw(rows_key, count) + jnp.arange(LENGTH)[:, None]) % len(data.follows)
+        rows = (data.draw(rows_key, count) + jnp.arange(LENGTH)[:, None]) % data.size
         steps = take(data.target, rows)
         x, y = data.scales.inputs(steps), data.scales.change(steps)
 

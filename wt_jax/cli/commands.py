@@ -68,11 +68,13 @@ def import_logs(arguments: Arguments) -> None:
 def gap(arguments: Arguments) -> None:
     """Report how far the simulator is from the target's data, and why."""
     config = arguments.config()
+    from wt_jax.runs import workdir
     from wt_jax.runs.calibrate import describe_gap
     from wt_jax.runs.evaluate import publish
     from wt_jax.runs.study import Study
 
-    study, folder = Study.open(config), arguments.workdir(config)
+    folder = arguments.workdir(config)
+    study = Study.open(workdir.as_begun(folder, config))
     with study.working_in(folder):
         _show(publish(study, folder, {"gap": describe_gap(study, folder)}), folder, "gap")
 
@@ -86,7 +88,8 @@ def calibrate(arguments: Arguments) -> None:
     from wt_jax.runs.evaluate import prediction_of, publish
     from wt_jax.runs.study import Study
 
-    study, folder = Study.open(config), arguments.workdir(config)
+    folder = arguments.workdir(config)
+    study = Study.open(workdir.as_begun(folder, config))
     out = arguments.new_out("TOML file") if arguments.flags.out else folder / "calibrated.toml"
     with study.working_in(folder):
         domains = {"raw_sim": config.source, "calibrated": calibration_of(study, folder).domain}
@@ -95,7 +98,7 @@ def calibrate(arguments: Arguments) -> None:
         changes = {
             "name": f"{config.name}_calibrated",
             "seed": config.seed,
-            "source": domains["calibrated"].model_dump(),
+            "source": domains["calibrated"].model_dump(exclude_none=True),
         }
         kept = {key: value for key, value in arguments.changes().items() if key not in ("budget", "backend")}
         out.parent.mkdir(parents=True, exist_ok=True)

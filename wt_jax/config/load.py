@@ -178,6 +178,9 @@ def _anchor_paths(table: Table, folder: Path) -> None:
         logs = [data["logs"]] if isinstance(data.get("logs"), str) else data.get("logs")
         if isinstance(logs, list):
             data["logs"] = [str((folder / str(log)).resolve()) for log in logs]
+        if isinstance(data.get("more_policies"), list):
+            found = [(folder / str(name), name) for name in data["more_policies"]]
+            data["more_policies"] = [str(path.resolve()) if path.exists() else name for path, name in found]
         if isinstance(data.get("mapping"), str):
             data["mapping"] = str((folder / data["mapping"]).resolve())
 

@@ -12,13 +12,16 @@ from pydantic import (
     model_validator,
 )
 
+from wt_jax.types import is_on
+
 Share = Annotated[float, Field(ge=0, le=1)]
 Vector = tuple[float, float, float]
 Deviations = tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat]
 Factor = NonNegativeFloat | tuple[NonNegativeFloat, ...]  # one for all joints, or one each in the model's order
 Sizes = Annotated[tuple[PositiveInt, ...], Field(min_length=1)]
 Budget = Literal["smoke", "cpu", "full"]
-Backend = Literal["mjx", "mujoco"]
+Backend = Literal["mjx", "mujoco", "warp"]
+Range = tuple[NonNegativeFloat, NonNegativeFloat]
 
 
 class Section(BaseModel):
@@ -54,6 +57,17 @@ class SimConfig(Section):
     fixed_base: bool = False  # hang the robot in the air
 
 
+class UnmodelledConfig(Section):
+    """Effects that calibration and randomisation have no parameter for."""
+
+    lag: NonNegativeFloat = 0.0  # s, the time constant of a filter on the motors' targets
+    dead_band: NonNegativeFloat = 0.0  # rad of error that give no torque
+    stall_torque: PositiveFloat = 1.0  # factor on the maker's torque limit, at rest
+    no_load_speed: PositiveFloat = 1e6  # rad/s at which the limit on a driving torque has fallen to zero
+    swing_mass: NonNegativeFloat = 0.0  # kg that hang under a free base
+    swing_length: Annotated[float, Field(ge=0.01)] = 0.15  # m
+
+
 class DomainConfig(Section):
     """A world, relative to the maker's figures and the commanded gains."""
 
@@ -68,6 +82,30 @@ class DomainConfig(Section):
     friction: PositiveFloat = 0.8  # between feet and ground
     delay: NonNegativeFloat = 0.0  # s from command to motor, at most one control step
     noise: NonNegativeFloat = 0.0  # factor on `sim.channels.SENSOR_NOISE`
+    wrench: NonNegativeFloat = 1.0  # factor on the hidden wrench, in this domain alone
+    unmodelled: UnmodelledConfig | None = None
+
+
+class RandomizationConfig(Section):
+    """Uniform ranges around the source, drawn once for each environment. Those without a unit are factors."""
+
+    kp: Range = (0.7, 1.3)
+    kd: Range = (0.7, 1.4)
+    armature: Range = (0.5, 2.0)
+    damping: Range = (0.5, 2.0)
+    joint_friction: Range = (0.5, 2.5)
+    mass: tuple[PositiveFloat, PositiveFloat] = (0.9, 1.1)
+    friction: tuple[PositiveFloat, PositiveFloat] = (0.5, 1.5)
+    payload: Range = (0.0, 0.3)  # added, as a share of the robot's mass
+    payload_pos: tuple[float, float] = (-0.1, 0.1)  # m, added along each axis
+    delay: Range = (0.0, 0.01)  # s, added
+
+    @model_validator(mode="after")
+    def _ranges_rise(self) -> Self:
+        for name, (low, high) in self:
+            if low > high:
+                raise ValueError(f"{name} must run from its low end to its high end")
+        return self
 
 
 class HiddenConfig(Section):
@@ -78,6 +116,11 @@ class HiddenConfig(Section):
     redraw: Share = 0.5  # chance of a new wrench at each control step
     scale: NonNegativeFloat = 1.0  # factor on the wrench
     terrain: NonNegativeFloat = 0.0  # m from the lowest to the highest ground
+
+    @property
+    def lasting(self) -> float:
+        """The correlation of the wrench from one step to the next."""
+        return 1 - self.redraw if is_on(self.scale) and any(self.force + self.torque) else 0.0
 
 
 class LocomotionConfig(Section):
@@ -155,6 +198,7 @@ class DataConfig(Section):
     held_out: Annotated[float, Field(gt=0, lt=1)] = 0.1  # share of the recordings
     proprioceptive: bool = False  # record only what a robot's own sensors give
     logs: tuple[str, ...] = ()  # files or folders that take the simulated target's place
+    more_policies: tuple[str, ...] = ()  # each records as many minutes again in a simulated target
     mapping: str | None = None  # how to read them; see docs/logs.md
     estimator_steps: PositiveInt = 2000  # to learn the base's velocity and height, where the data lack them
 
@@ -176,6 +220,8 @@ class FitConfig(Section):
 class TranslatorConfig(Section):
     """Our form. `translation.model.PAPER_FORM` holds the values that give the paper's."""
 
+    calibrate: bool = True  # fit the simulator's parameters first, and translate from that simulator
+    stretch: PositiveInt = 4  # steps of a log that are trained on together, where a wrench lingers
     latent: PositiveInt = 24
     gan_width: PositiveInt = 64
     film: bool = True  # else the code is one more input of the decoder
@@ -240,6 +286,7 @@ class Config(Section):
     ppo: PpoConfig = PpoConfig()
     imported: ImportedConfig = ImportedConfig()
     calibration: CalibrationConfig = CalibrationConfig()
+    randomization: RandomizationConfig = RandomizationConfig()
     verdict: VerdictConfig = VerdictConfig()
     evaluation: EvaluationConfig = EvaluationConfig()
     score: ScoreConfig = ScoreConfig()
@@ -251,6 +298,8 @@ class Config(Section):
                 continue
             if domain.delay > self.sim.control_dt:
                 raise ValueError(f"{name}.delay must be at most one control step, {self.sim.control_dt} s")
+            if domain.unmodelled and domain.unmodelled.swing_mass and not isinstance(self.task, LocomotionConfig):
+                raise ValueError(f"{name}.unmodelled.swing_mass needs a walking robot to hang from")
             for key in ("kp", "kd", "armature", "damping", "joint_friction"):
                 value = getattr(domain, key)
                 if isinstance(value, tuple) and len(value) != len(self.robot.joints):

@@ -10,7 +10,7 @@ from wt_jax.config.schema import HiddenConfig
 from wt_jax.data.dataset import DRAWS, Buffer, as_steps
 from wt_jax.data.record import SETTLING_STEPS, usable
 from wt_jax.sim.channels import context, observe, place
-from wt_jax.sim.domain import draw_wrench, standard_wrench
+from wt_jax.sim.domain import draw_wrenches, standard_wrench
 from wt_jax.sim.footing import find_footing
 from wt_jax.sim.robot import Robot
 from wt_jax.tasks.env import Act, Env, play
@@ -33,7 +33,7 @@ class Fresh(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Replay:
-    """Steps the source from the target's states and actions, with hidden variables of its own."""
+    """Steps the source from the target's states and actions, with hidden variables that last as the source's do."""
 
     robot: Robot
     dynamics: Dynamics
@@ -42,8 +42,8 @@ class Replay:
     def __call__(self, data: Transitions, rows: Array, key: Key) -> Fresh:
         def batch(key_and_rows: tuple[Key, Array]) -> Fresh:
             wrench_key, spot_key = jax.random.split(key_and_rows[0])
-            starts = take(data, key_and_rows[1] % len(data.step))
-            wrench, spot = draw_wrench(self.hidden, wrench_key, size), find_footing(self.robot, spot_key, starts.obs)
+            starts = take(data, key_and_rows[1])
+            wrench, spot = draw_wrenches(self.hidden, wrench_key, size), find_footing(self.robot, spot_key, starts.obs)
             next_obs, diverged = replay(self.robot, self.dynamics, starts, wrench, spot)
             steps = as_steps(self.robot, starts._replace(next_obs=next_obs))
             return Fresh(Buffer(steps, standard_wrench(self.hidden, wrench)), ~diverged)
@@ -73,15 +73,18 @@ class Rollouts:
 Collector = Replay | Rollouts
 
 
-def fill(collect: Collector, data: Transitions, key: Key, draws: int = DRAWS) -> Buffer:
-    """A whole buffer. A step that diverged gives way to the first one that did not."""
-    fresh = collect(data, jnp.arange(draws * len(data.step)), key)
+def fill(collect: Collector, data: Transitions, key: Key, draws: int = DRAWS, size: Array = None) -> Buffer:
+    """A whole buffer, for the first `size` of `data`. A step that diverged gives way to the first one that did not."""
+    fresh = collect(data, jnp.arange(draws * len(data.step)) % (len(data.step) if size is None else size), key)
     return where(fresh.valid, fresh.rows, take(fresh.rows, jnp.argmax(fresh.valid)))
 
 
-def renew(collect: Collector, data: Transitions, buffer: Buffer, start: Array, count: int, key: Key) -> Buffer:
+def renew(
+    collect: Collector, data: Transitions, buffer: Buffer, start: Array, count: int, key: Key, size: Array = None
+) -> Buffer:
     """`buffer` with `count` rows from `start` on drawn anew. A step that diverged leaves its row as it was."""
-    rows = (start + jnp.arange(min(count, len(buffer.wrench)))) % len(buffer.wrench)
-    fresh = collect(data, rows, key)
+    size = len(data.step) if size is None else size
+    rows = (start + jnp.arange(min(count, len(buffer.wrench)))) % (DRAWS * size)
+    fresh = collect(data, rows % size, key)
     kept = where(fresh.valid, fresh.rows, take(buffer, rows))
     return jax.tree.map(lambda old, new: old.at[rows].set(new), buffer, kept)

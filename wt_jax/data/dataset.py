@@ -6,9 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from wt_jax.devices import spread
 from wt_jax.sim.channels import context
 from wt_jax.sim.robot import Robot
-from wt_jax.types import Array, Corrector, Key, Metrics, Params, Step, Transitions, UserError, f32
+from wt_jax.types import Array, Corrector, Key, Metrics, Params, Step, Transitions, UserError, f32, take
 
 INPUT_CLIP = 8.0  # deviations
 MIN_STD = 1e-3
@@ -42,6 +43,9 @@ class Scales(NamedTuple):
         """How far (o, a) is from the middle of the data: the root mean square of the normalised inputs."""
         return jnp.sqrt(jnp.square(self.inputs(step)).mean(-1))
 
+    def outside(self, step: Step) -> Array:
+        return self.distance(step) > self.reach
+
     def replaced(self, step: Step, change: Array) -> Array:
         """The simulator's o' with `change` in the place of its normalised change."""
         return step.next_obs.at[..., self.channels].add((change - self.change(step)) * self.change_std)
@@ -65,9 +69,14 @@ class Dataset(NamedTuple):
     scales: Scales
     source: Buffer | None = None
     calm: Array = None  # [N, D] the source's o' from the target's (o, a) with no wrench
+    count: Array = None  # N, where the arrays go on past it with repeats: see `padded`
+
+    @property
+    def size(self) -> Array:
+        return len(self.follows) if self.count is None else self.count
 
     def draw(self, key: Key, count: int) -> Array:
-        return jax.random.randint(key, (count,), 0, len(self.follows))
+        return spread(jax.random.randint(key, (count,), 0, self.size))
 
 
 class Learner(Protocol):
@@ -82,6 +91,14 @@ class Learner(Protocol):
     def loss(self, params: Params, data: Dataset, key: Key) -> tuple[Array, Metrics]: ...
 
     def corrector(self, params: Params, scales: Scales) -> Corrector: ...
+
+
+def padded(transitions: Transitions, data: Dataset, capacity: int) -> tuple[Transitions, Dataset]:
+    """Both with their rows repeated up to `capacity`, so that data of slightly different lengths share a program."""
+    count = len(data.follows)
+    rows = jax.tree.map(np.asarray, (transitions, data.target, data.follows, data.calm))
+    transitions, target, continues, calm = take(rows, np.arange(capacity) % count)
+    return transitions, data._replace(target=target, follows=continues, calm=calm, count=np.int32(count))
 
 
 def as_steps(robot: Robot, data: Transitions) -> Step:

@@ -42,5 +42,7 @@ class Fitter:
 
     def _optimizer(self) -> optax.GradientTransformation:
         steps = self.iterations * self.config.steps_per_iteration
-        rate = optax.warmup_cosine_decay_schedule(0.0, self.config.learning_rate, steps // 50, steps)
-        return optax.adamw(rate, b1=0.8, b2=0.99, weight_decay=self.config.weight_decay)
+        shape = optax.warmup_cosine_decay_schedule(0.0, 1.0, steps // 50, steps)
+        return optax.adamw(
+            lambda step: self.config.learning_rate * shape(step), b1=0.8, b2=0.99, weight_decay=self.config.weight_decay
+        )

@@ -26,9 +26,13 @@ def usable(states: EnvState, steps: Timestep) -> Array:
     return (states.age >= SETTLING_STEPS) & ~steps.diverged & ~steps.outcome.fallen
 
 
+def recordings(config: DataConfig, control_dt: float) -> int:
+    return max(2, round(config.minutes * 60 / control_dt / config.recording_steps))
+
+
 def record(env: Env, act: Act, key: Key, config: DataConfig, jit: Jit) -> tuple[Transitions, Truth]:
     """About `config.minutes` of transitions. None spans a reset."""
-    count = max(2, round(config.minutes * 60 / env.robot.control_dt / config.recording_steps))
+    count = recordings(config, env.robot.control_dt)
     length, layout = config.recording_steps + SETTLING_STEPS, env.robot.layout
     measured = np.arange(layout.size) < (layout.sensed if config.proprioceptive else layout.size)
 

@@ -17,7 +17,7 @@ from wt_jax.sim.domain import make_domain, model_fields
 from wt_jax.sim.kinematics import locate
 from wt_jax.sim.robot import Robot
 from wt_jax.sim.terrain import height_at
-from wt_jax.types import Array, Command
+from wt_jax.types import Array, Command, UserError
 
 FALL_TILT = np.radians(53)
 FALL_HEIGHT = 0.5  # of the height at the start
@@ -25,7 +25,9 @@ FALL_HEIGHT = 0.5  # of the height at the start
 
 class World:
     def __init__(self, robot: Robot, domain: DomainConfig, onboard: Onboard, timestep: float, seed: int = 0) -> None:
-        self._robot, self._pose, self._noise = robot, onboard.pose, domain.noise
+        if domain.unmodelled:
+            raise UserError("Plain MuJoCo has none of a domain's `unmodelled` effects. Choose a config without them.")
+        self._robot, self._pose, self._noise, self._wrench = robot, onboard.pose, domain.noise, domain.wrench
         self._motors = [robot.layout.joints.index(name) for name in robot.sdk_joints]
         self._model = _make_model(robot, domain, *np.array([onboard.kp, onboard.kd])[:, np.argsort(self._motors)])
         self._model.opt.timestep = timestep
@@ -54,7 +56,7 @@ class World:
             self._least_height = FALL_HEIGHT * data.qpos[2]
 
     def push(self, wrench: Array) -> None:
-        self._data.xfrc_applied[self._robot.load_body] = wrench
+        self._data.xfrc_applied[self._robot.load_body] = self._wrench * np.asarray(wrench)
 
     def step(self, target: Array) -> None:
         """One physics step. If the delay ends within it, the motors get the mean of the old target and the new."""

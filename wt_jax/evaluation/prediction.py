@@ -16,6 +16,7 @@ from wt_jax.sim.channels import context, observe, place
 from wt_jax.sim.footing import find_footing
 from wt_jax.sim.physics import make_dynamics
 from wt_jax.sim.robot import Robot
+from wt_jax.sim.unmodelled import at_rest
 from wt_jax.types import Array, Command, Corrector, Domain, Key, Physics, State, Step, Transitions, take
 
 HISTORY = 4  # steps on which a corrector's memory warms up before it is scored
@@ -136,7 +137,8 @@ class Examiner:
             memory = jnp.zeros((future.wrench.shape[1], corrector.memory_size if corrector else 0))
             if memory.size:
                 memory = jax.lax.scan(warm_up, memory, history)[0]
-            return jax.lax.scan(advance, take(future.state, 0)._replace(memory=memory), future)[1]
+            start = take(future.state, 0)._replace(memory=memory)
+            return jax.lax.scan(advance, at_rest(start) if domain.unmodelled else start, future)[1]
 
         return self.jit(rollout)
 

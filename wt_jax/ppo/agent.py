@@ -1,6 +1,7 @@
 """An actor and a critic on brax's networks. This is the one module that imports brax."""
 
 import contextlib
+import dataclasses
 import io
 from typing import NamedTuple
 
@@ -42,22 +43,28 @@ class Sample(NamedTuple):
     void: Array  # the step diverged, and nothing may be learned from it
 
 
+@dataclasses.dataclass(unsafe_hash=True)
 class Agent:
-    """The networks' shapes and the pure functions on their `Weights`."""
+    """The networks' shapes and the pure functions on their `Weights`. Agents with equal shapes are equal."""
 
-    def __init__(self, spec: PolicySpec, critic_inputs: int, critic_sizes: tuple[int, ...], initial_std: float) -> None:
-        self.spec, self.critic_inputs, self.critic_sizes = spec, critic_inputs, critic_sizes
+    spec: PolicySpec
+    critic_inputs: int
+    critic_sizes: tuple[int, ...]
+    initial_std: float
+
+    def __post_init__(self) -> None:
+        spec = self.spec
         self._networks = networks.make_ppo_networks(
-            {"actor": (spec.input_size,), "critic": (critic_inputs,)},
+            {"actor": (spec.input_size,), "critic": (self.critic_inputs,)},
             len(spec.joints),
             policy_hidden_layer_sizes=spec.hidden_sizes,
-            value_hidden_layer_sizes=critic_sizes,
+            value_hidden_layer_sizes=self.critic_sizes,
             activation=ACTIVATIONS[spec.activation],
             policy_obs_key="actor",
             value_obs_key="critic",
             distribution_type="normal",
             noise_std_type="log",
-            init_noise_std=initial_std,
+            init_noise_std=self.initial_std,
             mean_kernel_init_fn=jax.nn.initializers.orthogonal,
             mean_kernel_init_kwargs={"scale": 0.01},
         )

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import optax
 
 from wt_jax.config.schema import PpoConfig
+from wt_jax.devices import spread
 from wt_jax.ppo.agent import Agent, Sample, Weights
 from wt_jax.ppo.guidance import Guidance
 from wt_jax.tasks.env import Env, EnvState, Inputs
@@ -87,10 +88,12 @@ class Ppo:
         actor_rate = rate * (state.iteration >= self.critic_warmup)
 
         def update(learner: Learner, rows: Array) -> tuple[Learner, Metrics]:
+            batch, after = spread(take((samples, final), rows))
+
             def loss(params: optax.Params) -> tuple[Array, Metrics]:
                 weights = learner.weights._replace(params=params)
-                total, metrics = self.agent.loss(weights, take(samples, rows), take(final, rows), key, config)
-                seen = samples.inputs.actor[rows]
+                total, metrics = self.agent.loss(weights, batch, after, key, config)
+                seen = batch.inputs.actor
                 mean = self.agent.distribution(weights, seen)[0]
                 if self.stay_close:
                     total += (

@@ -88,10 +88,9 @@ def _new_errors(study: Study, domain: DomainConfig, cases: Cases) -> Array:
 
     A wrench that lingers is correlated with the state that it caused, which would bias the fit.
     """
-    hidden, error = study.config.hidden, _scaled_errors(study, domain, cases)
-    lasting = (1 - hidden.redraw) * bool(hidden.scale * sum(hidden.force + hidden.torque))
+    error = _scaled_errors(study, domain, cases)
     error = error.reshape(-1, STRETCH, error.shape[-1])
-    return np.concatenate(error[:, 1:] - lasting * error[:, :-1])
+    return np.concatenate(error[:, 1:] - study.config.hidden.lasting * error[:, :-1])
 
 
 def _stretch_errors(study: Study, domain: DomainConfig, cases: Cases) -> Array:

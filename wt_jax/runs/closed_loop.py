@@ -9,14 +9,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from wt_jax.data.dataset import Scales
+from wt_jax.data.record import usable
 from wt_jax.evaluation.prediction import Simulator
 from wt_jax.evaluation.score import summarise
 from wt_jax.ppo.agent import Agent, Weights
 from wt_jax.runs.world import World
-from wt_jax.sim.channels import observe, split
+from wt_jax.sim.channels import context, observe, split
 from wt_jax.sim.kinematics import locate
 from wt_jax.tasks.env import Env, EnvState, play
-from wt_jax.types import Array, Corrector, Domain, Metrics, take
+from wt_jax.types import Array, Corrector, Domain, Key, Metrics, Step, take
 
 TRACE_STEPS = 250
 
@@ -32,16 +34,24 @@ class Scorer:
 
     world: World
     agent: Agent
+    scales: Scales | None = None  # with them, a corrected simulator's score tells the share of steps outside the data
 
     def __call__(self, simulator: Simulator, weights: Weights) -> Scored:
-        return jax.tree.map(np.asarray, self._compiled(simulator.corrector)(simulator.domain, weights))
+        return jax.tree.map(
+            np.asarray, self._compiled(simulator.corrector)(simulator.domain, weights, self.world.key("score"))
+        )
 
     @functools.cache  # noqa: B019 (a scorer lives as long as its run)
-    def _compiled(self, corrector: Corrector | None) -> Callable[[Domain, Weights], Scored]:
-        def run(domain: Domain, weights: Weights) -> Scored:
+    def _compiled(self, corrector: Corrector | None) -> Callable[[Domain, Weights, Key], Scored]:
+        def run(domain: Domain, weights: Weights, key: Key) -> Scored:
             env, size = self.world.env(self.agent.spec, domain, corrector), self.world.config.score
-            states, steps = play(env, self.agent.act(weights), self.world.key("score"), size.envs, size.steps)
-            return Scored(summarise(env, states, steps), _trace(env, take(states, np.s_[:TRACE_STEPS, 0])))
+            states, steps = play(env, self.agent.act(weights), key, size.envs, size.steps)
+            score = summarise(env, states, steps)
+            if corrector and self.scales:
+                obs = observe(env.robot, states.physics)
+                met = Step(obs, context(env.robot, obs, steps.command, states.physics.previous), obs)
+                score["outside_data"] = jnp.mean(self.scales.outside(met), where=usable(states, steps))
+            return Scored(score, _trace(env, take(states, np.s_[:TRACE_STEPS, 0])))
 
         return self.world.jit(run)
 

@@ -22,10 +22,11 @@ HORIZON = 50
 
 def evaluate(config: Config, folder: Path, names: tuple[str, ...] | None = None) -> workdir.Results:
     """By default, of every predictor that the config allows."""
-    study = Study.open(config)
+    study = Study.open(workdir.as_begun(folder, config))
     possible = [name for name, make in methods.LEARNERS.items() if study.start or make(config).source != "policy"]
-    names = names or (*possible, "calibrated")
-    methods.check_methods(study, names, ("calibrated",))
+    twice = () if study.config.translator.calibrate else (methods.UNCALIBRATED,)
+    names = names or (*(name for name in possible if name not in twice), *methods.PREDICTING)
+    methods.check_methods(study, names, methods.PREDICTING)
     with study.working_in(folder):
         trained = {name: methods.train(study, name, folder, fine_tune=False) for name in names}
         simulators = {RAW: Simulator(study.world.source)} | {name: one.simulator for name, one in trained.items()}
@@ -40,7 +41,7 @@ def evaluate(config: Config, folder: Path, names: tuple[str, ...] | None = None)
                 results["mean_state_mse"] = found.mean_state_mse
         if study.target:
             results["hidden_strength"] = hidden_effect(study) / max(results["prediction"][RAW]["mse"], 1e-12)
-            ours = trained.get(OURS)
+            ours = trained.get(methods.UNCALIBRATED) or trained.get(OURS)  # calibration leaves little domain to find
             if ours and isinstance(ours.learner, Translator) and config.evaluation.probes:
                 results["latent"] = describe_codes(study, ours)
         return publish(study, folder, results)
@@ -77,7 +78,7 @@ def publish(study: Study, folder: Path, results: workdir.Results) -> workdir.Res
         "budget": config.budget,
         "backend": config.backend,
         "device": jax.default_backend(),
-        "physics_precision": f"float32, {mjx_engine.PRECISION}" if config.backend == "mjx" else "float64",
+        "physics_precision": f"float32, {mjx_engine.PRECISION}" if config.backend != "mujoco" else "float64",
         "channels": [channels[i] for i in study.examiner.channels],
         "data": {
             "training": int((~data.held).sum()),

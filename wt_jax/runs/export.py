@@ -27,7 +27,7 @@ def export(config: Config, folder: Path | None, out: Path) -> list[str]:
     command = config.task.centre if isinstance(config.task, ReachingConfig) else WALK
     domains = {"source": config.source, "target": None if config.data.logs else config.target}
     for name, domain in domains.items():
-        if domain:
+        if domain and not domain.unmodelled:
             trial = try_bundle(out, world.robot, domain, command, TRIAL_SECONDS)
             lines.append(f"From its files alone, in plain MuJoCo with the {name}'s parameters: {trial}")
     verdict = workdir.read_results(folder).get("verdict") if folder else None

@@ -14,22 +14,20 @@ from wt_jax.runs.evaluate import prediction_of, publish
 from wt_jax.runs.study import Study
 from wt_jax.types import UserError
 
-PLAIN = ("source_only", "calibrated", "oracle")
+PLAIN = (*methods.PREDICTING, *methods.TRAINING)
 RIVALS = ("calibrated", "residual")
 
 
 def run(config: Config, folder: Path, names: tuple[str, ...] = (OURS,)) -> workdir.Results:
     """Fine-tunes in each of the simulators `names`. The first one's policy is left in `folder/policy`."""
-    study = Study.open(config)
+    study = Study.open(workdir.as_begun(folder, config))
     methods.check_methods(study, names, PLAIN)
     with study.working_in(folder):
         trained = {name: methods.train(study, name, folder, fine_tune=True) for name in names}
         _save_policies(trained, config, folder)
         compare = config.verdict.rivals if config.verdict.rivals is not None else bool(study.logs)
         others = {name: methods.train(study, name, folder, False) for name in RIVALS if compare and name not in trained}
-        predictors = {
-            name: one.simulator for name, one in (trained | others).items() if name not in ("source_only", "oracle")
-        }
+        predictors = {name: one.simulator for name, one in (trained | others).items() if name not in methods.TRAINING}
         results: workdir.Results = {
             "prediction": {
                 name: prediction_of(study, simulator)
@@ -47,12 +45,12 @@ def run(config: Config, folder: Path, names: tuple[str, ...] = (OURS,)) -> workd
 
 
 def score_policy(config: Config, folder: Path) -> workdir.Results:
-    study = Study.open(config)
+    study = Study.open(workdir.as_begun(folder, config))
     if study.start is None:
         raise UserError(f"The config {config.name} has no [task], so it has no policy to score. Choose one that has.")
     with study.working_in(folder):
         scores = workdir.plain(_closed_loop(study, {})["fidelity"])
-        workdir.update_results(folder, {"fidelity": workdir.read_results(folder).get("fidelity", {}) | scores})
+        workdir.update_results(folder, {"fidelity": scores})
     return {"fidelity": scores}
 
 
@@ -69,21 +67,20 @@ def _save_policies(trained: dict[str, methods.Trained], config: Config, folder: 
 def _closed_loop(study: Study, trained: dict[str, methods.Trained]) -> workdir.Results:
     """`fidelity` is the unadapted policy in each simulator, and `transfer` each policy in the target.
 
-    Logs cannot be stepped, so with them `promised` stands in: each policy in the simulator that it was tuned in.
+    `promised` is each policy in the simulator that it was tuned in, which is all that logs allow.
     """
-    score, original = Scorer(study.world, study.policy.agent), study.policy.weights
+    scales = study.scales if any(one.learner for one in trained.values()) else None
+    score, original = Scorer(study.world, study.policy.agent, scales), study.policy.weights
     simulators = {"source": Simulator(study.world.source)}
     simulators |= {"translated": trained[OURS].simulator} if OURS in trained else {}
     simulators |= {"target": Simulator(study.target)} if study.target else {}
     unadapted = {name: score(simulator, original) for name, simulator in simulators.items()}
-    tuned = {
-        name: score(simulators.get("target", one.simulator), one.policy.weights)
-        for name, one in trained.items()
-        if one.policy
-    }
-    scores = {name: scored.score for name, scored in tuned.items()}
+    policies = {name: one.policy.weights for name, one in trained.items() if one.policy}
+    promised = {name: score(trained[name].simulator, own) for name, own in policies.items() if name != "oracle"}
+    tuned = {name: score(simulators["target"], own) for name, own in policies.items()} if study.target else promised
     results = {
         "fidelity": {name: scored.score for name, scored in unadapted.items()},
+        "promised": {name: scored.score for name, scored in promised.items()},
         "traces": jax.tree.map(
             lambda x: x.round(4),
             {
@@ -92,6 +89,7 @@ def _closed_loop(study: Study, trained: dict[str, methods.Trained]) -> workdir.R
             },
         ),
     }
-    if "target" in unadapted:
-        return results | {"transfer": {"no_adaptation": unadapted["target"].score} | scores}
-    return results | {"promised": scores}
+    if study.target:
+        scores = {"no_adaptation": unadapted["target"]} | tuned
+        results["transfer"] = {name: scored.score for name, scored in scores.items()}
+    return results

@@ -12,7 +12,7 @@ from wt_jax.evaluation.prediction import Simulator, logged_cases
 from wt_jax.evaluation.verdict import OURS, RAW, Findings, statistics_distance
 from wt_jax.runs.methods import Trained
 from wt_jax.runs.study import Study
-from wt_jax.sim.domain import draw_wrench
+from wt_jax.sim.domain import draw_wrenches
 from wt_jax.tasks.env import play
 from wt_jax.tasks.locomotion import Locomotion
 from wt_jax.translation.health import Health, examine
@@ -29,8 +29,8 @@ def find(study: Study, ours: Trained, rivals: dict[str, Simulator]) -> Findings:
     horizons = {name: examiner.horizons(simulator, cases, HORIZON) for name, simulator in simulators.items()}
     # The same states again, with hidden variables of the source's own.
     shaken = logged_cases(world.robot, cases.data, world.key("other spots"))
-    shaken = shaken._replace(wrench=draw_wrench(study.config.hidden, world.key("wrench"), len(cases.wrench)))
-    calm, source = examiner.simulate(world.source, cases), examiner.simulate(world.source, shaken)
+    shaken = shaken._replace(wrench=draw_wrenches(study.config.hidden, world.key("wrench"), len(cases.wrench)))
+    calm, source = (examiner.simulate(ours.simulator.domain, one) for one in (cases, shaken))
     hidden = examiner.mse(np.asarray(source.next_obs - calm.next_obs)[:, examiner.channels])
     return Findings(
         one_step={
@@ -38,7 +38,7 @@ def find(study: Study, ours: Trained, rivals: dict[str, Simulator]) -> Findings:
         },
         many_steps={name: float(found.mse.mean()) for name, found in horizons.items() if found},
         horizon=HORIZON,
-        persistent=(1 - study.config.hidden.redraw) ** 2 * hidden,
+        persistent=study.config.hidden.lasting**2 * hidden,
         closed_loop={name: _closed_loop(study, simulators[name]) for name in (RAW, OURS) if study.start},
         health=health_of(study, ours, source, calm._replace(next_obs=cases.data.next_obs)),
     )
@@ -47,9 +47,9 @@ def find(study: Study, ours: Trained, rivals: dict[str, Simulator]) -> Findings:
 def health_of(study: Study, trained: Trained, source: Step, target: Step) -> Health:
     translator, scales = trained.learner, study.scales
     assert isinstance(translator, Translator)
-    return jit(lambda params, *steps: examine(translator.bind(params, scales), scales, *steps))(
-        trained.params, source, target
-    )
+    return jit(
+        lambda params, *steps: examine(translator.bind(params, scales), scales, *steps, translator.stretches.lasting)
+    )(trained.params, source, target)
 
 
 @dataclasses.dataclass(frozen=True)

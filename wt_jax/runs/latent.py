@@ -27,7 +27,7 @@ def describe_codes(study: Study, trained: Trained) -> Results:
     (data, held, truth), scales, translator = study.evidence, study.scales, trained.learner
     assert truth and isinstance(translator, Translator)
     cases = known_cases(study.world.robot, data, truth)
-    source = study.examiner.simulate(study.world.source, cases)
+    source = study.examiner.simulate(trained.simulator.domain, cases)
     target = source._replace(next_obs=truth.next_obs)
 
     @jit

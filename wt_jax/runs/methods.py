@@ -1,40 +1,49 @@
 """The methods by name, and training each in the loop. A new learned method is one entry of `LEARNERS`."""
 
-import dataclasses
-import functools
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 import jax
 
+from wt_jax import devices
 from wt_jax.baselines.forward import ForwardModel
 from wt_jax.baselines.rssm import Rssm
+from wt_jax.calibration.randomization import within_intervals
 from wt_jax.config.load import choices
+from wt_jax.config.numbers import split_numbers
 from wt_jax.config.schema import Config
-from wt_jax.data.collect import Collector, Replay, Rollouts
-from wt_jax.data.dataset import Learner
-from wt_jax.data.fitting import Fitter
-from wt_jax.data.odometry import following_the_feet
+from wt_jax.data.dataset import Learner, padded
 from wt_jax.evaluation.prediction import Simulator
 from wt_jax.evaluation.verdict import OURS
-from wt_jax.loop import Given, Loop, ModelPart, PolicyPart
+from wt_jax.loop import Given, Loop
 from wt_jax.ppo.store import Policy
-from wt_jax.ppo.trainer import Ppo
 from wt_jax.runs import checkpoints
 from wt_jax.runs.calibrate import calibration_of
 from wt_jax.runs.driver import drive
+from wt_jax.runs.program import Program, Settings
 from wt_jax.runs.study import Study
 from wt_jax.translation.model import PAPER_FORM, Translator
 from wt_jax.types import Domain, Metrics, Params, UserError
+
+UNCALIBRATED = "world_translation_uncalibrated"
+
+
+def _ours(config: Config) -> Translator:
+    return Translator(config.translator, config.fit, config.hidden)
+
 
 LEARNERS: dict[str, Callable[[Config], Learner]] = {
     "direct": lambda config: ForwardModel(config.fit, residual=False),
     "residual": lambda config: ForwardModel(config.fit, residual=True),
     "rssm": lambda config: Rssm(config.fit),
-    OURS: lambda config: Translator(config.translator, config.fit),
+    OURS: _ours,
+    UNCALIBRATED: _ours,
     "world_translation_paper": lambda config: Translator(config.translator.model_copy(update=PAPER_FORM), config.fit),
 }
+_OWN = tuple(LEARNERS.values())  # these allow traced settings, which a user's learner may not
+PREDICTING = ("calibrated",)  # methods without a corrector: one that models the target, and those that only train
+TRAINING = ("source_only", "domain_randomization", "domain_randomization_calibrated", "oracle")
 
 
 class Trained(NamedTuple):
@@ -52,66 +61,56 @@ def check_methods(study: Study, names: Iterable[str], plain: tuple[str, ...]) ->
             raise UserError(f"There is no method '{name}'. {choices(name, (*LEARNERS, *plain))}")
         if name == "oracle" and study.target is None:
             raise UserError("The oracle trains in the target itself, and logs cannot be stepped. Leave it out.")
-        if name in LEARNERS and LEARNERS[name](study.config).source == "policy" and study.start is None:
-            raise UserError(
-                f"{name} takes its source data from a policy, and {study.config.name} has none. Leave it out."
-            )
+        if study.start is None and (
+            name in TRAINING or (name in LEARNERS and LEARNERS[name](study.config).source == "policy")
+        ):
+            raise UserError(f"{name} needs a policy, and {study.config.name} has none. Leave it out.")
 
 
 def train(study: Study, name: str, folder: Path, fine_tune: bool) -> Trained:
     """Fits the method's corrector, if it has one, and with `fine_tune` a policy in its simulator, in one loop."""
-    world, domain = study.world, _domain(study, name, folder)
-    learner = LEARNERS[name](study.config) if name in LEARNERS else None
-    if learner is None and not fine_tune:
+    domain, make = _domain(study, name, folder), LEARNERS.get(name)
+    if make is None and not fine_tune:
         return Trained(Simulator(domain), None, None, None, {})
     # A finished or begun fine-tuning holds the corrector too, so it is not fitted twice.
-    fine_tune = study.start is not None and (fine_tune or checkpoints.exists(folder / "checkpoints" / name))
-    model = _model_part(study, learner) if learner else None
-    policy = (
-        PolicyPart(_ppo(study), functools.partial(world.env, study.policy.agent.spec, domain)) if fine_tune else None
-    )
-    given = Given(world.key("loop"), weights=study.policy.weights if fine_tune else None)
-    if learner:
-        dataset = study.dataset._replace(calm=study.calm if learner.source == "calm" else None)
-        given = given._replace(transitions=jax.device_put(study.train), dataset=dataset)
-    loop = Loop(model, policy, world.jit, busy=study.config.budget != "smoke" or study.config.backend == "mjx")
-    state = drive(loop, given, folder, name if fine_tune else f"{name}-fit")
+    (begun,) = devices.on_any_host(checkpoints.exists(folder / "checkpoints" / name))
+    fine_tune = study.start is not None and (fine_tune or begun)
+    program, given = prepare(study, Simulator(domain), make, fine_tune)
+    state = drive(program.shared(), given, folder, name if fine_tune else f"{name}-fit")
+    loop: Loop = program.loop(given.settings)
     return Trained(
-        simulator=Simulator(domain, loop.corrector(state, study.scales) if learner else None),
-        learner=learner,
+        simulator=Simulator(domain, loop.corrector(state, study.scales) if make else None),
+        learner=make(study.config) if make else None,
         params=state.model.params if state.model else None,
         policy=Policy(study.policy.agent, state.ppo.learner.weights) if state.ppo else None,
         curves=state.curves,
     )
 
 
-def _model_part(study: Study, learner: Learner) -> ModelPart:
-    part = ModelPart(Fitter(learner, study.config.fit), _collector(study, learner))
-    if study.base_is_measured:
-        return part
-    return dataclasses.replace(part, finish=functools.partial(following_the_feet, study.world.robot))
+def prepare(
+    study: Study, simulator: Simulator, make: Callable[[Config], Learner] | None, fine_tune: bool
+) -> tuple[Program, Given]:
+    """The program that fits `make`'s learner on top of `simulator`, and its arguments."""
+    config, numbers = split_numbers(study.config) if make in (None, *_OWN) else (study.config, {})
+    agent, weights, _ = study.policy if study.start else (None, None, None)
+    has_critic, measured = bool(study.start and study.start.has_critic), not make or study.base_is_measured
+    program = Program(config, make, agent, fine_tune, has_critic, measured, simulator.corrector)
+    settings = Settings(numbers, simulator.domain, weights)
+    given = Given(study.world.key("loop"), weights=weights if fine_tune else None, settings=settings)
+    if make:
+        dataset = study.dataset._replace(calm=study.calm if make(study.config).source == "calm" else None)
+        transitions, dataset = jax.device_put(padded(study.train, dataset, study.capacity))
+        given = given._replace(transitions=transitions, dataset=dataset)
+    return program, given
 
 
 def _domain(study: Study, name: str, folder: Path) -> Domain:
-    if name == "calibrated":
-        return study.world.domain(calibration_of(study, folder).domain)
-    return study.target if name == "oracle" and study.target else study.world.source
-
-
-def _collector(study: Study, learner: Learner) -> Collector | None:
-    world = study.world
-    if learner.source == "replay":
-        return Replay(world.robot, world.dynamics(world.source), study.config.hidden)
-    if learner.source == "policy":
-        agent, weights, _ = study.policy
-        return Rollouts(world.env(agent.spec, world.source), agent.act(weights, study.config.data.action_noise))
-    return None
-
-
-def _ppo(study: Study) -> Ppo:
-    assert study.start
-    ppo, imported = Ppo(study.policy.agent, study.config.ppo), study.config.imported
-    if study.start.has_critic:
-        return ppo
-    warmup = round(imported.critic_warmup * ppo.iterations)
-    return dataclasses.replace(ppo, critic_warmup=warmup, stay_close=imported.stay_close)
+    world, config = study.world, study.config
+    if name == "calibrated" or (name == OURS and config.translator.calibrate):
+        return world.domain(calibration_of(study, folder).domain)
+    if name == "domain_randomization":
+        return world.randomized(config.ppo.envs)
+    if name == "domain_randomization_calibrated":
+        estimates = calibration_of(study, folder).estimates
+        return within_intervals(world.robot, config.source, estimates, config.ppo.envs, config.seed)
+    return study.target if name == "oracle" and study.target else world.source

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -16,13 +17,14 @@ from wt_jax.data.collect import Replay, fill
 from wt_jax.data.dataset import Dataset, Scales, as_steps, fit_scales, follows, hold_out
 from wt_jax.data.logs import ImportReport, read_logs
 from wt_jax.data.odometry import estimate_base
-from wt_jax.data.record import Truth, record
+from wt_jax.data.record import Truth, record, recordings
 from wt_jax.evaluation.prediction import Cases, Examiner, known_cases, logged_cases
 from wt_jax.ppo.store import Policy
 from wt_jax.runs import workdir
+from wt_jax.runs.memory import check_memory
 from wt_jax.runs.policies import Start, digest, find_policy
 from wt_jax.runs.world import World
-from wt_jax.types import Array, Domain, Transitions, UserError, f32, take
+from wt_jax.types import Array, Domain, Transitions, UserError, take
 
 ESTIMATOR_MINUTES = 6.0  # of source data, at most
 
@@ -52,6 +54,7 @@ class Study:
     world: World
     start: Start | None  # a rig has no policy
     logs: Logs | None
+    more_policies: tuple[Policy, ...] = ()
 
     @classmethod
     def open(cls, config: Config) -> "Study":
@@ -59,16 +62,21 @@ class Study:
         world = World(config)
         if not config.data.logs and (config.target is None or config.task is None):
             raise UserError(f"The config {config.name} has no simulated target. Give logs with --target_logs=PATH.")
+        if config.data.logs and config.data.more_policies:
+            raise UserError("data.more_policies record in a simulated target. Give their logs with --target_logs.")
         start = find_policy(world) if config.task else None
+        check_memory(world, start.policy.agent if start else None)
         logs = read_target_logs(world, start) if config.data.logs else None
         if logs:
             _check_usable(world, logs.transitions, start)
-        return cls(world, start, logs)
+        others = (World(config.model_copy(update={"policy": name})) for name in config.data.more_policies)
+        return cls(world, start, logs, tuple(find_policy(other).policy for other in others))
 
     @contextlib.contextmanager
     def working_in(self, folder: Path) -> Iterator[None]:
         actor = self.policy.agent.to_actor(self.policy.weights) if self.start else None
         inputs = {"logs": digest(self.logs and self.logs.transitions), "policy": digest(actor and actor[1:])}
+        inputs["further policies"] = digest([policy.weights.params.policy for policy in self.more_policies])
         with workdir.claim(folder, self.config, inputs):
             yield
 
@@ -86,8 +94,10 @@ class Study:
         """For making the data and for scoring. No learner may be given it."""
         return None if self.logs or self.config.target is None else self.world.domain(self.config.target)
 
-    def record(self, domain: Domain, purpose: str, config: DataConfig) -> tuple[Transitions, Truth]:
-        agent, weights, _ = self.policy
+    def record(
+        self, domain: Domain, purpose: str, config: DataConfig, policy: Policy | None = None
+    ) -> tuple[Transitions, Truth]:
+        agent, weights, _ = policy or self.policy
         act = agent.act(weights, config.action_noise)
         return record(self.world.env(agent.spec, domain), act, self.world.key(purpose), config, self.world.jit)
 
@@ -99,18 +109,33 @@ class Study:
         else:
             assert self.target
             data, truth = self.record(self.target, "target data", config)
+            for index, policy in enumerate(self.more_policies):
+                more, its_truth = self.record(self.target, f"target data {index}", config, policy)
+                more = more._replace(recording=more.recording + data.recording.max() + 1)
+                data, truth = jax.tree.map(lambda *parts: np.concatenate(parts), (data, truth), (more, its_truth))
         held = hold_out(data, config.held_out, self.config.seed)
         if not np.isfinite(data.obs).all():
             lessons = config.model_copy(
                 update={"minutes": min(config.minutes, ESTIMATOR_MINUTES), "proprioceptive": False}
             )
-            source = self.record(self.world.source._replace(noise=f32(1.0)), "estimator data", lessons)[0]
+            # In one domain, the estimator would learn to read the base from that domain's dynamics.
+            domains = self.world.randomized(recordings(lessons, self.world.robot.control_dt))
+            source = self.record(domains._replace(noise=np.ones_like(domains.noise)), "estimator data", lessons)[0]
             data = estimate_base(self.world.robot, data, source, self.world.key("estimator"), config.estimator_steps)
         return Evidence(data, held, truth)
 
     @functools.cached_property
     def train(self) -> Transitions:
         return take(self.evidence.transitions, ~self.evidence.held)
+
+    @property
+    def capacity(self) -> int:
+        """A bound on the count of training transitions that is the same for every seed."""
+        if self.logs:
+            return len(self.logs.transitions.step)
+        data = self.config.data
+        each = recordings(data, self.world.robot.control_dt) * data.recording_steps
+        return each * (1 + len(self.more_policies))
 
     @functools.cached_property
     def dataset(self) -> Dataset:

@@ -11,14 +11,15 @@ from typing import Any
 import filelock
 import numpy as np
 
-from wt_jax.config.load import dump_config, load_config
+from wt_jax.config.load import dump_config, load_config, read_toml
 from wt_jax.config.schema import Config
 from wt_jax.types import UserError
 
 RESULTS_FORMAT = 1
-BY_METHOD = ("prediction", "transfer", "promised", "curves")
+BY_METHOD = ("prediction", "transfer", "promised", "fidelity", "curves")
 LOCK = ".lock"
 FREE = ("verdict.", "evaluation.")  # settings that change nothing that is stored, so they may differ on resuming
+FORMERLY = {"calibrate": False, "stretch": 1}  # how a folder whose config lacks these `translator` keys was trained
 Results = dict[str, Any]
 
 
@@ -40,6 +41,15 @@ def claim(folder: Path, config: Config, inputs: dict[str, str]) -> Iterator[None
         yield
 
 
+def as_begun(folder: Path, config: Config) -> Config:
+    """`config`, with the `FORMERLY` values that the run in `folder` needs in order to go on."""
+    if not (folder / "config.toml").is_file():
+        return config
+    known = {*read_toml(folder / "config.toml").get("translator", {}), *config.translator.model_fields_set}
+    former = {key: value for key, value in FORMERLY.items() if key not in known}
+    return config.model_copy(update={"translator": config.translator.model_copy(update=former)})
+
+
 def check(folder: Path, config: Config, inputs: dict[str, str]) -> None:
     """Refuses a folder that holds anything but an earlier start of the same run."""
     remedy = "Choose another --workdir."
@@ -48,7 +58,8 @@ def check(folder: Path, config: Config, inputs: dict[str, str]) -> None:
         if folder.is_file() or (folder.is_dir() and any(path.name not in ours for path in folder.iterdir())):
             raise UserError(f"{folder} exists and is not a work folder. {remedy}")
         return
-    old, new = _flatten(load_config(str(folder / "config.toml")).model_dump()), _flatten(config.model_dump())
+    stored = as_begun(folder, load_config(str(folder / "config.toml")))
+    old, new = _flatten(stored.model_dump()), _flatten(config.model_dump())
     for key in new | old:
         if old.get(key) != new.get(key) and not key.startswith(FREE):
             raise UserError(
@@ -62,8 +73,11 @@ def check(folder: Path, config: Config, inputs: dict[str, str]) -> None:
 
 def write_text(path: Path, text: str) -> None:
     partial = path.with_name(path.name + ".partial")
-    partial.write_text(text, encoding="utf-8")
-    partial.replace(path)
+    try:
+        partial.write_text(text, encoding="utf-8")
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 @contextlib.contextmanager

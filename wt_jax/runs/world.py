@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 
+from wt_jax.calibration.randomization import within_ranges
 from wt_jax.compiling import jit
 from wt_jax.config.schema import Config, DomainConfig
 from wt_jax.sim.domain import make_domain
@@ -35,9 +36,12 @@ class World:
     def domain(self, config: DomainConfig) -> Domain:
         return make_domain(self.robot, config)
 
+    def randomized(self, count: int) -> Domain:
+        return within_ranges(self.robot, self.config.source, self.config.randomization, count, self.config.seed)
+
     def jit(self, function: Callable[..., Any]) -> Any:
         """For a program that steps the physics."""
-        return jit(function, busy=self.config.backend == "mjx")
+        return jit(function, busy=self.config.backend != "mujoco")
 
     def key(self, purpose: str) -> Key:
         """Each purpose has its own stream, so adding one changes no other."""
@@ -47,5 +51,6 @@ class World:
         return make_dynamics(self.robot, self.physics, domain, corrector)
 
     def env(self, spec: PolicySpec, domain: Domain, corrector: Corrector | None = None) -> Env:
-        env = make_env(self.config, spec, self.dynamics(domain, corrector), domain.noise)
-        return dataclasses.replace(env, memory_size=corrector.memory_size if corrector else 0)
+        env = make_env(self.config, spec, self.dynamics(domain, corrector), domain.noise.ravel()[0])
+        memory_size = corrector.memory_size if corrector else 0
+        return dataclasses.replace(env, memory_size=memory_size, has_inner=domain.unmodelled is not None)

@@ -9,21 +9,23 @@ import numpy as np
 from wt_jax.config.schema import DomainConfig, HiddenConfig
 from wt_jax.sim import terrain
 from wt_jax.sim.robot import Robot
-from wt_jax.types import Array, Command, Domain, Key, f32, where
+from wt_jax.types import Array, Command, Domain, Key, Unmodelled, f32, is_on, take, where
 
 PER_JOINT = ("kp", "kd", "armature", "damping", "joint_friction")
 
 
 def make_domain(robot: Robot, config: DomainConfig) -> Domain:
     """One domain, without a batch axis."""
-    values = {name: np.asarray(getattr(config, name), np.float32) for name in Domain._fields}
-    return Domain(**values | {name: np.broadcast_to(values[name], robot.kp.shape) for name in PER_JOINT})
+    values = {name: f32(value) for name, value in config if name != "unmodelled"}
+    values |= {name: np.broadcast_to(values[name], robot.kp.shape) for name in PER_JOINT}
+    effects = Unmodelled(**{name: f32(value) for name, value in config.unmodelled}) if config.unmodelled else None
+    return Domain(**values, unmodelled=effects)
 
 
 def batch_domain(domain: Domain, count: int) -> Domain:
-    """`domain` for each of `count` simulations. One that already has a batch axis is kept."""
+    """`domain` for each of `count` simulations. One that already has a batch axis is cut or repeated to fit."""
     if jnp.ndim(domain.payload):
-        return domain
+        return take(domain, np.arange(count) % len(domain.payload))
     return jax.tree.map(lambda x: jnp.broadcast_to(x, (count, *jnp.shape(x))), domain)
 
 
@@ -83,8 +85,14 @@ def draw_wrench(hidden: HiddenConfig, key: Key, count: int) -> Array:
 
 def standard_wrench(hidden: HiddenConfig, wrench: Array) -> Array:
     """The components that vary, each over its deviation."""
-    deviations = hidden.scale * f32([*hidden.force, *hidden.torque])
-    return wrench[..., np.flatnonzero(deviations)] / deviations[deviations > 0]
+    deviations = is_on(hidden.scale) * f32([*hidden.force, *hidden.torque])
+    return wrench[..., np.flatnonzero(deviations)] / (hidden.scale * deviations[deviations > 0])
+
+
+def draw_wrenches(hidden: HiddenConfig, key: Key, count: int) -> Array:
+    """[count, 6] the wrenches of one robot's consecutive steps."""
+    redrawn = jax.random.bernoulli(jax.random.fold_in(key, 1), hidden.redraw, (count,))
+    return draw_wrench(hidden, key, count)[jax.lax.cummax(jnp.arange(count) * redrawn)]
 
 
 def next_wrench(hidden: HiddenConfig, key: Key, wrench: Array) -> Array:

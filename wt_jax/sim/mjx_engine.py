@@ -22,7 +22,7 @@ INLINE_WORK = 150_000  # operations; jaxlib's own limit is 200,000
 
 
 class MjxEngine:
-    def __init__(self, robot: Robot, solver_iterations: int) -> None:
+    def __init__(self, robot: Robot, solver_iterations: int, warp: bool = False) -> None:
         model = copy.copy(robot.model)
         model.opt.iterations, model.opt.ls_iterations = solver_iterations, LINE_SEARCH_ITERATIONS
         try:

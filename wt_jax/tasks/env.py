@@ -12,6 +12,7 @@ from wt_jax.config.schema import Config, HiddenConfig, LocomotionConfig
 from wt_jax.sim.channels import add_noise, observe, place
 from wt_jax.sim.domain import draw_spot, draw_wrench, next_wrench
 from wt_jax.sim.robot import Robot, load_robot
+from wt_jax.sim.unmodelled import at_rest
 from wt_jax.tasks.controller import Controller, push_history
 from wt_jax.tasks.gait import plan_gait
 from wt_jax.tasks.locomotion import Locomotion
@@ -56,6 +57,7 @@ class Env:
     noise: Array  # the domain's sensor noise
     episode_steps: int = 2**30
     memory_size: int = 0  # of the corrector in `dynamics`
+    has_inner: bool = False  # whether `dynamics` has unmodelled parts
 
     def reset(self, key: Key, count: int) -> EnvState:
         start_key, spot_key, wrench_key, goal_key, noise_key = jax.random.split(key, 5)
@@ -63,6 +65,7 @@ class Env:
         held = self.controller.command(action).target
         obs = self.task.start(start_key, count)
         physics = place(self.robot, obs, held, draw_spot(spot_key, count))
+        physics = at_rest(physics) if self.has_inner else physics
         state = EnvState(
             physics=physics._replace(memory=jnp.zeros((count, self.memory_size))),
             wrench=draw_wrench(self.hidden, wrench_key, count),

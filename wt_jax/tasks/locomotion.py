@@ -25,7 +25,7 @@ class Locomotion:
     config: LocomotionConfig
     foot_sizes: tuple[int, ...]  # spheres on each foot
     command_ranges: Array  # [3, 2]
-    guide: Gait | None = None
+    guide: Gait | None
 
     def start(self, key: Key, count: int) -> Array:
         """Upright near the default pose, with the lowest foot just off the ground."""

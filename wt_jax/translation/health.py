@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from wt_jax.data.dataset import Scales
-from wt_jax.translation.losses import mse
+from wt_jax.translation.losses import Stretches, mse
 from wt_jax.translation.networks import Networks
 from wt_jax.types import Array, Step
 
@@ -18,14 +18,17 @@ class Health(NamedTuple):
     cycle_error: Array  # mean |F(G(z)) - z| over the codes' deviation
 
 
-def examine(networks: Networks, scales: Scales, source: Step, target: Step) -> Health:
+def examine(networks: Networks, scales: Scales, source: Step, target: Step, lasting: float = 0.0) -> Health:
+    """The steps are consecutive. `lasting` is that of the translator's `Stretches`."""
     x, y = scales.inputs(target), scales.change(target)
     z, log_variance = networks.encode(x, y)
     shuffled = jax.random.permutation(jax.random.key(0), z)
     source_x = scales.inputs(source)
     source_z = networks.encode(source_x, scales.change(source))[0]
     moved = networks.translate("target", source_x, source_z)
-    right = (networks.judge("target", x, z) > 0.5).mean() + (networks.judge("target", source_x, moved) < 0.5).mean()
+    new = Stretches(len(x) if lasting else 1, lasting)
+    real, made = (networks.judge("target", new.later(a), new.new(b)) for a, b in ((x, z), (source_x, moved)))
+    right = (real > 0.5).mean() + (made < 0.5).mean()
     return Health(
         active_units=(z.var(0) > 0.1 * jnp.exp(log_variance).mean(0)).sum(),
         code_use=mse(networks.decode(x, shuffled), y) / (mse(networks.decode(x, z), y) + 1e-12),

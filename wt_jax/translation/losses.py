@@ -13,9 +13,28 @@ from jax.lax import stop_gradient
 
 from wt_jax.config.schema import TranslatorConfig
 from wt_jax.translation.networks import Networks
-from wt_jax.types import Array, Key, Metrics
+from wt_jax.types import Array, Key, Metrics, is_on
 
 DOMAINS = ("source", "target")
+
+
+class Stretches(NamedTuple):
+    """A batch's rows as runs of consecutive steps.
+
+    A wrench that lingers has shaped the target's o, so the target's next step is correlated with o, and a replay's is
+    not. Step by step, that looks like a gap. What is new in a step, v[t] - lasting * v[t - 1], is free of it.
+    """
+
+    length: int = 1
+    lasting: Array = 0.0
+
+    def new(self, values: Array) -> Array:
+        """[..., B, C] to [..., fewer, C]: the first step of each stretch has none before it."""
+        return self.later(values) - self.lasting * self.later(jnp.roll(values, 1, -2))
+
+    def later(self, values: Array) -> Array:
+        *lead, _, size = values.shape
+        return values.reshape(*lead, -1, self.length, size)[..., int(self.length > 1) :, :].reshape(*lead, -1, size)
 
 
 class Batch(NamedTuple):
@@ -66,37 +85,45 @@ def autoencoder_terms(
     }
 
 
-def cycle_gan_terms(live: Networks, frozen: Networks, x: Array, z: Array) -> Metrics:
+def cycle_gan_terms(live: Networks, frozen: Networks, x: Array, z: Array, stretches: Stretches) -> Metrics:
     """Least-squares CycleGAN on codes [2, B], averaged over the two directions."""
 
     def one_way(own: int) -> Metrics:
         other = 1 - own
         home, away = DOMAINS[own], DOMAINS[other]
         moved = live.translate(away, x[own], z[own])
+
+        def judge(networks: Networks, x: Array, z: Array) -> Array:
+            return networks.judge(away, stretches.later(x), stretches.new(z))
+
         return {
-            "discriminator": mse(live.judge(away, x[other], z[other]), 1.0) / 2
-            + mse(live.judge(away, x[own], stop_gradient(moved)), 0.0) / 2,
-            "adversarial": mse(frozen.judge(away, x[own], moved), 1.0),
+            "discriminator": mse(judge(live, x[other], z[other]), 1.0) / 2
+            + mse(judge(live, x[own], stop_gradient(moved)), 0.0) / 2,
+            "adversarial": mse(judge(frozen, x[own], moved), 1.0),
             "cycle": jnp.abs(live.translate(home, x[own], moved) - z[own]).mean(),
             "displacement": mse(moved, z[own]),
         } | (
-            {"identity": jnp.abs(live.translate(home, x[own], z[own]) - z[own]).mean()} if live.config.identity else {}
+            {"identity": jnp.abs(live.translate(home, x[own], z[own]) - z[own]).mean()}
+            if is_on(live.config.identity)
+            else {}
         )
 
     return jax.tree.map(lambda a, b: (a + b) / 2, one_way(0), one_way(1))
 
 
-def terms(live: Networks, frozen: Networks, batch: Batch, key: Key) -> Metrics:
+def terms(live: Networks, frozen: Networks, batch: Batch, stretches: Stretches, key: Key) -> Metrics:
     mean, log_variance = live.encode(batch.x, batch.y)
     pair = jax.tree.map(lambda part: part[1:], batch)
-    found = cycle_gan_terms(live, frozen, pair.x, stop_gradient(mean[1:]))  # the GAN does not move the encoder
+    found = cycle_gan_terms(
+        live, frozen, pair.x, stop_gradient(mean[1:]), stretches
+    )  # the GAN does not move the encoder
     if live.config.codes:
         found |= autoencoder_terms(live, frozen, pair, mean[1:], log_variance[1:], key)
-    if live.config.codes and live.config.wrench and (count := min(batch.wrench.shape[-1], mean.shape[-1])):
+    if live.config.codes and is_on(live.config.wrench) and (count := min(batch.wrench.shape[-1], mean.shape[-1])):
         found["wrench"] = mse(mean[:2, :, :count], batch.wrench[..., :count])  # the code's first units read it
-    if live.config.energy:
+    if is_on(live.config.energy):
         first, second = live.predict(batch.x[0], batch.y[:2], stop_gradient(mean[:2]))
-        found["energy"] = energy_score(first, second, batch.y[2])
+        found["energy"] = energy_score(*map(stretches.new, (first, second, batch.y[2])))
     return found
 
 

@@ -5,11 +5,11 @@ import dataclasses
 import jax
 import jax.numpy as jnp
 
-from wt_jax.config.schema import FitConfig, TranslatorConfig
+from wt_jax.config.schema import FitConfig, HiddenConfig, TranslatorConfig
 from wt_jax.data.dataset import Dataset, Scales, Source
 from wt_jax.translation import losses
 from wt_jax.translation.networks import Networks
-from wt_jax.types import Array, Corrector, Key, Metrics, Params, Step, take
+from wt_jax.types import Array, Corrector, Key, Metrics, Params, Step, is_on, take
 
 PAPER_FORM = {
     "replay": False,
@@ -28,6 +28,14 @@ PAPER_FORM = {
 class Translator:
     config: TranslatorConfig
     fit: FitConfig
+    hidden: HiddenConfig | None = None  # the source's
+
+    @property
+    def stretches(self) -> losses.Stretches:
+        length = min(self.config.stretch, self.fit.batch)
+        if self.hidden and self.config.replay and length > 1 and is_on(self.hidden.lasting):
+            return losses.Stretches(length, self.hidden.lasting)
+        return losses.Stretches()
 
     @property
     def source(self) -> Source:
@@ -42,13 +50,14 @@ class Translator:
 
     def loss(self, params: Params, data: Dataset, key: Key) -> tuple[Array, Metrics]:
         rows_key, noise_key = jax.random.split(key)
-        rows, scales = data.draw(rows_key, self.fit.batch), data.scales
+        length, scales = self.stretches.length, data.scales
+        rows = (data.draw(rows_key, self.fit.batch // length)[:, None] + jnp.arange(length)).ravel() % data.size
         assert data.source
-        source = take(data.source, jnp.stack([rows, rows + len(data.follows)]))
+        source = take(data.source, jnp.stack([rows, rows + data.size]))
         steps = jax.tree.map(lambda two, one: jnp.concatenate([two, one[None]]), source.steps, take(data.target, rows))
         batch = losses.Batch(scales.inputs(steps), scales.change(steps), scales.outcome(steps), source.wrench)
         live, frozen = self.bind(params, scales), self.bind(jax.lax.stop_gradient(params), scales)
-        found = losses.terms(live, frozen, batch, noise_key)
+        found = losses.terms(live, frozen, batch, self.stretches, noise_key)
         return losses.total(self.config, found), found
 
     def corrector(self, params: Params, scales: Scales) -> Corrector:
