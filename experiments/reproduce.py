@@ -7,6 +7,7 @@ import os
 import queue
 import subprocess
 import sys
+import threading
 from pathlib import Path
 from time import monotonic
 
@@ -51,10 +52,13 @@ def main(_: list[str]) -> int:
     for core in CORES.value or [""]:
         cores.put(core)
 
+    folders = {trial.folder: threading.Lock() for trial in chosen}
+
     def on_a_free_core(trial: trials.Trial) -> bool:
         core = cores.get()
         try:
-            return execute(trial, root, core)
+            with folders[trial.folder]:
+                return execute(trial, root, core)
         finally:
             cores.put(core)
 

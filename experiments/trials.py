@@ -14,7 +14,22 @@ CURVE = {
     1.0: "r5_force",
     2.0: "r5_force_x2",
 }  # by the factor on r5_force's wrench
-BASELINES = "--methods=direct,residual,rssm,world_translation"
+OURS, UNCALIBRATED = "world_translation", "world_translation_uncalibrated"
+BASELINES = "--methods=direct,residual,rssm"
+PLAIN = "--config.translator.calibrate=false"  # the paper's claims are about the translator alone
+RIVALS = {"go2_payload": "calibrated", "go2_unmodelled": "calibrated"}  # the best on seed 0, which gets three seeds
+OTHERS = (
+    "source_only",
+    "domain_randomization",
+    "domain_randomization_calibrated",
+    "calibrated",
+    "residual",
+    "world_translation_paper",
+    UNCALIBRATED,
+)
+MINUTES = {1: "go2_1min", 3: "go2_3min", 10: "go2_payload", 30: "go2_30min"}
+WRENCHES = {0: "go2_wrench_x0", 1: "go2_payload", 2: "go2_wrench_x2"}  # by the target's wrench over the source's
+NO_GAP = {"payload": 0, "kp": 1, "kd": 1, "armature": 1, "joint_friction": 1, "friction": 0.8}
 ONE_STEP = ("--config.evaluation.rollouts=false", "--config.evaluation.probes=false")
 ABLATED = "r5_force"
 ABLATIONS: dict[str, dict[str, float]] = {
@@ -24,6 +39,7 @@ ABLATIONS: dict[str, dict[str, float]] = {
     "no FiLM": {"film": False},
     "no displacement penalty and no identity loss": {"displacement": 0},
     "raw observations in place of codes": {"codes": False},
+    "no stretches": {"stretch": 1},
     "no wrench loss": {"wrench": 0},
     "no energy loss": {"energy": 0},
     "no replay, and so no energy loss": {"replay": False, "energy": 0},
@@ -34,62 +50,99 @@ ABLATIONS: dict[str, dict[str, float]] = {
 
 
 class Trial(NamedTuple):
-    """Commands that share the work folder `name`. `{root}` in a command is the folder of all the trials."""
+    """Commands that run in turn. `{root}` in a command is the folder of all the trials.
+
+    Trials whose names agree up to a `+` share a work folder, and so their calibration, translators and policies.
+    """
 
     name: str
     commands: tuple[tuple[str, ...], ...]
+
+    @property
+    def folder(self) -> str:
+        return self.name.partition("+")[0]
 
 
 def named(setting: str, seed: int = 0) -> str:
     return f"{setting}-seed{seed}"
 
 
-def ablation(index: int) -> str:
-    return named(f"ablation{index}")
-
-
-def trial(setting: str, seed: int, flags: tuple[str, ...], *commands: tuple[str, ...]) -> Trial:
+def trial(setting: str, seed: int, flags: tuple[str, ...], *commands: tuple[str, ...], part: str = "") -> Trial:
     name = named(setting, seed)
-    return Trial(name, tuple((*own, *flags, f"--seed={seed}", f"--workdir={{root}}/{name}") for own in commands))
+    words = tuple((*own, *flags, f"--seed={seed}", f"--workdir={{root}}/{name}") for own in commands)
+    return Trial(name + (f"+{part}" if part else ""), words)
+
+
+def run(*methods: str) -> tuple[str, ...]:
+    return "run", f"--methods={','.join(methods)}"
 
 
 def plan(real_logs: Path) -> Iterator[Trial]:
     """A trial that needs another's files comes after it."""
-    for config in HIGH:
-        for seed in SEEDS:
-            run = [("run",)] if seed == 0 or config == "go2_payload" else []
-            picture = f"--config.evaluation.umap={config == 'go2_payload' and seed == 0}"
-            yield trial(
-                config, seed, (f"--config={config}", picture), *run, ("evaluate", *([BASELINES] if seed else []))
-            )
-    for config in LOW:
-        yield trial(config, 0, (f"--config={config}", *ONE_STEP), ("evaluate", BASELINES))
-        yield trial(f"{config}_job", 0, (f"--config={config}",), ("run",))
-    for seed in SEEDS:
-        flags = ("--config=go2_payload", f"--config.hidden.scale={STRONG}", *ONE_STEP)
-        yield trial("go2_strong", seed, flags, ("evaluate", BASELINES))
-    for scale, setting in CURVE.items():
-        if setting not in (*HIGH, *LOW):
-            yield trial(
-                setting, 0, ("--config=r5_force", f"--config.hidden.scale={scale}", *ONE_STEP), ("evaluate", BASELINES)
-            )
-    for index, changes in enumerate(ABLATIONS.values()):
-        common = (f"--config={ABLATED}", "--config.evaluation.rollouts=false", "--config.evaluation.umap=false")
-        overrides = tuple(f"--config.translator.{key}={value}" for key, value in changes.items())
-        yield trial(f"ablation{index}", 0, (*common, *overrides), ("evaluate", "--methods=world_translation"))
-    for seed in SEEDS:
-        yield trial("go2_payload_proprio", seed, ("--config=go2_payload_proprio",), ("run",))
+    yield from _transfer()
+    yield from _data()
+    yield from _prediction()
     yield _rehearsal()
     if real_logs.is_dir():
         yield from _real_logs(real_logs)
 
 
+def _transfer() -> Iterator[Trial]:
+    for config in ("go2_payload", "go2_unmodelled", "go2_payload_proprio", "r5_force", "g1_uneven"):
+        flags, rival = (f"--config={config}",), [RIVALS[config]] if config in RIVALS else []
+        for seed in SEEDS[:1] if config == "g1_uneven" else SEEDS:
+            timed = [("run",)] if (config, seed) == ("go2_payload", 0) else []
+            yield trial(config, seed, flags, *timed, run(OURS, "oracle", *rival))
+        if config != "go2_payload_proprio":
+            others = [name for name in OTHERS if name not in rival] if rival else ["domain_randomization"]
+            yield trial(config, 0, flags, run(*others), part="others")
+    for config in LOW:
+        yield trial(f"{config}_job", 0, (f"--config={config}",), ("run",))
+
+
+def _data() -> Iterator[Trial]:
+    """How much data, and how wrong a guess of the hidden variables. The oracle needs no data, so it is reused."""
+    for minutes, setting in MINUTES.items():
+        for seed in () if setting in HIGH else SEEDS if minutes == 3 else SEEDS[:1]:
+            yield trial(setting, seed, ("--config=go2_payload", f"--config.data.minutes={minutes}"), ("run",))
+    tuned = f"{{root}}/{named('go2_unmodelled')}/policies/{OURS}"
+    yield trial("go2_round2", 0, ("--config=go2_unmodelled", f"--config.data.more_policies=['{tuned}']"), ("run",))
+    for factor, setting in WRENCHES.items():
+        if setting not in HIGH:
+            yield trial(setting, 0, ("--config=go2_payload", f"--config.target.wrench={factor}"), run(OURS, "oracle"))
+    same = (f"--config.target.{key}={value}" for key, value in NO_GAP.items())
+    yield trial("go2_no_gap", 0, ("--config=go2_payload", *same), run(OURS, "source_only"))
+
+
+def _prediction() -> Iterator[Trial]:
+    for config in HIGH:
+        for seed in SEEDS:
+            first = (config, seed) == ("go2_payload", 0)
+            tuned = f",{OURS},calibrated" if seed == 0 or config != "g1_uneven" else ""
+            paper = ",world_translation_paper" if seed == 0 and config != "g1_uneven" else ""
+            flags = (f"--config={config}", f"--config.evaluation.umap={first}")
+            yield trial(config, seed, flags, ("evaluate", f"{BASELINES},{UNCALIBRATED}{tuned}{paper}"), part="evaluate")
+    one_step, compare = (PLAIN, *ONE_STEP), ("evaluate", f"{BASELINES},{OURS}")
+    for config in LOW:
+        yield trial(config, 0, (f"--config={config}", *one_step), compare)
+    for seed in SEEDS:
+        yield trial("go2_strong", seed, ("--config=go2_payload", f"--config.hidden.scale={STRONG}", *one_step), compare)
+    for scale, setting in CURVE.items():
+        if setting not in (*HIGH, *LOW):
+            yield trial(setting, 0, ("--config=r5_force", f"--config.hidden.scale={scale}", *one_step), compare)
+    for index, changes in enumerate(ABLATIONS.values()):
+        common = (f"--config={ABLATED}", PLAIN, "--config.evaluation.rollouts=false", "--config.evaluation.umap=false")
+        overrides = tuple(f"--config.translator.{key}={value}" for key, value in changes.items())
+        yield trial(f"ablation{index}", 0, (*common, *overrides), ("evaluate", f"--methods={OURS}"))
+
+
 def _real_logs(folder: Path) -> Iterator[Trial]:
     for seed in SEEDS:
-        yield trial("go2_sweep", seed, ("--config=go2_rig", f"--target_logs={folder / 'go2_sweep'}"), ("run",))
-        first = trial("go2_chirp", seed, ("--config=go2_rig", f"--target_logs={folder / 'go2_chirp'}"), ("calibrate",))
-        flags = (f"--config={{root}}/{first.name}/calibrated.toml", *ONE_STEP)
-        second = trial("go2_chirp_calibrated", seed, flags, ("evaluate", "--methods=world_translation"))
+        sweep, chirp = (("--config=go2_rig", f"--target_logs={folder / name}") for name in ("go2_sweep", "go2_chirp"))
+        yield trial("go2_sweep", seed, (*sweep, PLAIN), ("run",))
+        first = trial("go2_chirp", seed, chirp, ("calibrate",))
+        flags = (f"--config={{root}}/{first.name}/calibrated.toml", PLAIN, *ONE_STEP)
+        second = trial("go2_chirp_calibrated", seed, flags, ("evaluate", f"--methods={OURS}"))
         yield Trial(first.name, first.commands + second.commands)
 
 

@@ -1,12 +1,24 @@
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
+
+from wt_jax.compiling import keep_compiled
 
 # The tests are small, so nearly all of their time would go to optimising programs.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+def pytest_configure(config):
+    """One new compile cache for all workers and their subprocesses, and none of the user's."""
+    if not hasattr(config, "workerinput"):
+        cache = tempfile.TemporaryDirectory()
+        config.add_cleanup(cache.cleanup)
+        os.environ["XDG_CACHE_HOME"] = cache.name
+    keep_compiled()
 
 
 @pytest.fixture(scope="session")

@@ -9,11 +9,14 @@ from helpers import Toy, fit
 
 from wt_jax.baselines.forward import ForwardModel
 from wt_jax.baselines.rssm import Rssm
-from wt_jax.config.schema import FitConfig, TranslatorConfig
+from wt_jax.config.schema import FitConfig, HiddenConfig, TranslatorConfig
+from wt_jax.data.dataset import Buffer, Dataset, fit_scales
 from wt_jax.evaluation.prediction import _teacher_forced
+from wt_jax.sim.domain import draw_wrenches
 from wt_jax.translation.health import examine
 from wt_jax.translation.losses import energy_score, kl_to_unit_normal
 from wt_jax.translation.model import PAPER_FORM, Translator
+from wt_jax.types import Step
 
 FIT = FitConfig(steps=1200, width=32, batch=128, learning_rate=3e-3)
 OURS = TranslatorConfig(latent=4, gan_width=16)
@@ -36,6 +39,20 @@ def trained_translator():
 def test_the_translator_carries_the_hidden_variable_across_from_unpaired_data():
     # A model of (o, a) alone cannot get under 0.36, nor one that keeps the source's h as it is under 0.16.
     assert error_of(*trained_translator()) < 0.05
+
+
+@pytest.mark.parametrize("stretch", [1, 4])
+def test_stretches_keep_a_lingering_hidden_variable_from_passing_for_a_gap(stretch):
+    """o' = h in both domains, so o is the last h. Step by step, the target seems to add half of o."""
+    hidden = HiddenConfig(force=(1, 1, 0))
+    target, source = (draw_wrenches(hidden, jax.random.key(seed), 6000)[:, :2] for seed in range(2))
+    steps = Step(target[:2999], 0 * target[:2999], target[1:3000])
+    draws = Step(*(np.tile(part, (2, 1)) for part in steps[:2]), source[:5998])
+    scales = fit_scales(steps, np.ones((2999, 2), bool))
+    data = jax.device_put(Dataset(steps, np.arange(2999) > 0, scales, Buffer(draws, np.zeros((5998, 0)))))
+    translator = Translator(OURS.model_copy(update={"stretch": stretch}), FIT, hidden)
+    added = translator.corrector(fit(translator, FIT, data), scales).apply(None, steps)[1] - steps.next_obs
+    assert (np.square(added).mean() < 0.04) == (stretch > 1)
 
 
 @pytest.mark.parametrize(("residual", "least"), [(False, 0.6**2), (True, 0.4**2)])

@@ -1,5 +1,6 @@
 import dataclasses
 import shutil
+import signal
 
 import jax
 import jax.numpy as jnp
@@ -8,9 +9,10 @@ import pytest
 from helpers import study
 
 from wt_jax.data.collect import Replay, fill, renew
-from wt_jax.loop import CHUNK, Given, Loop, PolicyPart
-from wt_jax.ppo.trainer import Ppo
+from wt_jax.evaluation.prediction import Simulator
+from wt_jax.loop import CHUNK
 from wt_jax.runs import checkpoints, driver, methods
+from wt_jax.runs.stopping import Stopped
 from wt_jax.types import TrainingError
 
 SIZES = {"fit__steps": 60, "fit__steps_per_iteration": 4, "ppo__steps": 2048, "ppo__envs": 8}
@@ -18,13 +20,8 @@ SIZES = {"fit__steps": 60, "fit__steps_per_iteration": 4, "ppo__steps": 2048, "p
 
 def make():
     own = study("r5_force", **SIZES)
-    model = methods._model_part(own, methods.LEARNERS["world_translation"](own.config))
-    policy = PolicyPart(
-        Ppo(own.policy.agent, own.config.ppo), lambda c: own.world.env(own.policy.agent.spec, own.world.source, c)
-    )
-    return Loop(model, policy, own.world.jit, busy=False), Given(
-        jax.random.key(0), jax.device_put(own.train), own.dataset, own.policy.weights
-    )
+    program, given = methods.prepare(own, Simulator(own.world.source), methods.LEARNERS["world_translation"], True)
+    return program.shared(), given
 
 
 @pytest.fixture(scope="module")
@@ -74,3 +71,18 @@ def test_replay_starts_from_the_targets_states_and_keeps_diverged_steps_out():
     broken = dataclasses.replace(replay, dynamics=lambda s, c, w: replay.dynamics(s, c, w.at[0].set(jnp.nan)))
     renewed = jax.jit(lambda: renew(broken, data, buffer, 5, 3, jax.random.key(1)))()
     assert np.flatnonzero((renewed.steps.next_obs != buffer.steps.next_obs).any(-1)).tolist() == [6, 7]
+
+
+def test_a_signal_saves_the_chunk_that_is_running_and_stops(finished, tmp_path, monkeypatch):
+    loop, given, _, whole = finished
+    run_chunk = loop.run_chunk
+
+    def interrupted(state, given):
+        if state.iteration == CHUNK:
+            signal.raise_signal(signal.SIGTERM)
+        return run_chunk(state, given)
+
+    monkeypatch.setitem(vars(loop), "run_chunk", interrupted)
+    with pytest.raises(Stopped):
+        driver.drive(loop, given, tmp_path, "test")
+    assert checkpoints.restore(tmp_path / "checkpoints" / "test", whole).iteration == 2 * CHUNK

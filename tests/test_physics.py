@@ -24,19 +24,23 @@ def examiner_on(name, backend):
 
 
 @pytest.mark.parametrize(
-    ("name", "allowed"),
+    ("name", "backend", "allowed"),
     [
-        ("go2_payload", 0.01),
-        ("r5_force", 0.01),
-        pytest.param("g1_flat", 0.01, marks=pytest.mark.slow),
-        pytest.param("g1_uneven", 0.1, marks=pytest.mark.slow),
+        ("go2_payload", "mjx", 0.01),
+        ("r5_force", "mjx", 0.01),
+        pytest.param("g1_flat", "mjx", 0.01, marks=pytest.mark.slow),
+        pytest.param("g1_uneven", "mjx", 0.1, marks=pytest.mark.slow),
+        pytest.param("go2_payload", "warp", 0.01, marks=pytest.mark.slow),
+        pytest.param("r5_force", "warp", 0.01, marks=pytest.mark.slow),
     ],
 )
-def test_the_back_ends_agree_to_a_small_share_of_the_gap(name, allowed):
+def test_the_back_ends_agree_to_a_small_share_of_the_gap(name, backend, allowed):
+    if backend == "warp":
+        pytest.importorskip("warp")
     own = study(name)
     gap = own.examiner.mse(own.examiner.one_step_error(Simulator(own.world.source), own.cases))
     for domain in (own.world.source, own.target):
-        c, x = (examiner_on(name, backend).simulate(domain, own.cases).next_obs for backend in ("mujoco", "mjx"))
+        c, x = (examiner_on(name, one).simulate(domain, own.cases).next_obs for one in ("mujoco", backend))
         assert own.examiner.mse(np.asarray(c - x)[:, own.examiner.channels]) < allowed * gap
 
 

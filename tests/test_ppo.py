@@ -4,12 +4,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from brax.envs.wrappers import training
 from helpers import study, world
 
 from wt_jax.config.schema import PpoConfig
 from wt_jax.ppo.agent import Agent
+from wt_jax.ppo.brax_env import BraxEnv
+from wt_jax.ppo.guidance import Guidance
 from wt_jax.ppo.store import load_policy, save_policy
 from wt_jax.ppo.trainer import REWARD_SCALE, Ppo
+from wt_jax.sim.kinematics import locate
 from wt_jax.tasks.controller import default_spec
 from wt_jax.tasks.env import Inputs
 from wt_jax.tasks.reaching import Reaching
@@ -91,3 +95,30 @@ def test_a_policy_survives_the_disk_and_a_newer_or_damaged_one_is_refused(tmp_pa
     (tmp_path / "policy.json").write_text('{"format": 2}')
     with pytest.raises(UserError, match="policy format 2"):
         load_policy(tmp_path)
+
+
+def test_the_stepping_pattern_lifts_each_foot_in_turn_and_the_guide_leaves_the_arms_out():
+    own = study("g1_flat")
+    robot, agent = own.world.robot, own.policy.agent
+    gait = own.world.env(agent.spec, own.world.source).task.guide
+    poses = robot.default_pose + gait.pose(np.float32([[0, 0, 0], [0.5, 0, 0]]), np.float32([np.pi / 2, np.pi]))
+    shift = locate(robot.points, poses) - locate(robot.points, robot.default_pose)
+    np.testing.assert_allclose(shift[0], [[0, 0, 0.09]] * 4 + [[0, 0, 0]] * 4, atol=2e-3)
+    np.testing.assert_allclose(shift[1, :, 0], np.repeat([1, -1], 4) * 0.5 * 0.6 / 4, atol=0.015)
+    weights = agent.init(jax.random.key(0))
+    weights = weights._replace(params=Guidance(agent, robot, gait).legs_only(weights.params))
+    action = agent.distribution(weights, np.ones(agent.spec.input_size, np.float32))[0]
+    assert np.flatnonzero(action).tolist() == list(range(12))
+
+
+def test_braxs_wrappers_batch_and_reset_the_adapter():
+    env = BraxEnv(toy_env(), "mujoco")
+    wrapped = training.wrap(env, episode_length=2)
+    states = [jax.jit(wrapped.reset)(jax.random.split(jax.random.key(0), 3))]
+    step = jax.jit(wrapped.step)
+    for _ in range(2):
+        states.append(step(states[-1], jnp.zeros((3, env.action_size))))
+    assert {name: x.shape[1:] for name, x in states[1].obs.items()} == env.observation_size
+    halfway = (states[0].pipeline_state.physics.qpos + world("r5_free").robot.default_pose) / 2
+    np.testing.assert_allclose(states[1].pipeline_state.physics.qpos, halfway, atol=1e-6)
+    assert [state.done.tolist() for state in states[1:]] == [[0] * 3, [1] * 3]

@@ -36,9 +36,10 @@ def test_every_config_keeps_the_contract(name):
     if own.world.robot.layout.floating:
         assert {term.name for term in own.policy.agent.spec.terms} <= ON_THE_ROBOT
         assert source["falls_per_1000"] < 1
-        if name.startswith("go2"):  # the shipped G1 keeps its balance, but does not follow every command
-            assert source["lin_vel_rmse"] < 0.3
-            assert source["yaw_rate_rmse"] < 0.13
+        # A robot that stood still would miss its commands by their own root mean square.
+        forward, sideways, yaw = np.array(own.config.task.command_limits) / np.sqrt(3)
+        assert source["lin_vel_rmse"] < 0.55 * np.hypot(forward, sideways)
+        assert source["yaw_rate_rmse"] < (0.13 if name.startswith("go2") else 0.7 * yaw)
     else:
         assert source["position_rmse"] < 0.02
 

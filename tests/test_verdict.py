@@ -8,6 +8,7 @@ from wt_jax.runs import judgement, methods
 from wt_jax.translation.health import Health
 
 SIZES = {
+    "translator__calibrate": False,
     "data__minutes": 3.0,
     "fit__steps": 1000,
     "fit__width": 64,

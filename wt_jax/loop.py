@@ -92,7 +92,7 @@ class Loop:
 
         def run_chunk(state: LoopState, given: Given) -> LoopState:
             loop = self._bound(given)
-            return jax.lax.scan(lambda state, _: (shard(loop._iterate(state, given)), None), state, length=CHUNK)[0]
+            return jax.lax.scan(lambda state, _: (shard(loop.iterate(state, given)), None), state, length=CHUNK)[0]
 
         return jit(run_chunk, self.busy, donate_argnums=0)
 
@@ -121,7 +121,7 @@ class Loop:
     def _parts(self) -> list[tuple[range, Callable[[LoopState, Given, Key], tuple[LoopState, Metrics]]]]:
         return [(span, part) for span, part in ((self.fitting, self._fit), (self.tuning, self._tune)) if span]
 
-    def _iterate(self, state: LoopState, given: Given) -> LoopState:
+    def iterate(self, state: LoopState, given: Given) -> LoopState:
         now = state.iteration
         for span, part in self._parts():
             # Each part has its own stream of keys, so the corrector is the same with and without a policy.

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from wt_jax.cli.flags import Arguments
+from wt_jax.cli.sweep import sweep
 from wt_jax.config.load import bundled_configs, extending
 from wt_jax.types import UserError
 
@@ -68,13 +69,12 @@ def import_logs(arguments: Arguments) -> None:
 def gap(arguments: Arguments) -> None:
     """Report how far the simulator is from the target's data, and why."""
     config = arguments.config()
-    from wt_jax.runs import workdir
     from wt_jax.runs.calibrate import describe_gap
     from wt_jax.runs.evaluate import publish
     from wt_jax.runs.study import Study
 
     folder = arguments.workdir(config)
-    study = Study.open(workdir.as_begun(folder, config))
+    study = Study.open_in(config, folder)
     with study.working_in(folder):
         _show(publish(study, folder, {"gap": describe_gap(study, folder)}), folder, "gap")
 
@@ -89,7 +89,7 @@ def calibrate(arguments: Arguments) -> None:
     from wt_jax.runs.study import Study
 
     folder = arguments.workdir(config)
-    study = Study.open(workdir.as_begun(folder, config))
+    study = Study.open_in(config, folder)
     out = arguments.new_out("TOML file") if arguments.flags.out else folder / "calibrated.toml"
     with study.working_in(folder):
         domains = {"raw_sim": config.source, "calibrated": calibration_of(study, folder).domain}
@@ -131,6 +131,22 @@ def rehearse(arguments: Arguments) -> None:
     print(f"Wrote {len(bags)} bags. Use them with --target_logs={out}")
 
 
+def render(arguments: Arguments) -> None:
+    """Write a video of the run in --workdir to --out: a GIF or an MP4 file."""
+    folder = Path(arguments.flags.workdir).expanduser() if arguments.flags.workdir else None
+    stored = folder and folder / "config.toml"
+    if stored and not stored.is_file():
+        raise UserError(f"{folder} is not a work folder. Let `wt-jax run` finish there first.")
+    config, show = arguments.config(str(stored) if stored else None), arguments.flags.show or "policies"
+    folder = folder or arguments.workdir(config)
+    out = arguments.new_out("video") if arguments.flags.out else folder / f"{show}.gif"
+    from wt_jax.runs.film import film
+    from wt_jax.runs.study import Study
+
+    film(Study.open_in(config, folder), folder, show, out)
+    print(f"Wrote {out}")
+
+
 def list_configs(arguments: Arguments) -> None:
     """Show the bundled configs."""
     for name, path in bundled_configs().items():
@@ -162,4 +178,6 @@ COMMANDS = {
     "calibrate": calibrate,
     "export": export,
     "rehearse": rehearse,
+    "render": render,
+    "sweep": sweep,
 }

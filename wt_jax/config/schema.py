@@ -1,6 +1,6 @@
 """Every key of a config, with its default and its range."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -22,6 +22,7 @@ Sizes = Annotated[tuple[PositiveInt, ...], Field(min_length=1)]
 Budget = Literal["smoke", "cpu", "full"]
 Backend = Literal["mjx", "mujoco", "warp"]
 Range = tuple[NonNegativeFloat, NonNegativeFloat]
+BY_JOINT = ("kp", "kd", "default_pose", "action_scale")
 
 
 class Section(BaseModel):
@@ -29,7 +30,10 @@ class Section(BaseModel):
 
 
 class RobotConfig(Section):
-    """A robot's description, the `robot.toml` beside its MJCF. Lists over joints follow `joints`."""
+    """A robot's description, the `robot.toml` beside its MJCF. Lists over joints follow `joints`.
+
+    A single number in the place of such a list serves every joint.
+    """
 
     mjcf: str
     joints: tuple[str, ...]  # in the order of the maker's SDK
@@ -42,9 +46,17 @@ class RobotConfig(Section):
     tip: str | None = None  # an arm's end-effector site
     gravity_compensation: bool = False
 
+    @model_validator(mode="before")
+    @classmethod
+    def _one_for_all(cls, table: Any) -> Any:
+        if not isinstance(table, dict) or not isinstance(table.get("joints"), list | tuple):
+            return table
+        single = [name for name in BY_JOINT if isinstance(table.get(name), int | float)]
+        return table | {name: [table[name]] * len(table["joints"]) for name in single}
+
     @model_validator(mode="after")
     def _one_value_a_joint(self) -> Self:
-        for name in ("kp", "kd", "default_pose", "action_scale"):
+        for name in BY_JOINT:
             if len(getattr(self, name)) != len(self.joints):
                 raise ValueError(f"{name} needs one value for each of the {len(self.joints)} joints")
         return self
@@ -54,6 +66,7 @@ class SimConfig(Section):
     control_dt: PositiveFloat = 0.02
     substeps: PositiveInt = 4
     solver_iterations: PositiveInt = 6  # MJX's limit; the C engine runs to convergence
+    jacobian: Literal["auto", "dense", "sparse"] = "auto"  # auto is sparse on a TPU and from 60 degrees of freedom
     fixed_base: bool = False  # hang the robot in the air
 
 

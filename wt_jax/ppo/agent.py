@@ -1,4 +1,4 @@
-"""An actor and a critic on brax's networks. This is the one module that imports brax."""
+"""An actor and a critic on brax's networks."""
 
 import contextlib
 import dataclasses

@@ -22,7 +22,7 @@ HORIZON = 50
 
 def evaluate(config: Config, folder: Path, names: tuple[str, ...] | None = None) -> workdir.Results:
     """By default, of every predictor that the config allows."""
-    study = Study.open(workdir.as_begun(folder, config))
+    study = Study.open_in(config, folder)
     possible = [name for name, make in methods.LEARNERS.items() if study.start or make(config).source != "policy"]
     twice = () if study.config.translator.calibrate else (methods.UNCALIBRATED,)
     names = names or (*(name for name in possible if name not in twice), *methods.PREDICTING)

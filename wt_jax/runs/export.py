@@ -18,8 +18,8 @@ WALK = (0.5, 0.0, 0.0)
 
 def export(config: Config, folder: Path | None, out: Path) -> list[str]:
     """Exports the policy of the work folder `folder`, or else the config's. Returns what to tell the user."""
-    world = World(config.model_copy(update={"policy": str(folder / "policy")}) if folder else config)
-    agent, weights, _ = find_policy(world).policy
+    world = World(config)
+    agent, weights, _ = find_policy(world, str(folder / "policy") if folder else None).policy
     reference = jit(lambda inputs: agent.distribution(weights, inputs)[0])
     with jax.default_matmul_precision("highest"):
         error = write_bundle(out, world.robot, agent.to_actor(weights), reference)

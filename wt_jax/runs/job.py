@@ -20,7 +20,11 @@ RIVALS = ("calibrated", "residual")
 
 def run(config: Config, folder: Path, names: tuple[str, ...] = (OURS,)) -> workdir.Results:
     """Fine-tunes in each of the simulators `names`. The first one's policy is left in `folder/policy`."""
-    study = Study.open(workdir.as_begun(folder, config))
+    return run_study(Study.open_in(config, folder), folder, names)
+
+
+def run_study(study: Study, folder: Path, names: tuple[str, ...]) -> workdir.Results:
+    config = study.config
     methods.check_methods(study, names, PLAIN)
     with study.working_in(folder):
         trained = {name: methods.train(study, name, folder, fine_tune=True) for name in names}
@@ -45,7 +49,7 @@ def run(config: Config, folder: Path, names: tuple[str, ...] = (OURS,)) -> workd
 
 
 def score_policy(config: Config, folder: Path) -> workdir.Results:
-    study = Study.open(workdir.as_begun(folder, config))
+    study = Study.open_in(config, folder)
     if study.start is None:
         raise UserError(f"The config {config.name} has no [task], so it has no policy to score. Choose one that has.")
     with study.working_in(folder):

@@ -9,12 +9,13 @@ import numpy as np
 from wt_jax.compiling import jit
 from wt_jax.evaluation.prediction import known_cases
 from wt_jax.evaluation.probes import Probe, hidden_variables
+from wt_jax.extras import require
 from wt_jax.runs.judgement import health_of
 from wt_jax.runs.methods import Trained
 from wt_jax.runs.study import Study
 from wt_jax.runs.workdir import Results
 from wt_jax.translation.model import Translator
-from wt_jax.types import Array, Step, take
+from wt_jax.types import Array, Step, UserError, take
 
 PICTURED = 400  # codes of each kind
 
@@ -57,9 +58,9 @@ def describe_codes(study: Study, trained: Trained) -> Results:
 
 def _picture(codes: dict[str, Array]) -> Results:
     try:
-        import umap
-    except ImportError:
-        print("The picture of the codes is left out: it needs `pip install wt-jax[umap]`.", file=sys.stderr)
+        umap = require("umap", "umap", "The picture of the codes is left out. It")
+    except UserError as error:
+        print(error, file=sys.stderr)
         return {}
     rows = np.random.default_rng(0).permutation(len(codes["source"]))[:PICTURED]
     with warnings.catch_warnings(action="ignore"):  # a seed makes it say that it runs on one core

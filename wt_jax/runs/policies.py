@@ -20,9 +20,9 @@ class Start(NamedTuple):
     has_critic: bool  # else its critic is new, and knows nothing yet
 
 
-def find_policy(world: World) -> Start:
-    """The policy, checked against the robot and the task."""
-    name = world.config.policy
+def find_policy(world: World, name: str | None = None) -> Start:
+    """The policy `name`, or else the config's, checked against the robot and the task."""
+    name = name or world.config.policy
     if name is None:
         raise UserError(
             f"The config {world.config.name} names no policy. Give --policy, or make one with `wt-jax pretrain`."

@@ -11,6 +11,7 @@ from wt_jax.ppo.store import Policy, save_policy
 from wt_jax.ppo.trainer import Ppo
 from wt_jax.runs import workdir
 from wt_jax.runs.driver import drive
+from wt_jax.runs.memory import check_memory
 from wt_jax.runs.policies import digest, find_policy
 from wt_jax.runs.world import World
 from wt_jax.tasks.controller import default_spec
@@ -23,8 +24,9 @@ def pretrain(config: Config, folder: Path, command: str, go_on: bool = False) ->
     With `go_on`, training starts from the config's policy.
     """
     world = World(config)
-    agent, weights, earlier = find_policy(world).policy if go_on else _untrained(world)
+    agent, weights, earlier = find_policy(world).policy if go_on else untrained(world)
     env = world.env(agent.spec, world.source)
+    check_memory(world, agent)
     with workdir.claim(folder, config, {"policy": digest(weights) if go_on else ""}):
         gait = env.task.guide if isinstance(env.task, Locomotion) and not go_on else None
         ppo = Ppo(
@@ -44,7 +46,7 @@ def pretrain(config: Config, folder: Path, command: str, go_on: bool = False) ->
     return scores
 
 
-def _untrained(world: World) -> Policy:
+def untrained(world: World) -> Policy:
     spec, networks = default_spec(world.robot, world.config), world.config.networks
     agent = Agent(spec, world.env(spec, world.source).critic_inputs, networks.critic, networks.initial_std)
     return Policy(agent, agent.init(world.key("weights")))

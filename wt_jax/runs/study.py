@@ -23,6 +23,7 @@ from wt_jax.ppo.store import Policy
 from wt_jax.runs import workdir
 from wt_jax.runs.memory import check_memory
 from wt_jax.runs.policies import Start, digest, find_policy
+from wt_jax.runs.pretrain import pretrain, untrained
 from wt_jax.runs.world import World
 from wt_jax.types import Array, Domain, Transitions, UserError, take
 
@@ -57,20 +58,32 @@ class Study:
     more_policies: tuple[Policy, ...] = ()
 
     @classmethod
-    def open(cls, config: Config) -> "Study":
+    def open_in(cls, config: Config, folder: Path) -> "Study":
+        """For the run in `folder`. A simulated task that names no policy is first given one, by pretraining there."""
+        config, made = workdir.as_begun(folder, config), folder / "pretrained"
+        if config.policy or not (config.task and config.target) or config.data.logs:
+            return cls.open(config)
+        if not (made / "policy").is_dir():
+            agent = untrained(World(config)).agent  # the model and the task are checked before anything is written
+            check_memory(World(config), agent)
+            with workdir.claim(folder, config, {}):
+                pretrain(config, made, "wt-jax run")
+        return cls.open(config, str(made))
+
+    @classmethod
+    def open(cls, config: Config, policy: str | None = None) -> "Study":
         """Reads and checks all of the user's files. Nothing slow happens here."""
         world = World(config)
         if not config.data.logs and (config.target is None or config.task is None):
             raise UserError(f"The config {config.name} has no simulated target. Give logs with --target_logs=PATH.")
         if config.data.logs and config.data.more_policies:
             raise UserError("data.more_policies record in a simulated target. Give their logs with --target_logs.")
-        start = find_policy(world) if config.task else None
+        start = find_policy(world, policy) if config.task else None
         check_memory(world, start.policy.agent if start else None)
         logs = read_target_logs(world, start) if config.data.logs else None
         if logs:
             _check_usable(world, logs.transitions, start)
-        others = (World(config.model_copy(update={"policy": name})) for name in config.data.more_policies)
-        return cls(world, start, logs, tuple(find_policy(other).policy for other in others))
+        return cls(world, start, logs, tuple(find_policy(world, name).policy for name in config.data.more_policies))
 
     @contextlib.contextmanager
     def working_in(self, folder: Path) -> Iterator[None]:

@@ -1,14 +1,17 @@
-"""MJX as a batched step."""
+"""MJX as a batched step, in its JAX implementation or its Warp one."""
 
 import contextlib
 import copy
+import functools
 import io
 import math
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from wt_jax.extras import require
 from wt_jax.sim.domain import ModelFields
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Array, State, UserError, take
@@ -23,24 +26,37 @@ INLINE_WORK = 150_000  # operations; jaxlib's own limit is 200,000
 
 class MjxEngine:
     def __init__(self, robot: Robot, solver_iterations: int, warp: bool = False) -> None:
+        if warp:
+            require("warp", "warp", "--backend=warp").config.quiet = True
         model = copy.copy(robot.model)
         model.opt.iterations, model.opt.ls_iterations = solver_iterations, LINE_SEARCH_ITERATIONS
         try:
-            self._model = mjx.put_model(model, impl="jax")
+            with jax.ensure_compile_time_eval():
+                self._model = mjx.put_model(model, impl="warp" if warp else "jax")
         except NotImplementedError as error:
             raise UserError(
-                f"MJX lacks a feature of this model: {error} Remove it, or use --backend=mujoco."
+                f"MJX lacks a feature of this model: {str(error).rstrip('.')}. Remove it, or use --backend=mujoco."
             ) from error
-        self._data = mjx.make_data(model, impl="jax")
-        self._load_body = robot.load_body
+        self._robot, self._plain, self._warp = robot, model, warp
 
     def __call__(self, fields: ModelFields, state: State, targets: Array, wrench: Array) -> tuple[State, Array]:
+        step = jax.vmap(functools.partial(self._step, self._blank(len(wrench))))
+        if jax.default_backend() == "cpu" and not self._warp:
+            step = functools.partial(self._step_in_groups, step)
         with jax.default_matmul_precision(PRECISION):
-            step = self._step_in_groups if jax.default_backend() == "cpu" else jax.vmap(self._step)
-            state = step(fields, state, targets, wrench)
-        return state, jnp.zeros(len(wrench), bool)
+            return step(fields, state, targets, wrench), jnp.zeros(len(wrench), bool)
 
-    def _step_in_groups(self, fields: ModelFields, state: State, targets: Array, wrench: Array) -> State:
+    def _blank(self, count: int) -> mjx.Data:
+        if not self._warp:
+            return mjx.make_data(self._plain, impl="jax")
+        # Warp's contacts of all simulations share one array, and any that do not fit are dropped.
+        contacts = max(len(self._robot.points.radius), 1) * (1 if self._robot.ground is None else 4)
+        rows = 4 * contacts + 2 * self._plain.nv + 6 * self._plain.neq
+        return mjx.make_data(self._plain, impl="warp", naconmax=count * contacts, njmax=rows)
+
+    def _step_in_groups(
+        self, step: Callable[..., State], fields: ModelFields, state: State, targets: Array, wrench: Array
+    ) -> State:
         """Groups so small that jaxlib factors their matrices on the calling thread.
 
         It hands larger batches to its thread pool and waits, and on a machine with few cores two such waits deadlock.
@@ -48,10 +64,10 @@ class MjxEngine:
         count = len(wrench)
         groups = math.ceil(count / max(INLINE_WORK * 3 // self._model.nv**3, 1))
         rows = np.resize(np.arange(count), (groups, math.ceil(count / groups)))
-        stepped = jax.lax.map(lambda group: jax.vmap(self._step)(*group), take((fields, state, targets, wrench), rows))
+        stepped = jax.lax.map(lambda group: step(*group), take((fields, state, targets, wrench), rows))
         return jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2)[:count], stepped)
 
-    def _step(self, fields: ModelFields, state: State, targets: Array, wrench: Array) -> State:
+    def _step(self, blank: mjx.Data, fields: ModelFields, state: State, targets: Array, wrench: Array) -> State:
         changes = fields._asdict()
         kp, kd, friction = changes.pop("kp"), changes.pop("kd"), changes.pop("friction")
         model = self._model.replace(
@@ -60,7 +76,7 @@ class MjxEngine:
             actuator_biasprm=self._model.actuator_biasprm.at[:, 1].set(-kp).at[:, 2].set(-kd),
             geom_friction=self._model.geom_friction.at[:, 0].set(friction),
         )
-        pushed = self._data.replace(xfrc_applied=self._data.xfrc_applied.at[self._load_body].set(wrench))
+        pushed = blank.replace(xfrc_applied=blank.xfrc_applied.at[self._robot.load_body].set(wrench))
 
         # Carrying the state alone, and not all of MJX's data, lets the compiler drop what nothing reads.
         def substep(state: State, ctrl: Array) -> tuple[State, None]:

@@ -37,8 +37,8 @@ def load_robot(config: Config) -> Robot:
     return _build(config.robot, config.sim, config.hidden.terrain)
 
 
-@functools.cache
-def _build(description: RobotConfig, sim: SimConfig, relief: float) -> Robot:
+def compose(description: RobotConfig, sim: SimConfig, relief: float) -> tuple[mujoco.MjSpec, Layout, Array | None]:
+    """The MJCF with its motors and ground, its channels, and the ground's heights."""
     spec = _read(description)
     free = [joint for joint in spec.joints if joint.type == mujoco.mjtJoint.mjJNT_FREE]
     floating = bool(free) and not sim.fixed_base
@@ -54,14 +54,20 @@ def _build(description: RobotConfig, sim: SimConfig, relief: float) -> Robot:
         body.gravcomp = float(description.gravity_compensation)
     spec.option.timestep = sim.control_dt / sim.substeps
     spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
-    spec.option.jacobian = mujoco.mjtJacobian.mjJAC_DENSE
+    spec.option.jacobian = getattr(mujoco.mjtJacobian, f"mjJAC_{sim.jacobian.upper()}")
     spec.option.tolerance = 1e-6
-    model = spec.compile()
+    return spec, Layout(joints, floating), ground
+
+
+@functools.cache
+def _build(description: RobotConfig, sim: SimConfig, relief: float) -> Robot:
+    spec, layout, ground = compose(description, sim, relief)
+    model, joints, spheres = spec.compile(), layout.joints, [name for foot in description.feet for name in foot]
     order = [description.joints.index(name) for name in joints]
     ranges = [model.joint(name).range if model.joint(name).limited else (-np.inf, np.inf) for name in joints]
     return Robot(
         model=model,
-        layout=Layout(joints, floating),
+        layout=layout,
         sdk_joints=description.joints,
         kp=f32(description.kp)[order],
         kd=f32(description.kd)[order],
@@ -110,14 +116,24 @@ def _check_names(spec: mujoco.MjSpec, description: RobotConfig, joints: tuple[st
 
 def _add_motors(spec: mujoco.MjSpec, joints: tuple[str, ...]) -> None:
     """One PD motor a joint, in the joints' order. Each step sets the gains."""
+    limits = {actuator.target: _torque_limits(actuator) for actuator in spec.actuators}
     for element in (*spec.actuators, *spec.keys):
         spec.delete(element)
     for name in joints:
         joint = spec.joint(name)
         motor = spec.add_actuator(name=name, target=name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
         motor.biastype = mujoco.mjtBias.mjBIAS_AFFINE
-        motor.forcerange = joint.actfrcrange
+        motor.forcerange = joint.actfrcrange if joint.actfrcrange.any() else limits.get(name, (0, 0))
+        motor.forcelimited, motor.ctrllimited = int(motor.forcerange.any()), 0
+        motor.gear[0] = 1
         joint.actfrclimited = mujoco.mjtLimited.mjLIMITED_FALSE
+
+
+def _torque_limits(actuator: mujoco.MjsActuator) -> Array:
+    """What one of the MJCF's own actuators can give, or zeros if it sets no limit."""
+    is_motor = actuator.biastype == mujoco.mjtBias.mjBIAS_NONE
+    force = actuator.forcerange if actuator.forcerange.any() else is_motor * actuator.gainprm[0] * actuator.ctrlrange
+    return np.sort(actuator.gear[0] * force)
 
 
 def _add_ground(spec: mujoco.MjSpec, spheres: list[str], ground: Array | None) -> None:

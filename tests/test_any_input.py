@@ -1,0 +1,97 @@
+"""Whatever is done to a good file, reading it gives a result or a clear error."""
+
+import contextlib
+import functools
+import shutil
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import study, world
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from wt_jax.config.load import bundled_configs, dump_config, load_config
+from wt_jax.data.logs import read_logs
+from wt_jax.data.store import save_transitions
+from wt_jax.deploy.bundle import read_bundle, write_bundle
+from wt_jax.deploy.rehearsal import rehearse
+from wt_jax.types import UserError
+
+SAMPLES = Path(__file__).parents[1] / "docs" / "samples"
+PIECES = [b"", b"\n", b",", b'"', b"-", b"nan", b"1e999", b"0", b"[]", b"{}", b"null", b": ", b"=", b"\x00", b"\xff"]
+EDITS = st.lists(
+    st.tuples(st.integers(0, 9999), st.integers(0, 40) | st.just(10**9), st.sampled_from(PIECES)),
+    min_size=1,
+    max_size=3,
+)
+seeded = functools.partial(settings, derandomize=True, deadline=None, database=None)
+
+
+@contextlib.contextmanager
+def damaged(good, pattern, edits):
+    """A copy of the folder `good` in which spans of one file are replaced. It lets only a `UserError` pass."""
+    with tempfile.TemporaryDirectory() as scratch:
+        path = next(Path(shutil.copytree(good, Path(scratch, "copy"))).glob(pattern))
+        data = path.read_bytes()
+        for place, length, piece in edits:
+            start = place * len(data) // 10_000
+            data = data[:start] + piece + data[start + length :]
+        path.write_bytes(data)
+        try:
+            yield Path(scratch, "copy")
+        except UserError as error:
+            assert len(str(error)) > 20
+
+
+@pytest.fixture(scope="module")
+def good(tmp_path_factory):
+    folder, own = tmp_path_factory.mktemp("good"), study("go2_payload")
+    agent, weights, _ = own.policy
+    write_bundle(
+        folder / "bundle", own.world.robot, agent.to_actor(weights), lambda x: agent.distribution(weights, x)[0]
+    )
+    rehearse(folder / "bundle", own.config, folder / "bags", 0.03, 0)
+    (folder / "tables").mkdir()
+    shutil.copy(SAMPLES / "go2.csv", folder / "tables")
+    save_transitions(folder / "stored" / "logs.npz", logs(folder / "tables"), world("go2_rig").robot)
+    (folder / "config").mkdir()
+    (folder / "config" / "full.toml").write_text(dump_config(own.config))
+    shutil.copy(bundled_configs()["r5_free"], folder / "config")
+    return folder
+
+
+def logs(path):
+    return read_logs([path], world("go2_rig").robot, None, None, 53.0)[0]
+
+
+@pytest.mark.parametrize(
+    ("kind", "pattern"),
+    [("tables", "*.csv"), ("stored", "*.npz"), ("bags", "*/metadata.yaml"), ("bags", "*/*.[dm][bc]*")],
+)
+@seeded(max_examples=40)
+@given(EDITS)
+def test_logs(good, kind, pattern, edits):
+    with damaged(good / kind, pattern, edits) as folder:
+        found = logs(folder / "logs.npz" if kind == "stored" else folder)
+        assert np.isfinite(found.obs[found.measured]).all()
+        assert np.isfinite(found.command.target).all()
+
+
+@pytest.mark.parametrize("name", ["full.toml", "r5_free.toml"])
+@seeded(max_examples=100)
+@given(EDITS)
+def test_configs(good, name, edits):
+    with damaged(good / "config", name, edits) as folder:
+        assert dump_config(load_config(str(folder / name))).startswith("format = 1")
+
+
+@pytest.mark.parametrize("name", ["params/deploy.yaml", "exported/policy.onnx"])
+@seeded(max_examples=60)
+@given(EDITS)
+def test_bundles(good, name, edits):
+    with damaged(good / "bundle", name, edits) as folder:
+        actor = read_bundle(folder, world("go2_payload").robot)
+        assert actor.layers[0][0].shape[0] == actor.spec.input_size
+        assert np.isfinite(actor.spec.kp).all()

@@ -1,0 +1,111 @@
+"""Signals, a full disk, sizes that cannot fit, and files from other versions."""
+
+import json
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import command
+
+from wt_jax.cli.main import main
+from wt_jax.runs import checkpoints
+from wt_jax.types import TrainingError, UserError
+
+FLAGS = ("--config=r5_force", "--methods=source_only", "--config.ppo.steps=100000")
+DIE_WHILE_SAVING = """
+import os, signal, sys
+from wt_jax.cli.main import main
+def die(event, paths):
+    if event == "os.rename" and "checkpoints" in str(paths):
+        os.kill(os.getpid(), signal.SIGKILL)
+sys.addaudithook(die)
+main(sys.argv[1:])
+"""
+
+
+def saved(folder):
+    return [int(path.name) for path in checkpoints._saved(folder / "checkpoints" / "source_only")]
+
+
+def test_a_run_that_is_stopped_in_every_way_ends_as_an_unbroken_one(tmp_path):
+    folder = tmp_path / "broken"
+    words = ["run", "--budget=smoke", f"--workdir={folder}", *FLAGS]
+
+    def stop(number, when):
+        with subprocess.Popen([sys.executable, "-m", "wt_jax", *words], stderr=subprocess.PIPE, text=True) as process:
+            while not when():
+                assert process.poll() is None
+                time.sleep(0.01)
+            process.send_signal(number)
+            printed = process.stderr.read()
+        assert "Traceback" not in printed
+        return process.returncode
+
+    assert stop(signal.SIGKILL, (folder / "config.toml").exists) == -signal.SIGKILL
+    for number in (signal.SIGINT, signal.SIGTERM):
+        before = saved(folder)
+        assert stop(number, lambda before=before: saved(folder) != before) == 128 + number
+    before = saved(folder)
+    assert subprocess.run([sys.executable, "-c", DIE_WHILE_SAVING, *words]).returncode == -signal.SIGKILL
+    assert saved(folder) == before
+    assert len(list((folder / "checkpoints" / "source_only").iterdir())) > len(before)  # the half-written one
+    assert not (folder / "results.json").exists()
+    assert command("run", folder, *FLAGS) == command("run", tmp_path / "whole", *FLAGS)
+
+
+def test_a_full_disk_is_named_and_the_checkpoint_before_is_kept(tmp_path):
+    first, second = ({"x": np.random.default_rng(seed).random(50_000, np.float32)} for seed in range(2))
+    checkpoints.save(tmp_path, 1, first)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))
+    try:
+        with pytest.raises(TrainingError, match="disk full"):
+            checkpoints.save(tmp_path, 2, second)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [path.name for path in tmp_path.iterdir()] == ["1"]
+    np.testing.assert_array_equal(checkpoints.restore(tmp_path, first)["x"], first["x"])
+
+
+@pytest.mark.parametrize("key", ["ppo.envs", "data.minutes", "score.envs", "fit.width"])
+def test_a_size_that_cannot_fit_is_refused_with_advice(key, tmp_path, capsys):
+    assert main(["run", "--config=go2_payload", f"--workdir={tmp_path / 'work'}", f"--config.{key}={10**10}"]) == 2
+    assert key in capsys.readouterr().err.partition("GB. Lower")[2]
+    assert not (tmp_path / "work").exists()
+
+
+def test_a_newer_checkpoint_is_refused_by_name(tmp_path, monkeypatch):
+    with monkeypatch.context() as newer:
+        newer.setattr(checkpoints, "FORMAT", 2)
+        checkpoints.save(tmp_path, 1, {"x": np.ones(1)})
+    with pytest.raises(UserError, match="checkpoint format 2"):
+        checkpoints.restore(tmp_path, {"x": np.ones(1)})
+
+
+def test_a_folder_from_before_calibration_came_first_goes_on_as_it_began(tmp_path, capsys):
+    shutil.unpack_archive(Path(__file__).with_name("data") / "uncalibrated_run.zip", tmp_path)
+    stored = json.loads((tmp_path / "results.json").read_text())
+    with np.load(tmp_path / "policy" / "weights.npz") as file:
+        weights = dict(file)
+    flags = (
+        "--config=r5_force",
+        "--config.data.minutes=0.02",
+        "--config.data.recording_steps=30",
+        "--config.fit.width=8",
+        "--config.translator.gan_width=4",
+    )
+    results = command("run", tmp_path, *flags)
+    assert "calibration" not in results
+    assert results["curves"] == stored["curves"]
+    with np.load(tmp_path / "policy" / "weights.npz") as file:
+        assert all((file[name] == weights[name]).all() for name in weights)
+
+    (tmp_path / "results.json").write_text('{"format": 2}')
+    assert main(["run", "--budget=smoke", f"--workdir={tmp_path}", *flags]) == 2
+    assert "results format 2" in capsys.readouterr().err

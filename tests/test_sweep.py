@@ -1,0 +1,89 @@
+import csv
+import json
+import os
+import sys
+
+import jax
+import pytest
+from helpers import study
+
+from wt_jax.cli.main import main
+from wt_jax.evaluation.prediction import Simulator
+from wt_jax.runs import methods
+from wt_jax.sweep.plan import plan
+from wt_jax.types import take
+
+# Runs a job array at once, here, as Slurm would on its nodes.
+SBATCH = f"""#!{sys.executable}
+import os, re, subprocess, sys
+script = open(sys.argv[1]).read()
+assert "--partition=fast" in script
+last = re.search(r"--array=0-(\\d+)", script)
+for task in range(int(last[1]) + 1 if last else 1):
+    array = {{"SLURM_ARRAY_JOB_ID": "7", "SLURM_ARRAY_TASK_ID": str(task)}} if last else {{}}
+    subprocess.run(["bash", sys.argv[1]], env=os.environ | array | {{"SLURM_JOB_ID": "7"}}, stdout=sys.stderr)
+print("Submitted batch job 7")
+"""
+SRUN = f'#!/bin/bash\nwhile [ "$1" != "{sys.executable}" ]; do shift; done\nexec "$@"\n'
+COMMON = ("sweep", "--config=r5_force", "--budget=smoke", "--methods=source_only")
+
+
+def rows(folder):
+    with (folder / "sweep.csv").open() as file:
+        return list(csv.DictReader(file))
+
+
+def test_a_grid_and_a_list_multiply():
+    trials = plan(["ppo.clip=0.1,0.2", "hidden.force=[1,2,3],[0,0,0]"], ["backend=mjx", "policy='my dir'"], ["0", "5"])
+    assert len({trial.name for trial in trials}) == 16
+    assert trials[-1] == ({"policy": "my dir", "ppo.clip": 0.2, "hidden.force": [0, 0, 0]}, 5)
+
+
+def test_seeds_data_domains_and_numbers_share_one_program_and_still_take_effect():
+    other = {"seed": 1, "ppo__learning_rate": 1e-7, "translator__cycle": 5.0, "hidden__scale": 2.0, "source__kp": 0.9}
+    ends, loops = [], []
+    for own, cut in ((study("r5_force"), 0), (study("r5_force", **other), 9)):
+        vars(own)["train"] = take(own.train, slice(len(own.train.step) - cut))  # as falls would shorten the data
+        program, given = methods.prepare(own, Simulator(own.world.source), methods.LEARNERS["world_translation"], True)
+        loops.append(program.shared())
+        ends.append(loops[-1].run_chunk(loops[-1].init(given), given))
+    assert loops[0] is loops[1]
+    assert loops[0].run_chunk._cache_size() == loops[0].init._cache_size() == 1
+    fast, slow = (
+        max(
+            jax.tree.leaves(
+                jax.tree.map(lambda a, b: abs(a - b).max(), ppo.learner.weights.params, ppo.original.params)
+            )
+        )
+        for ppo in (end.ppo for end in ends)
+    )
+    assert slow < 0.01 * fast
+
+
+def test_a_sweep_survives_failed_trials_and_resumes(tmp_path, capsys):
+    words = [*COMMON, f"--workdir={tmp_path}", "--seeds=0,1"]
+    assert main([*words, "--grid=ppo.learning_rate=1e30,1e-4,-1"]) == 1
+    assert "4 of the trials failed" in capsys.readouterr().err
+    broken, _, first, second, wrong, _ = rows(tmp_path)
+    assert "not finite" in broken["failure"]
+    assert "greater than 0" in wrong["failure"]
+    results = json.loads((tmp_path / second["folder"] / "results.json").read_text())
+    assert (results["seed"], second["failure"]) == (1, "")
+    assert float(second["transfer.source_only.reward"]) == results["transfer"]["source_only"]["reward"]
+    assert first["transfer.source_only.reward"] != second["transfer.source_only.reward"]
+    assert (tmp_path / "sweep.png").read_bytes().startswith(b"\x89PNG")
+    assert main([*words, "--grid=ppo.learning_rate=1e-4"]) == 0
+    assert "0 are left to run" in capsys.readouterr().out
+
+
+def test_a_sweep_goes_through_slurms_commands(tmp_path, monkeypatch):
+    pytest.importorskip("submitit")
+    for name, text in {"sbatch": SBATCH, "srun": SRUN, "sacct": "#!/bin/bash\n"}.items():
+        (tmp_path / name).write_text(text)
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    trials = ("--trial=policy=nowhere", "--trial=policy=r5")
+    assert main([*COMMON, f"--workdir={tmp_path / 'sweep'}", "--slurm=partition=fast", *trials]) == 1
+    failed, done = rows(tmp_path / "sweep")
+    assert "neither a checkpoint" in failed["failure"]
+    assert float(done["transfer.source_only.reward"]) > 0

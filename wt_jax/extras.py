@@ -1,0 +1,13 @@
+"""The optional dependencies."""
+
+import importlib
+from types import ModuleType
+
+from wt_jax.types import UserError
+
+
+def require(module: str, extra: str, purpose: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise UserError(f"{purpose} needs the `{extra}` extra. Install it: pip install 'wt-jax[{extra}]'") from error

@@ -1,0 +1,83 @@
+"""What the notebooks in colab/ share. Each function also works in plain Jupyter, except `upload`."""
+
+import html
+import importlib
+import shutil
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from wt_jax.cli.main import main
+from wt_jax.types import UserError
+
+# Colab's accelerators are small, so they get a third of the full budget's PPO steps.
+ACCELERATED = {"budget": "full", "backend": "mjx", "ppo.envs": 2048, "ppo.steps": 10_000_000}
+SETTINGS: dict[str, dict[str, Any]] = {
+    "cpu": {"budget": "cpu", "backend": "mujoco"},
+    "gpu": ACCELERATED | {"sim.jacobian": "dense"},
+    "tpu": ACCELERATED | {"sim.jacobian": "sparse"},  # as MJX's manual advises for Newton's solver
+}
+
+
+def settings(smoke: bool = False) -> dict[str, Any]:
+    """Overrides of a config that suit this runtime's device."""
+    own = SETTINGS[jax.default_backend()]
+    return (
+        {key: value for key, value in own.items() if not key.startswith("ppo.")} | {"budget": "smoke"} if smoke else own
+    )
+
+
+def work_folder(name: str, on_drive: bool) -> Path:
+    """On Google Drive it outlives the runtime. Each device has its own, since their sizes differ."""
+    root = Path("runs")
+    if on_drive:
+        _colab("drive").mount("/content/drive")
+        root = Path("/content/drive/MyDrive/wt_jax")
+    return root / f"{name}-{jax.default_backend()}"
+
+
+def command(name: str, *flags: object, overrides: dict[str, Any] | None = None) -> None:
+    """`wt-jax NAME FLAGS`, in this process. A failure stops the notebook."""
+    changes = (f"--config.{key}={value}" for key, value in (overrides or {}).items())
+    if status := main([name, *map(str, flags), *changes]):
+        raise RuntimeError(f"wt-jax {name} ended with status {status}: see its message above.")
+
+
+def upload(folder: Path) -> Path:
+    """Asks for files unless `folder` has them already, and unpacks ZIP files. Returns where the contents begin."""
+    if not folder.is_dir():
+        partial = folder.with_name(folder.name + ".partial")
+        shutil.rmtree(partial, ignore_errors=True)
+        partial.mkdir(parents=True)
+        if not _colab("files").upload(target_dir=str(partial)):
+            raise UserError("Nothing was uploaded. Run the cell again, and choose the files.")
+        for archive in list(partial.glob("*.[zZ][iI][pP]")):
+            shutil.unpack_archive(archive, partial, "zip")
+            archive.unlink()
+        shutil.rmtree(partial / "__MACOSX", ignore_errors=True)
+        partial.rename(folder)
+    entries = [path for path in folder.iterdir() if not path.name.startswith(".")]
+    return entries[0] if len(entries) == 1 and entries[0].is_dir() else folder
+
+
+def download(folder: Path) -> Path:
+    archive = shutil.make_archive(str(folder), "zip", folder)
+    try:
+        _colab("files").download(archive)
+    except UserError:
+        print(f"Wrote {archive}")
+    return Path(archive)
+
+
+def show_report(folder: Path) -> None:
+    page = html.escape((folder / "report.html").read_text(encoding="utf-8"))
+    frame = f'<div><iframe sandbox srcdoc="{page}" style="width: 100%; height: 900px; border: 0"></iframe></div>'
+    importlib.import_module("IPython.display").display_html(frame, raw=True)
+
+
+def _colab(module: str) -> Any:
+    try:
+        return importlib.import_module(f"google.colab.{module}")
+    except ImportError as error:
+        raise UserError("Uploads and Drive work only in Colab. Elsewhere, give the files' paths.") from error

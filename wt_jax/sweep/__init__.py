@@ -1,0 +1,1 @@
+"""Many runs of the main job, and their comparison."""

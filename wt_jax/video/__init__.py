@@ -1,0 +1,1 @@
+"""Videos, drawn without a display."""

@@ -1,0 +1,38 @@
+"""Poses to frames: `python -m wt_jax.video.draw FOLDER`.
+
+It is a process of its own because MuJoCo chooses its OpenGL on import, and a wrong choice can crash.
+"""
+
+import sys
+from pathlib import Path
+
+import mujoco
+import numpy as np
+
+WIDTH, HEIGHT = 320, 256
+
+
+def draw(folder: Path) -> None:
+    """From `scene.mjb` and `poses.npy` [frames, panels, nq] to `frames.npy` [frames, panels, height, width, 3]."""
+    model, poses = mujoco.MjModel.from_binary_path(str(folder / "scene.mjb")), np.load(folder / "poses.npy")
+    data, camera = mujoco.MjData(model), mujoco.MjvCamera()
+    data.qpos[:] = poses[0, 0]
+    mujoco.mj_kinematics(model, data)
+    bodies = data.xipos[1:].copy()
+    size = max(float(np.linalg.norm(np.ptp(bodies, axis=0))), 0.3)
+    camera.distance, camera.elevation, camera.azimuth = 1.7 * size + 0.2, -14, 130
+    camera.lookat = (bodies.min(0) + bodies.max(0)) / 2
+    frames = np.empty((*poses.shape[:2], HEIGHT, WIDTH, 3), np.uint8)
+    with mujoco.Renderer(model, HEIGHT, WIDTH) as renderer:
+        for index in np.ndindex(poses.shape[:2]):
+            data.qpos[:] = poses[index]
+            mujoco.mj_fwdPosition(model, data)
+            if model.jnt_type[0] == mujoco.mjtJoint.mjJNT_FREE:
+                camera.lookat[:2] = data.qpos[:2]
+            renderer.update_scene(data, camera)
+            frames[index] = renderer.render()
+    np.save(folder / "frames.npy", frames)
+
+
+if __name__ == "__main__":
+    draw(Path(sys.argv[1]))
