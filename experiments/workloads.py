@@ -23,7 +23,8 @@ def timed(function: Callable[..., Any], carry: Any, *fixed: Any, steps: int, sec
     """`function(carry, *fixed)` gives the next carry. The rate is that of the median call, after one to warm up."""
     began = time.perf_counter()
     program = jit(function, busy=True).lower(carry, *fixed).compile()
-    compiled, calls = time.perf_counter(), []
+    compiled = time.perf_counter()
+    calls: list[float] = []
     carry = jax.block_until_ready(program(carry, *fixed))
     while len(calls) < 3 or sum(calls) < seconds:
         start = time.perf_counter()

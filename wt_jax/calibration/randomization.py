@@ -19,7 +19,8 @@ def within_ranges(robot: Robot, source: DomainConfig, ranges: RandomizationConfi
 
     def draw(name: str) -> Array:
         shape = (count, 3) if name == "payload_pos" else (count,) + (1,) * (getattr(middle, name).ndim - 1)
-        return f32(random.uniform(*getattr(ranges, name), shape))
+        low, high = getattr(ranges, name)
+        return f32(random.uniform(low, high, shape))
 
     return middle._replace(
         **{name: getattr(middle, name) * draw(name) for name in FACTORS},

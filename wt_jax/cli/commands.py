@@ -104,7 +104,7 @@ def calibrate(arguments: Arguments) -> None:
         out.parent.mkdir(parents=True, exist_ok=True)
         workdir.write_text(out, extending(arguments.flags.config, kept | changes))
         _show(publish(study, folder, {"prediction": errors}), folder, "prediction", "calibration")
-    print(f"To learn what is left of the gap: wt-jax run --config={out}")
+    print(f"To learn what is left of the gap: wt-jax run --config={out} --config.translator.calibrate=false")
 
 
 def export(arguments: Arguments) -> None:

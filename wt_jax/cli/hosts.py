@@ -33,6 +33,6 @@ def joined(arguments: Arguments) -> Iterator[None]:
         ) from error
     with contextlib.ExitStack() as stack:
         if not leads:
-            flags.workdir = stack.enter_context(tempfile.TemporaryDirectory())
+            flags["workdir"].value = stack.enter_context(tempfile.TemporaryDirectory())
             stack.enter_context(contextlib.redirect_stdout(io.StringIO()))
         yield

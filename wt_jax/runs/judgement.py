@@ -47,9 +47,9 @@ def find(study: Study, ours: Trained, rivals: dict[str, Simulator]) -> Findings:
 def health_of(study: Study, trained: Trained, source: Step, target: Step) -> Health:
     translator, scales = trained.learner, study.scales
     assert isinstance(translator, Translator)
-    return jit(
-        lambda params, *steps: examine(translator.bind(params, scales), scales, *steps, translator.stretches.lasting)
-    )(trained.params, source, target)
+    lasting = translator.stretches.lasting
+    check = jit(lambda params, a, b: examine(translator.bind(params, scales), scales, a, b, lasting))
+    return check(trained.params, source, target)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,7 +8,7 @@ import jinja2
 from matplotlib.figure import Figure
 
 from wt_jax.runs.figures import FIGURES
-from wt_jax.runs.tables import tables
+from wt_jax.runs.tables import headline, tables
 from wt_jax.runs.workdir import Results, write_text
 
 
@@ -16,7 +16,10 @@ def write_report(path: Path, results: Results) -> None:
     source = Path(__file__).with_name("report.html.jinja").read_text(encoding="utf-8")
     template = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(source)
     figures = {title: _encoded(figure) for title, draw in FIGURES.items() if (figure := draw(results))}
-    write_text(path, template.render(results=results, tables=list(tables(results)), figures=figures))
+    page = template.render(
+        results=results, headline=list(headline(results)), tables=list(tables(results)), figures=figures
+    )
+    write_text(path, page)
 
 
 def _encoded(figure: Figure) -> str:

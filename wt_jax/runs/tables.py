@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from wt_jax.evaluation.verdict import OURS
 from wt_jax.runs.workdir import Results
 from wt_jax.types import UNITS
 
@@ -11,7 +12,21 @@ SCORES = {
     "promised": "Each fine-tuned policy in its own simulator: a promise, not a measurement",
     "fidelity": "The unadapted policy in each simulator",
 }
-COLUMNS = ("reward", "falls_per_1000", "lin_vel_rmse", "yaw_rate_rmse", "position_rmse")
+COLUMNS = (
+    "reward",
+    "falls_per_1000",
+    "lin_vel_rmse",
+    "yaw_rate_rmse",
+    "position_rmse",
+    "outside_data",
+    "got_less_promised",
+)
+HEADLINES = {
+    "reward": "Reward",
+    "falls_per_1000": "Falls in 1,000 steps",
+    "yaw_rate_rmse": "Yaw-rate error (rad/s)",
+    "position_rmse": "Tip error (m)",
+}
 
 
 class Table(NamedTuple):
@@ -27,12 +42,12 @@ class Table(NamedTuple):
 def tables(results: Results) -> Iterator[Table]:
     for part, title in SCORES.items():
         if scores := results.get(part):
-            columns = [name for name in COLUMNS if name in next(iter(scores.values()))]
+            if part == "promised":
+                scores = {name: own | _kept_promise(results, name) for name, own in scores.items()}
+            columns = [name for name in COLUMNS if any(name in own for own in scores.values())]
             if part == "fidelity" and (share := fidelity(results)) is not None:
                 title += f" (the translated one shows {share:.0%} of the drop in reward)"
-            yield _table(
-                title, ["", *columns], [[name, *(s[column] for column in columns)] for name, s in scores.items()]
-            )
+            yield _table(title, ["", *columns], [[name, *map(s.get, columns)] for name, s in scores.items()])
     if errors := results.get("prediction"):
         groups, raw = list(errors["raw_sim"]["rmse"]), errors["raw_sim"]["mse"]
         rows = [
@@ -63,6 +78,24 @@ def fidelity(results: Results) -> float | None:
     return (source - translated) / (source - target) if source != target else None
 
 
+def headline(results: Results) -> Iterator[tuple[str, str, str]]:
+    """What changed, from what and to what. Measures in the target come first, where there are any."""
+    methods = [name for name in (OURS, *results.get("promised", {})) if name in results.get("transfer", {})]
+    if methods:
+        before, after = results["transfer"]["no_adaptation"], results["transfer"][methods[0]]
+        for key, title in HEADLINES.items():
+            if key in before:
+                yield f"{title} in the target", _cell(before[key]), _cell(after[key])
+    errors = results.get("prediction", {})
+    if OURS in errors:
+        yield "One-step error of the simulator", _cell(errors["raw_sim"]["mse"]), _cell(errors[OURS]["mse"])
+
+
+def _kept_promise(results: Results, method: str) -> dict[str, float]:
+    got, promised = (results.get(part, {}).get(method, {}).get("reward") for part in ("transfer", "promised"))
+    return {} if None in (got, promised) else {"got_less_promised": got - promised}
+
+
 def _gap_tables(gap: Results) -> Iterator[Table]:
     heading = ["", *(f"{ms:g} ms" for ms in gap["horizons_ms"])]
     rows = [[f"{group} ({UNITS[group]})", *errors] for group, errors in gap["rmse"]["raw_sim"].items()]
@@ -74,7 +107,8 @@ def _gap_tables(gap: Results) -> Iterator[Table]:
 
 
 def _table(title: str, heading: list[str], rows: list[list[Any]]) -> Table:
-    def cell(value: Any) -> str:
-        return "-" if value is None else f"{value:.3g}" if isinstance(value, float) else str(value)
+    return Table(title, [heading, *(list(map(_cell, row)) for row in rows)])
 
-    return Table(title, [heading, *([cell(value) for value in row] for row in rows)])
+
+def _cell(value: Any) -> str:
+    return "-" if value is None else f"{value:.3g}" if isinstance(value, float) else str(value)
