@@ -53,7 +53,7 @@ class Scorer:
                 score["outside_data"] = jnp.mean(self.scales.outside(met), where=usable(states, steps))
             return Scored(score, _trace(env, take(states, np.s_[:TRACE_STEPS, 0])))
 
-        return self.world.jit(run)
+        return self.world.jit(run, busy=self.world.config.budget != "smoke")
 
 
 def _trace(env: Env, states: EnvState) -> dict[str, Array]:

@@ -39,9 +39,9 @@ class World:
     def randomized(self, count: int) -> Domain:
         return within_ranges(self.robot, self.config.source, self.config.randomization, count, self.config.seed)
 
-    def jit(self, function: Callable[..., Any]) -> Any:
-        """For a program that steps the physics."""
-        return jit(function, busy=self.config.backend != "mujoco")
+    def jit(self, function: Callable[..., Any], busy: bool = False) -> Any:
+        """For a program that steps the physics. `busy` is as in `compiling.jit`."""
+        return jit(function, busy or self.config.backend != "mujoco")
 
     def key(self, purpose: str) -> Key:
         """Each purpose has its own stream, so adding one changes no other."""
