@@ -15,7 +15,7 @@ from wt_jax.runs.workdir import Results, write_text
 def write_report(path: Path, results: Results) -> None:
     source = Path(__file__).with_name("report.html.jinja").read_text(encoding="utf-8")
     template = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(source)
-    figures = {title: _encoded(figure) for title, draw in FIGURES.items() if (figure := draw(results))}
+    figures = [(title, _encoded(figure)) for title, draw in FIGURES.items() if (figure := draw(results))]
     page = template.render(
         results=results, headline=list(headline(results)), tables=list(tables(results)), figures=figures
     )

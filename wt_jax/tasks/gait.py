@@ -1,5 +1,6 @@
 """A stepping pattern in joint space, made from the robot's kinematics. It shows a new policy how to walk."""
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -24,6 +25,7 @@ class Gait(NamedTuple):
         return jnp.maximum(jnp.sin(angles), 0.0) @ self.lift + stride
 
 
+@functools.cache
 def plan_gait(robot: Robot, config: LocomotionConfig, foot_sizes: tuple[int, ...]) -> Gait:
     with jax.ensure_compile_time_eval():
         feet = jax.jit(lambda q: (locate(robot.points, q), jax.jacfwd(locate, 1)(robot.points, q)))
