@@ -65,7 +65,7 @@ def main(_: list[str]) -> int:
     with concurrent.futures.ThreadPoolExecutor(cores.qsize()) as pool:
         succeeded = all(list(pool.map(on_a_free_core, chosen)))
     if DOCS.value:
-        summary.write(root, Path(DOCS.value))
+        summary.write(root, Path(DOCS.value), BUDGET.value)
     return 0 if succeeded else 1
 
 

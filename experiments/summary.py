@@ -1,19 +1,17 @@
-"""The trials' results as the tables and figures of docs/results.md."""
+"""The trials' results as the tables of docs/results.md."""
 
-import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
+import ledger
 import numpy as np
-from trials import ABLATED, ABLATIONS, CURVE, HIGH, LOW, MINUTES, OURS, SEEDS, STRONG, UNCALIBRATED, WRENCHES, named
+import pictures
+from measures import COMPARED, TUNED, Measure, Measured, cost, diverged, fitted, gain, latent, mse, over, score
+from trials import ABLATED, ABLATIONS, HIGH, LOW, MINUTES, OURS, STRONG, UNCALIBRATED, WRENCHES
 
-from wt_jax.runs import figures
 from wt_jax.runs.tables import fidelity
 
-Results = dict[str, Any]
-Measure = Callable[[Results], Any]
 Rows = Iterator[list[str]]
 METHODS = {
     "raw_sim": "raw",
@@ -25,96 +23,18 @@ METHODS = {
     "calibrated": "calibrated",
     OURS: "ours after calibration",
 }
-TUNED = {
-    "no_adaptation": "no adaptation",
-    "source_only": "more training in the source",
-    "domain_randomization": "randomisation, chosen ranges",
-    "domain_randomization_calibrated": "randomisation, calibration's intervals",
-    "calibrated": "calibrated",
-    "residual": "residual dynamics",
-    "world_translation_paper": "paper's form",
-    UNCALIBRATED: "ours, uncalibrated",
-    OURS: "ours after calibration (default)",
-    "oracle": "oracle",
-}
-COMPARED = ("go2_payload", "go2_unmodelled", "r5_force", "g1_uneven")
-ORACLES = dict.fromkeys(MINUTES.values(), "go2_payload") | {"go2_round2": "go2_unmodelled"}
 STRONG_NAME = f"go2_payload, wrench × {STRONG}"
 
 
-def mse(method: str, key: str = "mse") -> Measure:
-    def measure(results: Results) -> Any:
-        found = dict(results["prediction"])
-        if "calibration" not in results and OURS in found:  # it ran with `translator.calibrate` off
-            found[UNCALIBRATED] = found.pop(OURS)
-        return found[method][key]
-
-    return measure
-
-
-def over(method: str, ours: str = UNCALIBRATED) -> Measure:
-    return lambda results: mse(ours)(results) / mse(method)(results)
-
-
-def diverged(method: str) -> Measure:
-    return lambda results: 100 * mse(method, "rollout")(results)["diverged"][-1]
-
-
-def score(method: str, key: str) -> Measure:
-    return lambda results: results["transfer"][method][key]
-
-
-def gain(key: str) -> Measure:
-    return lambda results: score(OURS, key)(results) / score("no_adaptation", key)(results)
-
-
-def latent(key: str) -> Measure:
-    return lambda results: results["latent"][key]
-
-
-def fitted(name: str, unit: float = 1.0) -> Measure:
-    return lambda results: unit * {entry["name"]: entry["value"] for entry in results["calibration"]}[name]
-
-
-class Summary:
-    def __init__(self, root: Path) -> None:
-        self.root = root
-
-    def results(self, setting: str) -> list[Results]:
-        paths = (self.root / named(setting, seed) / "results.json" for seed in SEEDS)
-        return [json.loads(path.read_text()) for path in paths if path.exists()]
-
-    def values(self, setting: str, measure: Measure) -> list[float]:
-        found = []
-        for results in self.results(setting):
-            try:
-                found.append(measure(results))
-            except (KeyError, ZeroDivisionError):  # this seed does not have the measure
-                continue
-        return [value for value in found if value is not None]
-
-    def cell(self, setting: str, measure: Measure) -> str:
-        """The mean, and with several seeds their standard deviation. Two seeds are marked so."""
-        values = self.values(setting, measure)
-        if len(values) < 2:
-            return f"{round(values[0], 8):.3g}" if values else "-"
-        count = "" if len(values) == len(SEEDS) else f" ({len(values)} seeds)"
-        return f"{np.mean(values):.3g} ± {np.std(values, ddof=1):.2g}{count}"
-
+class Summary(Measured):
     def main_job(self) -> Rows:
         yield ["go2_payload", "measured", "goal", "paper"]
         yield ["one-step MSE over the raw simulator's", self.cell("go2_payload", over("raw_sim", OURS)), "≤ 0.30", ""]
         yield ["fidelity", self.cell("go2_payload", fidelity), "0.85 to 1.15", ""]
         yield ["yaw-rate RMSE over unadapted", self.cell("go2_payload", gain("yaw_rate_rmse")), "≤ 0.60", "0.72"]
         yield ["falls over unadapted", self.cell("go2_payload", gain("falls_per_1000")), "≤ 0.2", ""]
-        costs = [json.loads(path.read_text()) for path in self.root.glob("logs/go2_payload-seed0-0.json")]
         for key, goal in (("minutes", "≤ 12"), ("gigabytes", "≤ 4")):
-            yield [
-                key,
-                f"{max((cost[key] for cost in costs), default=np.nan):.1f}",
-                goal,
-                "",
-            ]
+            yield [f"{key} on one core", self.cell("go2_payload", cost(key)), goal, ""]
 
     def transfer(self) -> Rows:
         yield ["config", "source reward", "target reward", "falls per 1,000", "tracking RMSE", "fidelity", "verdict"]
@@ -133,17 +53,6 @@ class Summary:
                 self.cell(setting, fidelity),
                 verdicts,
             ]
-
-    def recovery(self, setting: str, method: str = OURS) -> Measure:
-        """Against the oracle of the same seed and target."""
-        oracles = {results["seed"]: results for results in self.results(ORACLES.get(setting, setting))}
-
-        def measure(results: Results) -> float:
-            before = score("no_adaptation", "reward")(results)
-            best = score("oracle", "reward")(oracles[results["seed"]])
-            return (score(method, "reward")(results) - before) / (best - before)
-
-        return measure
 
     def comparison(self) -> Rows:
         yield ["target reward (recovery)", *COMPARED]
@@ -221,25 +130,31 @@ class Summary:
         for name, setting in (("our form", ABLATED), *((name, f"ablation{i}") for i, name in enumerate(ABLATIONS))):
             yield [name, *(self.cell(setting, measure) for measure in measures)]
 
-    def logs(self) -> Rows:
-        yield ["data", "measure", "measured", "goal"]
-
-        def calibrated(results: Results) -> float:
-            return mse("calibrated")(results) / mse("raw_sim")(results)
-
+    def real_logs(self) -> Rows:
         rows = (
-            ("go2_sweep", "ours, uncalibrated, over raw", over("raw_sim", OURS), "≤ 0.35"),
-            ("go2_sweep", "calibrated over raw", calibrated, ""),
+            ("go2_sweep", "ours over raw", over("raw_sim", OURS), "≤ 0.35"),
+            ("go2_sweep", "calibrated over raw", over("raw_sim", "calibrated"), ""),
             ("go2_sweep", "delay found, ms", fitted("delay", 1000), "3 to 8"),
-            ("go2_chirp", "calibrated over raw", calibrated, "≤ 0.20"),
+            ("go2_chirp", "calibrated over raw", over("raw_sim", "calibrated"), "≤ 0.20"),
             ("go2_chirp_calibrated", "translated after calibration, over calibrated", over("raw_sim"), "≤ 1"),
             ("go2_chirp", "delay found, ms", fitted("delay", 1000), "3 to 8"),
+        )
+        return self._against_goals(rows)
+
+    def simulated_logs(self) -> Rows:
+        rows = (
             ("go2_payload", "payload found, kg (truly 4)", fitted("payload"), "3.6 to 4.4"),
             ("go2_payload", "factor on kp found (truly 0.75)", fitted("kp"), "0.71 to 0.79"),
+            ("go2_payload_proprio", "payload found, kg (truly 4)", fitted("payload"), ""),
             ("go2_payload_proprio", "yaw-rate RMSE over unadapted", gain("yaw_rate_rmse"), "≤ 0.70"),
         )
+        return self._against_goals(rows)
+
+    def _against_goals(self, rows: tuple[tuple[str, str, Measure, str], ...]) -> Rows:
+        yield ["data", "measure", "measured", "goal"]
         for setting, name, measure, goal in rows:
-            yield [setting.removesuffix("_calibrated"), name, self.cell(setting, measure), goal]
+            if self.results(setting):
+                yield [setting.removesuffix("_calibrated"), name, self.cell(setting, measure), goal]
 
     def rehearsal(self) -> Rows:
         yield ["bundle", "reward", "falls per 1,000", "velocity RMSE", "yaw-rate RMSE"]
@@ -251,51 +166,16 @@ class Summary:
                     *(f"{found[key]:.3g}" for key in ("reward", "falls_per_1000", "lin_vel_rmse", "yaw_rate_rmse")),
                 ]
 
-    def draw(self, folder: Path) -> None:
-        folder.mkdir(exist_ok=True)
-        curve = [r for setting in CURVE.values() for r in self.results(setting)[:1] if "hidden_strength" in r]
-        if len(curve) > 1:
-            figure, (axis,) = figures.panels(1, height=4.0, width=8.0)
-            for method in ("raw_sim", "direct", "residual", "rssm", UNCALIBRATED):
-                strengths, errors = [r["hidden_strength"] for r in curve], list(map(mse(method), curve))
-                axis.plot(strengths, errors, "o-", color=figures.COLOURS[method], label=method)
-            axis.set(xlabel="hidden strength", ylabel="one-step MSE on the R5", yscale="log")
-            figures.with_legend(figure).savefig(folder / "strength.png", dpi=80)
-        self._draw_recovery(folder)
-        for results in self.results("go2_payload")[:1]:
-            for name, draw in (("rollouts", figures.rollouts), ("codes", figures.codes)):
-                if picture := draw(results):
-                    picture.savefig(folder / f"{name}.png", dpi=80)
 
-    def _draw_recovery(self, folder: Path) -> None:
-        figure, axes = figures.panels(2, height=3.0, width=8.5)
-        methods = [method for method in TUNED if method not in ("no_adaptation", "oracle")]
-        for axis, setting in zip(axes, COMPARED, strict=False):
-            for row, method in enumerate(methods):
-                if shares := self.values(setting, self.recovery(setting, method)):
-                    axis.barh(row, np.mean(shares), color=figures.COLOURS[OURS] if method == OURS else "#b5b5b5")
-                    axis.plot(shares, [row] * len(shares), "k.", markersize=3)
-            axis.set_yticks(range(len(methods)), [TUNED[method] * (axis is axes[0]) for method in methods])
-            axis.axvline(1, color="k", linestyle=":", linewidth=1)
-            axis.set(title=setting, xlabel="share of the oracle's gain", ylim=(len(methods) - 0.5, -0.5))
-        figure.savefig(folder / "recovery.png", dpi=90)
-        figure, (axis,) = figures.panels(1, height=2.8, width=5.0)
-        curve = {n: np.mean(own) for n, name in MINUTES.items() if (own := self.values(name, self.recovery(name)))}
-        axis.semilogx(list(curve), list(curve.values()), "o-", color=figures.COLOURS[OURS])
-        axis.set_xticks(list(MINUTES), map(str, MINUTES))
-        axis.set(xlabel="minutes of target data", ylabel="recovery on go2_payload", ylim=(0, 1.1))
-        figure.savefig(folder / "data.png", dpi=90)
-
-
-def write(root: Path, docs: Path) -> None:
-    """Replaces the table after each `<!-- table: NAME -->` with the rows of `Summary.NAME`."""
-    summary, page = Summary(root), docs / "results.md"
+def write(root: Path, docs: Path, budget: str) -> None:
+    """Replaces the table after each `<!-- table: NAME -->` with the rows of `Summary.NAME`, if it has any."""
+    summary, page = Summary(ledger.update(docs / "results.json", root, budget)), docs / "results.md"
 
     def table(match: re.Match[str]) -> str:
         heading, *rows = getattr(summary, match[1])()
         rows = [row for row in rows if set(row[1:]) != {"-"}]  # a trial that was not run
         lines = (f"| {' | '.join(row)} |\n" for row in (heading, ["---"] * len(heading), *rows))
-        return f"<!-- table: {match[1]} -->\n{''.join(lines)}"
+        return f"<!-- table: {match[1]} -->\n{''.join(lines)}" if rows else match[0]
 
     page.write_text(re.sub(r"<!-- table: (\w+) -->\n(?:\|.*\n)*", table, page.read_text("utf-8")), "utf-8")
-    summary.draw(docs / "figures")
+    pictures.draw(summary, docs / "figures")

@@ -118,7 +118,7 @@ def _prediction() -> Iterator[Trial]:
     for config in HIGH:
         for seed in SEEDS:
             first = (config, seed) == ("go2_payload", 0)
-            tuned = f",{OURS},calibrated" if seed == 0 or config != "g1_uneven" else ""
+            tuned = f",{OURS},calibrated" if seed == 0 else ""
             paper = ",world_translation_paper" if seed == 0 and config != "g1_uneven" else ""
             flags = (f"--config={config}", f"--config.evaluation.umap={first}")
             yield trial(config, seed, flags, ("evaluate", f"{BASELINES},{UNCALIBRATED}{tuned}{paper}"), part="evaluate")

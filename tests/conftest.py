@@ -2,12 +2,14 @@ import os
 import tempfile
 from pathlib import Path
 
+import jax
 import pytest
 
 from wt_jax.compiling import keep_compiled
 
 # The tests are small, so nearly all of their time would go to optimising programs.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
+OLD_EMITTERS = " --xla_cpu_use_fusion_emitters=false" if jax.__version_info__ < (0, 11) else ""  # they compile sooner
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1" + OLD_EMITTERS)
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 

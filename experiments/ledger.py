@@ -1,0 +1,41 @@
+"""docs/results.json: each trial's figures, so that some trials can be run again, or added, without the rest."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+Results = dict[str, Any]
+FORMAT = 1
+PICTURED = "go2_payload-seed0"  # the trial that is timed, and whose rollouts and codes are drawn
+DROPPED = {"curves", "traces", "channels", "data", "logs", "rmse", "rmse_by_channel", "reasons", "checks", "gap"}
+FOR_PICTURES = {"umap", "mean_state_mse"}
+
+
+def update(path: Path, root: Path, budget: str) -> dict[str, Results]:
+    """Lays the trials that are in `root` over those in `path`, which count only if they are of the same budget."""
+    stored = json.loads(path.read_text()) if path.exists() else {}
+    if stored.get("format", FORMAT) > FORMAT:
+        raise SystemExit(f"{path} has format {stored['format']}, and this version reads {FORMAT}.")
+    trials = stored["trials"] if stored.get("budget") == budget else {}
+    for file in root.glob("*/results.json"):
+        name, results = file.parent.name, json.loads(file.read_text())
+        if "seed" in results or "fidelity" in results:  # more than a calibration
+            dropped = DROPPED if name == PICTURED else DROPPED | FOR_PICTURES
+            trials[name] = _merged(trials.get(name, {}), _without(results, dropped))
+    if (cost := root / "logs" / f"{PICTURED}-0.json").exists():
+        trials[PICTURED]["cost"] = json.loads(cost.read_text())
+    lines = ",\n".join(f'"{name}": {json.dumps(trials[name], separators=(",", ":"))}' for name in sorted(trials))
+    path.write_text(f'{{"format": {FORMAT}, "budget": "{budget}", "trials": {{\n{lines}\n}}}}\n')
+    return trials
+
+
+def _without(value: Any, keys: set[str]) -> Any:
+    if not isinstance(value, dict):
+        return value
+    return {key: _without(item, keys) for key, item in value.items() if key not in keys}
+
+
+def _merged(old: Any, new: Any) -> Any:
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return new
+    return old | {key: _merged(old.get(key), item) for key, item in new.items()}
