@@ -17,6 +17,7 @@ from wt_jax.runs import checkpoints
 SCRIPT = Path(__file__).parents[1] / "experiments" / "run.py"
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_on_another_count_of_devices(tmp_path):
     flags = ["--config=r5_force", "--config.ppo.steps=60000", "--config.translator.calibrate=false"]
     words = [sys.executable, SCRIPT, "--budget=smoke", f"--workdir={tmp_path / 'killed'}", *flags]

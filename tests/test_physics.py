@@ -93,7 +93,7 @@ def test_a_simulation_that_blows_up_is_flagged_and_spares_the_others(backend, tm
         assert diverged.tolist() == [False, True, True, False]
     whole, diverged = step(own.world.source, cases.state, cases.data.command, cases.wrench)
     assert not diverged.any()
-    assert all(np.isfinite(part).all() for part in broken)
+    assert all(np.isfinite(part).all() for part in jax.tree.leaves(broken))
     np.testing.assert_array_equal(broken.qpos[::3], whole.qpos[::3])
     assert not list(tmp_path.iterdir())
 

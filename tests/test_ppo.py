@@ -114,7 +114,7 @@ def test_the_stepping_pattern_lifts_each_foot_in_turn_and_the_guide_leaves_the_a
 def test_braxs_wrappers_batch_and_reset_the_adapter():
     env = BraxEnv(toy_env(), "mujoco")
     wrapped = training.wrap(env, episode_length=2)
-    states = [jax.jit(wrapped.reset)(jax.random.split(jax.random.key(0), 3))]
+    states = [jax.jit(wrapped.reset)(jax.random.split(jax.random.PRNGKey(0), 3))]
     step = jax.jit(wrapped.step)
     for _ in range(2):
         states.append(step(states[-1], jnp.zeros((3, env.action_size))))

@@ -13,16 +13,18 @@ from wt_jax.runs import methods
 from wt_jax.sweep.plan import plan
 from wt_jax.types import take
 
-# Runs a job array at once, here, as Slurm would on its nodes.
-SBATCH = f"""#!{sys.executable}
-import os, re, subprocess, sys
-script = open(sys.argv[1]).read()
-assert "--partition=fast" in script
-last = re.search(r"--array=0-(\\d+)", script)
-for task in range(int(last[1]) + 1 if last else 1):
-    array = {{"SLURM_ARRAY_JOB_ID": "7", "SLURM_ARRAY_TASK_ID": str(task)}} if last else {{}}
-    subprocess.run(["bash", sys.argv[1]], env=os.environ | array | {{"SLURM_JOB_ID": "7"}}, stdout=sys.stderr)
-print("Submitted batch job 7")
+# Stand-ins for Slurm. The array runs here after sbatch has answered, and its last task's node fails.
+SBATCH = """#!/bin/bash
+grep -q -- --partition=fast "$1" && grep -q -- --array=0-2 "$1" && cp "$1" "$0.script" || exit 1
+(
+    for task in 0 1; do SLURM_JOB_ID=7 SLURM_ARRAY_JOB_ID=7 SLURM_ARRAY_TASK_ID=$task bash "$0.script"; done
+    touch "$(dirname "$0")/ended"
+) > "$0.log" 2>&1 &
+echo Submitted batch job 7
+"""
+SACCT = """#!/bin/bash
+echo 'JobID|State|NodeList'
+[ ! -e "$(dirname "$0")/ended" ] || printf '7_%s|%s|here\\n' 0 COMPLETED 1 COMPLETED 2 NODE_FAIL
 """
 SRUN = f'#!/bin/bash\nwhile [ "$1" != "{sys.executable}" ]; do shift; done\nexec "$@"\n'
 COMMON = ("sweep", "--config=r5_force", "--budget=smoke", "--methods=source_only")
@@ -77,13 +79,16 @@ def test_a_sweep_survives_failed_trials_and_resumes(tmp_path, capsys):
 
 
 def test_a_sweep_goes_through_slurms_commands(tmp_path, monkeypatch):
-    pytest.importorskip("submitit")
-    for name, text in {"sbatch": SBATCH, "srun": SRUN, "sacct": "#!/bin/bash\n"}.items():
+    job = pytest.importorskip("submitit").SlurmJob
+    monkeypatch.setattr(job, "_results_timeout_s", 1)  # a real cluster is asked more patiently
+    monkeypatch.setattr(job.watcher, "_delay_s", 1)
+    for name, text in {"sbatch": SBATCH, "srun": SRUN, "sacct": SACCT}.items():
         (tmp_path / name).write_text(text)
         (tmp_path / name).chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
-    trials = ("--trial=policy=nowhere", "--trial=policy=r5")
+    trials = ("--trial=policy=nowhere", "--trial=policy=r5", "--trial=ppo.clip=0.1")
     assert main([*COMMON, f"--workdir={tmp_path / 'sweep'}", "--slurm=partition=fast", *trials]) == 1
-    failed, done = rows(tmp_path / "sweep")
+    failed, done, lost = rows(tmp_path / "sweep")
+    assert "ended without a result" in lost["failure"]
     assert "neither a checkpoint" in failed["failure"]
     assert float(done["transfer.source_only.reward"]) > 0
