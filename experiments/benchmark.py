@@ -33,7 +33,7 @@ BACKENDS = flags.DEFINE_list("backend", [""], "Back ends. Default: the device's 
 BUDGET = flags.DEFINE_enum("budget", None, ["smoke", "cpu", "full"], "The sizes. Default: the device's own.")
 ENVS = flags.DEFINE_list("envs", [""], "Counts of environments. Default: the budget's.")
 PARTS = flags.DEFINE_list("parts", [*workloads.PARTS, *PEERS], "What to measure. There are also `data` and `startup`.")
-SECONDS = flags.DEFINE_float("seconds", 4.0, "How long to time each of our parts.")
+SECONDS = flags.DEFINE_float("seconds", 4.0, "How long to time each of our parts, on average.")
 OUT = flags.DEFINE_string("out", "benchmark.json", "The JSON file to write.")
 Row = dict[str, Any]
 
@@ -42,7 +42,7 @@ def measure(name: str, changes: dict[str, Any], parts: list[str], seconds: float
     config = load_config(name, changes)
     facts = {"config": config.name, "backend": config.backend, "envs": config.ppo.envs, "device": _device()}
     if parts[0] in workloads.PARTS:
-        found = dict(workloads.measure(config, parts, seconds))
+        found = workloads.measure(config, parts, seconds)
     elif parts == ["data"]:
         found = {"data": workloads.prepare_data(config) | {"minutes": config.data.minutes}}
     else:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
+import numpy as np
 
 from wt_jax.compiling import jit
 from wt_jax.config.schema import Config
@@ -19,24 +20,31 @@ PARTS = ("physics", "collection", "translator", "ppo", "translated_ppo", "loop")
 Measured = dict[str, float]
 
 
-def timed(function: Callable[..., Any], carry: Any, *fixed: Any, steps: int, seconds: float) -> Measured:
-    """`function(carry, *fixed)` gives the next carry. The rate is that of the median call, after one to warm up."""
+def timed(function: Callable[..., Any], carry: Any, *fixed: Any) -> tuple[Measured, Iterator[float]]:
+    """What compiling cost, and the seconds of call after call. `function(carry, *fixed)` gives the next carry."""
     began = time.perf_counter()
     program = jit(function, busy=True).lower(carry, *fixed).compile()
-    compiled = time.perf_counter()
-    calls: list[float] = []
-    carry = jax.block_until_ready(program(carry, *fixed))
-    while len(calls) < 3 or sum(calls) < seconds:
-        start = time.perf_counter()
-        carry = jax.block_until_ready(program(carry, *fixed))
-        calls.append(time.perf_counter() - start)
-    memory = program.memory_analysis()
+    seconds, memory = time.perf_counter() - began, program.memory_analysis()
     held = memory.argument_size_in_bytes + memory.output_size_in_bytes + memory.temp_size_in_bytes
-    rate = steps / sorted(calls)[len(calls) // 2]
-    return {"compile_seconds": compiled - began, "steps_per_second": rate, "megabytes": held / 1e6}
+
+    def calls(carry: Any) -> Iterator[float]:
+        while True:
+            start = time.perf_counter()
+            carry = jax.block_until_ready(program(carry, *fixed))
+            yield time.perf_counter() - start
+
+    return {"compile_seconds": seconds, "megabytes": held / 1e6}, calls(carry)
 
 
-def measure(config: Config, parts: list[str], seconds: float) -> Iterator[tuple[str, Measured]]:
+def in_turn(calls: dict[str, Iterator[float]], seconds: float) -> dict[str, float]:
+    """The median call of each, after one to warm up. They take turns, so a slow spell of the machine slows all."""
+    rounds: list[list[float]] = []
+    while len(rounds) < 4 or np.sum(rounds[1:]) < seconds * len(calls):
+        rounds.append([next(own) for own in calls.values()])
+    return dict(zip(calls, np.median(rounds[1:], 0).tolist(), strict=True))
+
+
+def measure(config: Config, parts: list[str], seconds: float) -> dict[str, Measured]:
     """The translator is untrained, which costs the same. Its update counts a target transition as a step."""
     # The data are only there to have the right shapes, and the C engine makes them without compiling.
     recorder = Study.open(config.model_copy(update={"backend": "mujoco"}))
@@ -80,8 +88,9 @@ def measure(config: Config, parts: list[str], seconds: float) -> Iterator[tuple[
         "translated_ppo": ((translated_ppo, state.ppo, state, given.dataset.scales), rollout),
         "loop": ((both_parts, state, given), rollout),
     }
-    for part in parts:
-        yield part, timed(*work[part][0], steps=work[part][1], seconds=seconds)
+    compiled = {part: timed(*work[part][0]) for part in parts}
+    medians = in_turn({part: calls for part, (_, calls) in compiled.items()}, seconds)
+    return {part: cost | {"steps_per_second": work[part][1] / medians[part]} for part, (cost, _) in compiled.items()}
 
 
 def prepare_data(config: Config) -> Measured:

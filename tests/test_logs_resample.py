@@ -1,7 +1,5 @@
 """Timing, cuts and the report, against motions known in closed form."""
 
-import json
-
 import logs_motion as motion
 import numpy as np
 import pandas as pd
@@ -173,7 +171,6 @@ def test_real_logs(shared, folder, kd):
     found, report = read_logs([folder], RIG)
     assert [found.command.kd[found.recording == number].mean() for number in range(6)] == pytest.approx(kd, rel=1e-4)
     assert all("gains are assumed" in warning for entry in report.recordings for warning in entry.warnings)
-    assert json.loads(json.dumps(report.as_dict())) == report.as_dict()
     rows = pd.read_csv(folder / report.names[0])
     first = found.recording == 0
     assert first.sum() >= (rows.time.max() - rows.time.min()) / DT - 2

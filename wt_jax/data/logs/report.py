@@ -1,9 +1,6 @@
 """What an import kept, dropped and doubted."""
 
 import dataclasses
-from typing import Any
-
-FORMAT = 1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,14 +55,6 @@ class ImportReport:
         lines += [f"  {recording.name}: {recording.summary()}" for recording in self.recordings]
         lines += [f"  {recording.name}: skipped; {recording.summary()}" for recording in self.skipped]
         return lines + self._remarks()
-
-    def as_dict(self) -> dict[str, Any]:
-        def entries(recordings: tuple[RecordingReport, ...]) -> list[dict[str, Any]]:
-            plain = [dataclasses.asdict(recording) | {"dropped": dict(recording.dropped)} for recording in recordings]
-            return [{key: list(x) if isinstance(x, tuple) else x for key, x in entry.items()} for entry in plain]
-
-        head = {"format": FORMAT, "control_dt": self.control_dt, "kept": self.kept}
-        return head | {"recordings": entries(self.recordings), "skipped": entries(self.skipped)}
 
     def _remarks(self) -> list[str]:
         """Each note and warning once, with the logs that it is about."""
