@@ -102,6 +102,7 @@ class Summary(Measured):
         yield ["setting", "measure", "hidden strength", "measured", "goal", "paper"]
         rows = (
             ("g1_uneven", "ours over direct", over("direct"), "≤ 0.25", "0.29"),
+            ("g1_uneven", "the same after calibration", over("direct", OURS), "≤ 0.25", "0.29"),
             ("go2_strong", "ours over RSSM", over("rssm"), "≤ 0.50", "0.50"),
             ("r5_force", "ours over direct", over("direct"), "≤ 0.35", "0.54"),
             ("r5_force", "ours over RSSM", over("rssm"), "≤ 0.50", "0.78"),
@@ -127,8 +128,9 @@ class Summary(Measured):
     def ablations(self) -> Rows:
         yield [ABLATED, "one-step MSE", "cycle error", "R² from the code", "domain accuracy"]
         measures = (mse(UNCALIBRATED), latent("cycle_error"), latent("hidden_r2"), latent("domain_accuracy"))
+        first = Measured({name: results for name, results in self.trials.items() if results.get("seed") == SEEDS[0]})
         for name, setting in (("our form", ABLATED), *((name, f"ablation{i}") for i, name in enumerate(ABLATIONS))):
-            yield [name, *(self.cell(setting, measure) for measure in measures)]
+            yield [name, *(first.cell(setting, measure) for measure in measures)]
 
     def real_logs(self) -> Rows:
         rows = (
