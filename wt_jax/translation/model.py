@@ -19,8 +19,10 @@ PAPER_FORM = {
     "energy": 0.0,
     "wrench": 0.0,
     "adversarial": 1.0,
-    "cycle": 10.0,
-    "identity": 0.5,
+    "cycle": 3.0,
+    "identity": 0.1,
+    "kl": 0.01,
+    "classifier": 0.005,
 }
 
 
