@@ -96,6 +96,6 @@ def _train(env: Any, config: Config, **options: Any) -> dict[str, float]:
     return {"compile_seconds": marks[-1] - marks[0] - EPOCHS * epoch, "steps_per_second": steps / epoch}
 
 
-def _replicated(tree: Any, devices: Any) -> Any:
+def _replicated(x: Any, devices: Any) -> Any:
     sharding = jax.NamedSharding(jax.sharding.Mesh(np.array(devices), ("i",)), jax.P("i"))
-    return jax.tree.map(lambda x: jax.device_put(jnp.stack([x] * len(devices)), sharding), tree)
+    return jax.tree.map(lambda leaf: jax.device_put(jnp.stack([leaf] * len(devices)), sharding), x)

@@ -26,7 +26,8 @@ def jit(function: Callable[..., Any], busy: bool = False, **options: Any) -> Any
 
 def keep_compiled() -> None:
     """Turns JAX's persistent cache on, unless the user has placed it already or there is nowhere to write."""
-    if jax.config.jax_compilation_cache_dir is not None or not jax.config.jax_enable_compilation_cache:
+    settings = jax.config.values
+    if settings["jax_compilation_cache_dir"] is not None or not settings["jax_enable_compilation_cache"]:
         return
     with contextlib.suppress(OSError, RuntimeError):
         folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "wt_jax"
