@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from ledger import Results
-from trials import MINUTES, OURS, SEEDS, UNCALIBRATED, named
+from trials import MINUTES, OURS, PAPER, SEEDS, UNCALIBRATED, named
 
 Measure = Callable[[Results], Any]
 TUNED = {
@@ -15,7 +15,7 @@ TUNED = {
     "domain_randomization_calibrated": "randomisation, calibration's intervals",
     "calibrated": "calibrated",
     "residual": "residual dynamics",
-    "world_translation_paper": "paper's form",
+    PAPER: "paper's form",
     UNCALIBRATED: "ours, uncalibrated",
     OURS: "ours after calibration (default)",
     "oracle": "oracle",

@@ -8,7 +8,7 @@ import ledger
 import numpy as np
 import pictures
 from measures import COMPARED, TUNED, Measure, Measured, cost, diverged, fitted, gain, latent, mse, over, score
-from trials import ABLATED, ABLATIONS, HIGH, LOW, MINUTES, OURS, SEEDS, STRONG, UNCALIBRATED, WRENCHES
+from trials import ABLATED, ABLATIONS, HIGH, LOW, MINUTES, OURS, PAPER, SEEDS, STRONG, UNCALIBRATED, WRENCHES
 
 from wt_jax.runs.tables import fidelity
 
@@ -18,7 +18,7 @@ METHODS = {
     "direct": "direct",
     "residual": "residual",
     "rssm": "RSSM",
-    "world_translation_paper": "paper's form",
+    PAPER: "paper's form",
     UNCALIBRATED: "ours",
     "calibrated": "calibrated",
     OURS: "ours after calibration",

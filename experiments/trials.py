@@ -14,7 +14,7 @@ CURVE = {
     1.0: "r5_force",
     2.0: "r5_force_x2",
 }  # by the factor on r5_force's wrench
-OURS, UNCALIBRATED = "world_translation", "world_translation_uncalibrated"
+OURS, UNCALIBRATED, PAPER = "world_translation", "world_translation_uncalibrated", "world_translation_paper"
 BASELINES = "--methods=direct,residual,rssm"
 PLAIN = "--config.translator.calibrate=false"  # the paper's claims are about the translator alone
 RIVALS = {"go2_payload": "calibrated", "go2_unmodelled": "calibrated"}  # the best on seed 0, which gets three seeds
@@ -24,7 +24,7 @@ OTHERS = (
     "domain_randomization_calibrated",
     "calibrated",
     "residual",
-    "world_translation_paper",
+    PAPER,
     UNCALIBRATED,
 )
 MINUTES = {1: "go2_1min", 3: "go2_3min", 10: "go2_payload", 30: "go2_30min"}
@@ -119,9 +119,10 @@ def _prediction() -> Iterator[Trial]:
         for seed in SEEDS:
             first = (config, seed) == ("go2_payload", 0)
             tuned = f",{OURS},calibrated" if seed == 0 else ""
-            paper = ",world_translation_paper" if seed == 0 and config != "g1_uneven" else ""
             flags = (f"--config={config}", f"--config.evaluation.umap={first}")
-            yield trial(config, seed, flags, ("evaluate", f"{BASELINES},{UNCALIBRATED}{tuned}{paper}"), part="evaluate")
+            yield trial(config, seed, flags, ("evaluate", f"{BASELINES},{UNCALIBRATED}{tuned}"), part="evaluate")
+        if config != "g1_uneven":
+            yield trial(config, 0, (f"--config={config}",), ("evaluate", f"--methods={PAPER}"), part="paper")
     one_step, compare = (PLAIN, *ONE_STEP), ("evaluate", f"{BASELINES},{OURS}")
     for config in LOW:
         yield trial(config, 0, (f"--config={config}", *one_step), compare)
