@@ -78,6 +78,7 @@ def test_a_sweep_survives_failed_trials_and_resumes(tmp_path, capsys):
     assert "0 are left to run" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_a_sweep_goes_through_slurms_commands(tmp_path, monkeypatch):
     job = pytest.importorskip("submitit").SlurmJob
     monkeypatch.setattr(job, "_results_timeout_s", 1)  # a real cluster is asked more patiently
