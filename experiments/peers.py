@@ -24,13 +24,14 @@ from wt_jax.types import Array, Command, State, take
 
 ITERATIONS = 3  # of PPO in each of brax's epochs
 EPOCHS = 4  # the first of which compiles
+SOLVER_ITERATIONS = 5  # the fewest that keep a step of the Go2 within 1% of the gap
 
 
 def on_our_task(config: Config) -> dict[str, float]:
-    """`mjx.step` on the whole of MJX's data, with the solver settings at which our own MJX back end is accurate."""
+    """`mjx.step` on the whole of MJX's data, with the cheapest solver settings that are accurate."""
     world = World(config.model_copy(update={"backend": "mujoco"}))
     robot, plain = world.robot, copy.copy(world.robot.model)
-    plain.opt.iterations, plain.opt.ls_iterations = config.sim.solver_iterations, LINE_SEARCH_ITERATIONS
+    plain.opt.iterations, plain.opt.ls_iterations = SOLVER_ITERATIONS, LINE_SEARCH_ITERATIONS
     plain.actuator_gainprm[:, 0], plain.actuator_biasprm[:, 1:3] = robot.kp, -np.stack([robot.kp, robot.kd], -1)
     plain.geom_friction[:, 0] = config.source.friction
     model, blank = mjx.put_model(plain, impl="jax"), mjx.make_data(plain, impl="jax")

@@ -20,7 +20,7 @@ with contextlib.redirect_stdout(io.StringIO()):  # MJX prints when its optional 
     from mujoco import mjx
 
 PRECISION = "highest"  # a GPU's default TF32 products spoil contacts
-LINE_SEARCH_ITERATIONS = 8
+LINE_SEARCH_ITERATIONS = 4  # MJX always runs them all, and more do not change a step
 INLINE_WORK = 150_000  # operations; jaxlib's own limit is 200,000
 
 
