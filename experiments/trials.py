@@ -17,12 +17,12 @@ CURVE = {
 OURS, UNCALIBRATED, PAPER = "world_translation", "world_translation_uncalibrated", "world_translation_paper"
 BASELINES = "--methods=direct,residual,rssm"
 PLAIN = "--config.translator.calibrate=false"  # the paper's claims are about the translator alone
-RIVALS = {"go2_payload": "calibrated", "go2_unmodelled": "calibrated"}  # the best on seed 0, which gets three seeds
+# The best on seed 0, which gets three seeds, as calibration alone does.
+RIVALS = {"go2_payload": "domain_randomization_calibrated", "go2_unmodelled": "residual"}
 OTHERS = (
     "source_only",
     "domain_randomization",
     "domain_randomization_calibrated",
-    "calibrated",
     "residual",
     PAPER,
     UNCALIBRATED,
@@ -89,12 +89,14 @@ def plan(real_logs: Path) -> Iterator[Trial]:
 
 def _transfer() -> Iterator[Trial]:
     for config in ("go2_payload", "go2_unmodelled", "go2_payload_proprio", "r5_force", "g1_uneven"):
-        flags, rival = (f"--config={config}",), [RIVALS[config]] if config in RIVALS else []
+        flags, compared = (f"--config={config}",), config in RIVALS
         for seed in SEEDS[:1] if config == "g1_uneven" else SEEDS:
             timed = [("run",)] if (config, seed) == ("go2_payload", 0) else []
-            yield trial(config, seed, flags, *timed, run(OURS, "oracle", *rival))
+            yield trial(config, seed, flags, *timed, run(OURS, "oracle", *["calibrated"] * compared))
+            if compared and seed != SEEDS[0]:
+                yield trial(config, seed, flags, run(RIVALS[config]), part="rival")
         if config != "go2_payload_proprio":
-            others = [name for name in OTHERS if name not in rival] if rival else ["domain_randomization"]
+            others = OTHERS if compared else ("domain_randomization",)
             yield trial(config, 0, flags, run(*others), part="others")
     for config in LOW:
         yield trial(f"{config}_job", 0, (f"--config={config}",), ("run",))
