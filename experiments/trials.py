@@ -89,14 +89,15 @@ def plan(real_logs: Path) -> Iterator[Trial]:
 
 def _transfer() -> Iterator[Trial]:
     for config in ("go2_payload", "go2_unmodelled", "go2_payload_proprio", "r5_force", "g1_uneven"):
-        flags, compared = (f"--config={config}",), config in RIVALS
+        flags, rival = (f"--config={config}",), RIVALS.get(config)
+        main = run(OURS, "oracle", "calibrated") if rival else run(OURS, "oracle")
         for seed in SEEDS[:1] if config == "g1_uneven" else SEEDS:
             timed = [("run",)] if (config, seed) == ("go2_payload", 0) else []
-            yield trial(config, seed, flags, *timed, run(OURS, "oracle", *["calibrated"] * compared))
-            if compared and seed != SEEDS[0]:
-                yield trial(config, seed, flags, run(RIVALS[config]), part="rival")
+            yield trial(config, seed, flags, *timed, main)
+            if rival and seed != SEEDS[0]:
+                yield trial(config, seed, flags, run(rival), part="rival")
         if config != "go2_payload_proprio":
-            others = OTHERS if compared else ("domain_randomization",)
+            others = OTHERS if rival else ("domain_randomization",)
             yield trial(config, 0, flags, run(*others), part="others")
     for config in LOW:
         yield trial(f"{config}_job", 0, (f"--config={config}",), ("run",))
