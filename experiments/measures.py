@@ -1,13 +1,14 @@
 """Numbers out of the trials' results."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, Self
 
 import numpy as np
 from ledger import Results
 from trials import MINUTES, OURS, PAPER, SEEDS, UNCALIBRATED, named
 
 Measure = Callable[[Results], Any]
+Rows = Iterator[list[str]]
 TUNED = {
     "no_adaptation": "no adaptation",
     "source_only": "more training in the source",
@@ -65,6 +66,9 @@ def fitted(name: str, unit: float = 1.0) -> Measure:
 class Measured:
     def __init__(self, trials: dict[str, Results]) -> None:
         self.trials = trials
+
+    def first_seed(self) -> Self:
+        return type(self)({name: results for name, results in self.trials.items() if results.get("seed") == SEEDS[0]})
 
     def results(self, setting: str) -> list[Results]:
         return [self.trials[name] for seed in SEEDS if (name := named(setting, seed)) in self.trials]

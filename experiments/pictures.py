@@ -43,8 +43,11 @@ def _draw_recovery(found: Measured, folder: Path) -> None:
 
 def _draw_data(found: Measured, folder: Path) -> None:
     figure, (axis,) = figures.panels(1, height=2.8, width=5.0)
-    curve = {n: np.mean(own) for n, name in MINUTES.items() if (own := found.values(name, found.recovery(name)))}
-    axis.semilogx(list(curve), list(curve.values()), "o-", color=figures.COLOURS[OURS])
+    curve = {n: own for n, name in MINUTES.items() if (own := found.values(name, found.recovery(name)))}
+    axis.semilogx(list(curve), [np.mean(own) for own in curve.values()], color=figures.COLOURS[OURS])
+    for minutes, own in curve.items():
+        axis.plot([minutes] * len(own), own, "k.", markersize=4)
     axis.set_xticks(list(MINUTES), map(str, MINUTES))
+    axis.minorticks_off()
     axis.set(xlabel="minutes of target data", ylabel="recovery on go2_payload", ylim=(0, 1.1))
     figure.savefig(folder / "data.png", dpi=90)
