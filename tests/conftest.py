@@ -8,8 +8,8 @@ import pytest
 from wt_jax.compiling import keep_compiled
 
 # The tests are small, so nearly all of their time would go to optimising programs.
-OLD_EMITTERS = " --xla_cpu_use_fusion_emitters=false" if jax.__version_info__ < (0, 11) else ""  # they compile sooner
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1" + OLD_EMITTERS)
+QUICKEST = " --xla_cpu_use_fusion_emitters=false --xla_cpu_opt_preset=FAST_COMPILE"
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0" + QUICKEST * (jax.__version_info__ < (0, 11)))
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
@@ -28,3 +28,11 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("needs the makers' sheets, the real logs and Unitree's policy in ../shared")
     return SHARED
+
+
+@pytest.fixture
+def quick_mjx(request, monkeypatch):
+    """Under `QUICKEST` alone, MJX runs well enough unoptimised. Slow tests compile it as a user's run does."""
+    if QUICKEST in os.environ["XLA_FLAGS"] and not request.node.get_closest_marker("slow"):
+        jit = jax.jit
+        monkeypatch.setattr(jax, "jit", lambda *args, compiler_options=None, **options: jit(*args, **options))

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from wt_jax.cli.main import main
+from wt_jax.compiling import jit
 from wt_jax.config.load import load_config
 from wt_jax.data.dataset import Buffer, Dataset, fit_scales
 from wt_jax.data.fitting import Fitter
@@ -66,7 +67,7 @@ class Toy:
 
 def fit(learner, config, data):
     fitter = Fitter(learner, config)
-    state, iterate = jax.jit(fitter.init)(jax.random.key(0), data), jax.jit(fitter.iterate)
+    state, iterate = jax.jit(fitter.init)(jax.random.key(0), data), jit(fitter.iterate, busy=True)
     for i in range(fitter.iterations):
         state, _ = iterate(state, data, jax.random.key(i))
     return state.params

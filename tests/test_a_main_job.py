@@ -15,6 +15,7 @@ from wt_jax.runs.report import write_report
 from wt_jax.runs.world import World
 
 
+@pytest.mark.usefixtures("quick_mjx")
 @pytest.mark.parametrize("name", ["r5_force", pytest.param("go2_payload", marks=pytest.mark.slow)])
 def test_the_main_job_on_mjx_leaves_results_a_report_and_a_policy(name, tmp_path, capsys, caplog):
     with jax.log_compiles():

@@ -64,8 +64,6 @@ observations:
 """
 PLAIN = ["Sub x mean", "Div x std", "Gemm x w0 b0", "Elu x", "Gemm x w1 b1", "Elu x", "Gemm x w2 b2"]
 
-quick_jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
-
 
 @functools.cache
 def setting(name):
@@ -106,7 +104,7 @@ def run_onnx(folder, inputs):
 
 def jax_policy(actor):
     agent = Agent(actor.spec, 1, (1,), 0.5)
-    return quick_jit(lambda inputs: agent.distribution(agent.from_actor(actor, jax.random.key(0)), inputs)[0])
+    return jax.jit(lambda inputs: agent.distribution(agent.from_actor(actor, jax.random.key(0)), inputs)[0])
 
 
 def random_actor(name, gain=1.0, **changes):
@@ -151,7 +149,7 @@ def test_unitrees_policy_walks_in_our_environment(unitree):
 
     env, agent = dataclasses.replace(env, task=Forward(**vars(env.task))), Agent(actor.spec, 1, (1,), 0.5)
 
-    @quick_jit
+    @jax.jit
     def walk(key):
         states, steps = play(env, agent.act(agent.from_actor(actor, key)), key, 2, 250)
         return observe(robot, states.physics)[50:, :, robot.layout.groups["lin_vel"].start], steps.outcome.fallen
@@ -197,7 +195,7 @@ def test_an_isaac_lab_bundle_acts_the_same_in_both_controllers(tmp_path, again):
         write_bundle(tmp_path / "ours", robot, actor, functools.partial(run_onnx, folder))
         folder = tmp_path / "ours"
     ours, theirs, policy = Controller(robot, actor.spec), Onboard(folder, robot.sdk_joints), jax_policy(actor)
-    frames_of, command_of = quick_jit(ours.frames), quick_jit(ours.command)
+    frames_of, command_of = jax.jit(ours.frames), jax.jit(ours.command)
     to_model = [robot.sdk_joints.index(name) for name in robot.layout.joints]
     random, action, history = np.random.default_rng(2), np.zeros((1, 12), np.float32), None
     for step in range(8):
@@ -230,7 +228,7 @@ def test_the_plain_world_moves_as_our_physics_does(tmp_path):
     qpos = np.concatenate([[0, 0, 1, 1, 0, 0, 0], onboard.pose[to_model]])[None]
     state = State(qpos, np.zeros((1, 18)), np.zeros((1, 18)), held(onboard.pose), np.zeros((1, 0)))
     command = Command(held(target), onboard.kp[None, to_model], onboard.kd[None, to_model])
-    after, _ = quick_jit(make_physics(robot, "mujoco", 6))(make_domain(robot, domain), state, command, wrench[None])
+    after, _ = jax.jit(make_physics(robot, "mujoco", 6))(make_domain(robot, domain), state, command, wrench[None])
     reading = world.sense()
     assert np.abs(reading.dq).max() > 1
     np.testing.assert_allclose(np.append(reading.gyro, reading.dq[to_model]), after.qvel[0, 3:], atol=0.02)

@@ -24,7 +24,8 @@ def start(folder, devices, *flags):
     return subprocess.Popen(words, env=os.environ | {"JAX_NUM_CPU_DEVICES": str(devices)})
 
 
-@pytest.mark.parametrize(("processes", "devices"), [(1, 4), pytest.param(2, 1, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize(("processes", "devices"), [(1, 4), (2, 1)])
 def test_the_update_is_that_of_one_device_and_each_device_steps_its_own_share(processes, devices, alone, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         shared = [f"--coordinator=127.0.0.1:{free.getsockname()[1]}", f"--num_processes={processes}"]

@@ -33,6 +33,7 @@ def saved(folder):
     return [int(path.name) for path in checkpoints._saved(folder / "checkpoints" / "source_only")]
 
 
+@pytest.mark.slow
 def test_a_run_that_is_stopped_in_every_way_ends_as_an_unbroken_one(tmp_path):
     folder = tmp_path / "broken"
     words = ["run", "--budget=smoke", f"--workdir={folder}", *FLAGS]

@@ -20,6 +20,7 @@ def config(tmp_path):
     return tmp_path / "hexapod.toml"
 
 
+@pytest.mark.slow
 def test_it_runs_the_main_job_from_no_policy(config, tmp_path):
     results = command("run", tmp_path / "work", f"--config={config}")
     assert results["prediction"]["world_translation"]["mse"] < 0.5 * results["prediction"]["raw_sim"]["mse"]

@@ -11,16 +11,16 @@ from helpers import study, world
 from wt_jax.evaluation.prediction import Examiner, Simulator
 from wt_jax.sim.channels import observe
 from wt_jax.sim.domain import delayed_targets, next_wrench
-from wt_jax.sim.physics import make_physics
 from wt_jax.types import Corrector, take
+
+pytestmark = pytest.mark.usefixtures("quick_mjx")
 
 
 @functools.cache
 def examiner_on(name, backend):
     own = study(name)
-    return Examiner(
-        own.world.robot, make_physics(own.world.robot, backend, own.config.sim.solver_iterations), own.scales, jax.jit
-    )
+    there = world(name, backend=backend)
+    return Examiner(there.robot, there.physics, own.scales, there.jit)
 
 
 @pytest.mark.parametrize(
@@ -84,8 +84,8 @@ def test_the_hidden_wrench_has_its_deviations_and_lasts():
 @pytest.mark.parametrize("backend", ["mujoco", "mjx"])
 def test_a_simulation_that_blows_up_is_flagged_and_spares_the_others(backend, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    own = study("r5_force")
-    cases, step = take(own.cases, slice(4)), jax.jit(examiner_on("r5_force", backend).physics)
+    own, examiner = study("r5_force"), examiner_on("r5_force", backend)
+    cases, step = take(own.cases, slice(4)), examiner.jit(examiner.physics)
     wrench = cases.wrench.copy()
     wrench[1], wrench[2] = np.nan, 1e15
     for _ in range(2):

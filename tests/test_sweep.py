@@ -41,6 +41,7 @@ def test_a_grid_and_a_list_multiply():
     assert trials[-1] == ({"policy": "my dir", "ppo.clip": 0.2, "hidden.force": [0, 0, 0]}, 5)
 
 
+@pytest.mark.slow
 def test_seeds_data_domains_and_numbers_share_one_program_and_still_take_effect():
     other = {"seed": 1, "ppo__learning_rate": 1e-7, "translator__cycle": 5.0, "hidden__scale": 2.0, "source__kp": 0.9}
     ends, loops = [], []
