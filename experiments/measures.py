@@ -47,8 +47,8 @@ def score(method: str, key: str) -> Measure:
     return lambda results: results["transfer"][method][key]
 
 
-def gain(key: str) -> Measure:
-    return lambda results: score(OURS, key)(results) / score("no_adaptation", key)(results)
+def gain(key: str, method: str = OURS, base: str = "no_adaptation") -> Measure:
+    return lambda results: score(method, key)(results) / score(base, key)(results)
 
 
 def latent(key: str) -> Measure:

@@ -77,11 +77,10 @@ class TransferTables(Measured):
 
     def no_gap(self) -> Rows:
         yield ["target equal to source", "reward", "over more training's"]
-        more = score("source_only", "reward")
         for method in ("no_adaptation", "source_only", OURS):
-            reward = score(method, "reward")
-            shares = [reward(results) / more(results) for results in self.results("go2_no_gap")]
-            yield [TUNED[method], self.cell("go2_no_gap", reward), f"{np.mean(shares):.3f}" if shares else "-"]
+            reward = self.cell("go2_no_gap", score(method, "reward"))
+            shares = self.values("go2_no_gap", gain("reward", method, "source_only"))
+            yield [TUNED[method], reward, f"{np.mean(shares):.3f}" if shares else "-"]
 
     def _conditions(self, heading: str, settings: dict[str, str]) -> Rows:
         yield [heading, "target reward", "recovery", "reward got less promised", "fidelity", "verdict"]
