@@ -28,11 +28,17 @@ from wt_jax.config.schema import Config
 from wt_jax.types import UserError
 
 PEERS = ("brax", "playground")
-CONFIGS = flags.DEFINE_list("config", ["go2_payload"], "Configs with a task. The ratios are of the first.")
+CONFIGS = flags.DEFINE_list(
+    "config", ["go2_payload"], "Configs with a task. The ratios are of the first."
+)
 BACKENDS = flags.DEFINE_list("backend", [""], "Back ends. Default: the device's own.")
-BUDGET = flags.DEFINE_enum("budget", None, ["smoke", "cpu", "full"], "The sizes. Default: the device's own.")
+BUDGET = flags.DEFINE_enum(
+    "budget", None, ["smoke", "cpu", "full"], "The sizes. Default: the device's own."
+)
 ENVS = flags.DEFINE_list("envs", [""], "Counts of environments. Default: the budget's.")
-PARTS = flags.DEFINE_list("parts", [*workloads.PARTS, *PEERS], "What to measure. There are also `data` and `startup`.")
+PARTS = flags.DEFINE_list(
+    "parts", [*workloads.PARTS, *PEERS], "What to measure. There are also `data` and `startup`."
+)
 SECONDS = flags.DEFINE_float("seconds", 4.0, "How long to time each of our parts, on average.")
 OUT = flags.DEFINE_string("out", "benchmark.json", "The JSON file to write.")
 Row = dict[str, Any]
@@ -40,14 +46,21 @@ Row = dict[str, Any]
 
 def measure(name: str, changes: dict[str, Any], parts: list[str], seconds: float) -> list[Row]:
     config = load_config(name, changes)
-    facts = {"config": config.name, "backend": config.backend, "envs": config.ppo.envs, "device": _device()}
+    facts = {
+        "config": config.name,
+        "backend": config.backend,
+        "envs": config.ppo.envs,
+        "device": _device(),
+    }
     if parts[0] in workloads.PARTS:
         found = workloads.measure(config, parts, seconds)
     elif parts == ["data"]:
         found = {"data": workloads.prepare_data(config) | {"minutes": config.data.minutes}}
     else:
         found, facts["backend"] = {parts[0]: _peer(parts[0])(config)}, "mjx"
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
+        1e6 if sys.platform == "darwin" else 1e3
+    )
     return [facts | {"part": part, **own, "process_megabytes": peak} for part, own in found.items()]
 
 
@@ -55,14 +68,33 @@ def startup(name: str) -> Row:
     """A whole tiny `wt-jax pretrain` on MJX, twice with one new compile cache."""
     seconds = []
     with tempfile.TemporaryDirectory() as scratch:
-        cache = {"JAX_COMPILATION_CACHE_DIR": "", "JAX_ENABLE_COMPILATION_CACHE": "", "XDG_CACHE_HOME": scratch}
-        env = {key: value for key, value in (os.environ | cache).items() if value or key not in cache}
+        cache = {
+            "JAX_COMPILATION_CACHE_DIR": "",
+            "JAX_ENABLE_COMPILATION_CACHE": "",
+            "XDG_CACHE_HOME": scratch,
+        }
+        env = {
+            key: value for key, value in (os.environ | cache).items() if value or key not in cache
+        }
         for start in ("first", "second"):
-            words = [f"--config={name}", "--budget=smoke", "--backend=mjx", f"--workdir={scratch}/{start}"]
+            words = [
+                f"--config={name}",
+                "--budget=smoke",
+                "--backend=mjx",
+                f"--workdir={scratch}/{start}",
+            ]
             began = time.perf_counter()
-            subprocess.run([sys.executable, "-m", "wt_jax", "pretrain", *words], env=env, check=True)
+            subprocess.run(
+                [sys.executable, "-m", "wt_jax", "pretrain", *words], env=env, check=True
+            )
             seconds.append(time.perf_counter() - began)
-    return {"config": name, "backend": "mjx", "part": "startup", "cold_seconds": seconds[0], "seconds": seconds[1]}
+    return {
+        "config": name,
+        "backend": "mjx",
+        "part": "startup",
+        "cold_seconds": seconds[0],
+        "seconds": seconds[1],
+    }
 
 
 def ratios(rows: list[Row]) -> dict[str, float]:
@@ -70,7 +102,9 @@ def ratios(rows: list[Row]) -> dict[str, float]:
     first: dict[str, Row] = {}
     for row in rows:
         first.setdefault(row["part"], row)
-    pairs = {f"ppo_over_{peer}": ("ppo", peer) for peer in PEERS} | {"translated_over_plain": ("translated_ppo", "ppo")}
+    pairs = {f"ppo_over_{peer}": ("ppo", peer) for peer in PEERS} | {
+        "translated_over_plain": ("translated_ppo", "ppo")
+    }
     found = {
         name: first[ours]["steps_per_second"] / first[other]["steps_per_second"]
         for name, (ours, other) in pairs.items()
@@ -78,14 +112,24 @@ def ratios(rows: list[Row]) -> dict[str, float]:
     }
     if "startup" in first:
         found["warm_over_cold"] = first["startup"]["seconds"] / first["startup"]["cold_seconds"]
-    for part, size, memory in (("translated_ppo", "envs", "megabytes"), ("data", "minutes", "process_megabytes")):
-        alike = [r for r in rows if r["part"] == part and all(r[k] == first[part][k] for k in ("config", "backend"))]
+    for part, size, memory in (
+        ("translated_ppo", "envs", "megabytes"),
+        ("data", "minutes", "process_megabytes"),
+    ):
+        alike = [
+            r
+            for r in rows
+            if r["part"] == part and all(r[k] == first[part][k] for k in ("config", "backend"))
+        ]
         if len(alike) > 1:
             small, large = (
-                r | {"seconds": r.get("seconds") or r["envs"] / r["steps_per_second"]} for r in (alike[0], alike[-1])
+                r | {"seconds": r.get("seconds") or r["envs"] / r["steps_per_second"]}
+                for r in (alike[0], alike[-1])
             )
             keys = {"size": size, "time": "seconds", "memory": memory}
-            found |= {f"{size}_scaling_{what}": large[key] / small[key] for what, key in keys.items()}
+            found |= {
+                f"{size}_scaling_{what}": large[key] / small[key] for what, key in keys.items()
+            }
     return found
 
 

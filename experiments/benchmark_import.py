@@ -19,7 +19,9 @@ from wt_jax.sim.robot import Robot, load_robot
 
 CONFIG = flags.DEFINE_string("config", "go2_payload", "The robot.")
 MINUTES = flags.DEFINE_integer("minutes", 60, "The log's length.", lower_bound=1)
-FORMATS = flags.DEFINE_multi_enum("format", ["csv", "mcap", "sqlite"], ["csv", "mcap", "sqlite"], "What to time.")
+FORMATS = flags.DEFINE_multi_enum(
+    "format", ["csv", "mcap", "sqlite"], ["csv", "mcap", "sqlite"], "What to time."
+)
 RATE = 500  # Hz, of states, commands and the joystick alike
 
 
@@ -31,20 +33,34 @@ def make_run(robot: Robot, minutes: int) -> BagRun:
     q = robot.default_pose + 0.2 * np.sin(phase) + rng.normal(0, 1e-3, shape)
     dq = 0.4 * np.pi * np.cos(phase) + rng.normal(0, 0.1, shape)
     quat = rng.normal([1, 0, 0, 0], 1e-4, (shape[0], 4))
-    minute = (q, dq, quat, rng.normal(0, 0.02, (shape[0], 3)), np.repeat(q[:: RATE // 50], RATE // 50, 0))
+    minute = (
+        q,
+        dq,
+        quat,
+        rng.normal(0, 0.02, (shape[0], 3)),
+        np.repeat(q[:: RATE // 50], RATE // 50, 0),
+    )
     q, dq, quat, gyro, target = (np.tile(values, (minutes, 1)) for values in minute)
-    kp, kd, goal = (np.broadcast_to(row, (len(clock), len(row))) for row in (robot.kp, robot.kd, [0.5, 0, 0]))
+    kp, kd, goal = (
+        np.broadcast_to(row, (len(clock), len(row))) for row in (robot.kp, robot.kd, [0.5, 0, 0])
+    )
     return BagRun(clock, q, dq, quat, gyro, clock, target, kp, kd, goal)
 
 
 def write_table(path: Path, robot: Robot, run: BagRun) -> None:
-    names = [f"{joint}_{quantity}" for quantity in ("q", "dq", "q_des") for joint in robot.layout.joints]
+    names = [
+        f"{joint}_{quantity}" for quantity in ("q", "dq", "q_des") for joint in robot.layout.joints
+    ]
     names += [f"quat_{axis}" for axis in "wxyz"] + [f"gyro_{axis}" for axis in "xyz"]
-    minute = np.hstack([values[: 60 * RATE] for values in (run.q, run.dq, run.target, run.quat, run.gyro)])
+    minute = np.hstack(
+        [values[: 60 * RATE] for values in (run.q, run.dq, run.target, run.quat, run.gyro)]
+    )
     rows = [",".join(f"{value:.5f}" for value in row) for row in minute.tolist()]
     with path.open("w") as file:
         file.write(",".join(["time", *names]) + "\n")
-        file.writelines(f"{moment:.3f},{rows[i % len(rows)]}\n" for i, moment in enumerate(run.time.tolist()))
+        file.writelines(
+            f"{moment:.3f},{rows[i % len(rows)]}\n" for i, moment in enumerate(run.time.tolist())
+        )
 
 
 def write(path: Path, config: str, minutes: int, form: Any) -> None:
@@ -60,7 +76,9 @@ def measure(path: Path, config: str) -> str:
     cpu, wall = time.process_time(), time.perf_counter()
     _, report = read_logs([path], robot)
     cpu, wall = time.process_time() - cpu, time.perf_counter() - wall
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+        1 if sys.platform == "darwin" else 1024
+    )
     return f"{report.kept} transitions, {cpu:.1f} s of CPU, {wall:.1f} s elapsed, {peak / 1e9:.2f} GB at the peak"
 
 

@@ -7,7 +7,18 @@ from typing import Any
 Results = dict[str, Any]
 FORMAT = 1
 PICTURED = "go2_payload-seed0"  # the trial that is timed, and whose rollouts and codes are drawn
-DROPPED = {"curves", "traces", "channels", "data", "logs", "rmse", "rmse_by_channel", "reasons", "checks", "gap"}
+DROPPED = {
+    "curves",
+    "traces",
+    "channels",
+    "data",
+    "logs",
+    "rmse",
+    "rmse_by_channel",
+    "reasons",
+    "checks",
+    "gap",
+}
 FOR_PICTURES = {"umap", "mean_state_mse"}
 
 
@@ -24,7 +35,9 @@ def update(path: Path, root: Path, budget: str) -> dict[str, Results]:
             trials[name] = _merged(trials.get(name, {}), _without(results, dropped))
     if (cost := root / "logs" / f"{PICTURED}-0.json").exists():
         trials[PICTURED]["cost"] = json.loads(cost.read_text())
-    lines = ",\n".join(f'"{name}": {json.dumps(trials[name], separators=(",", ":"))}' for name in sorted(trials))
+    lines = ",\n".join(
+        f'"{name}": {json.dumps(trials[name], separators=(",", ":"))}' for name in sorted(trials)
+    )
     path.write_text(f'{{"format": {FORMAT}, "budget": "{budget}", "trials": {{\n{lines}\n}}}}\n')
     return trials
 

@@ -60,7 +60,9 @@ def cost(key: str) -> Measure:
 
 
 def fitted(name: str, unit: float = 1.0) -> Measure:
-    return lambda results: unit * {entry["name"]: entry["value"] for entry in results["calibration"]}[name]
+    return lambda results: (
+        unit * {entry["name"]: entry["value"] for entry in results["calibration"]}[name]
+    )
 
 
 class Measured:
@@ -68,10 +70,18 @@ class Measured:
         self.trials = trials
 
     def first_seed(self) -> Self:
-        return type(self)({name: results for name, results in self.trials.items() if results.get("seed") == SEEDS[0]})
+        return type(self)(
+            {
+                name: results
+                for name, results in self.trials.items()
+                if results.get("seed") == SEEDS[0]
+            }
+        )
 
     def results(self, setting: str) -> list[Results]:
-        return [self.trials[name] for seed in SEEDS if (name := named(setting, seed)) in self.trials]
+        return [
+            self.trials[name] for seed in SEEDS if (name := named(setting, seed)) in self.trials
+        ]
 
     def values(self, setting: str, measure: Measure) -> list[float]:
         found = []
@@ -92,7 +102,9 @@ class Measured:
 
     def recovery(self, setting: str, method: str = OURS) -> Measure:
         """Against the oracle of the same seed and target."""
-        oracles = {results["seed"]: results for results in self.results(ORACLES.get(setting, setting))}
+        oracles = {
+            results["seed"]: results for results in self.results(ORACLES.get(setting, setting))
+        }
 
         def measure(results: Results) -> float:
             before = score("no_adaptation", "reward")(results)

@@ -16,10 +16,10 @@ from brax.training.agents.ppo import networks, train
 from mujoco import mjx
 
 from wt_jax.config.schema import Config
+from wt_jax.deploy.policies import find_policy
 from wt_jax.ppo.brax_env import BraxEnv
-from wt_jax.runs.policies import find_policy
-from wt_jax.runs.world import World
-from wt_jax.sim.mjx_engine import LINE_SEARCH_ITERATIONS
+from wt_jax.sim.engines.mjx_engine import LINE_SEARCH_ITERATIONS
+from wt_jax.tasks.world import World
 from wt_jax.types import Array, Command, State, take
 
 ITERATIONS = 3  # of PPO in each of brax's epochs
@@ -32,17 +32,24 @@ def on_our_task(config: Config) -> dict[str, float]:
     world = World(config.model_copy(update={"backend": "mujoco"}))
     robot, plain = world.robot, copy.copy(world.robot.model)
     plain.opt.iterations, plain.opt.ls_iterations = SOLVER_ITERATIONS, LINE_SEARCH_ITERATIONS
-    plain.actuator_gainprm[:, 0], plain.actuator_biasprm[:, 1:3] = robot.kp, -np.stack([robot.kp, robot.kd], -1)
+    plain.actuator_gainprm[:, 0], plain.actuator_biasprm[:, 1:3] = (
+        robot.kp,
+        -np.stack([robot.kp, robot.kd], -1),
+    )
     plain.geom_friction[:, 0] = config.source.friction
     model, blank = mjx.put_model(plain, impl="jax"), mjx.make_data(plain, impl="jax")
 
     def dynamics(state: State, command: Command, wrench: Array) -> tuple[State, Array]:
         one, pushed = take(state, 0), blank.xfrc_applied.at[robot.load_body].set(wrench[0])
-        data = blank.replace(qpos=one.qpos, qvel=one.qvel, qacc_warmstart=one.warm_start, xfrc_applied=pushed)
+        data = blank.replace(
+            qpos=one.qpos, qvel=one.qvel, qacc_warmstart=one.warm_start, xfrc_applied=pushed
+        )
         with jax.default_matmul_precision("highest"):
-            data = jax.lax.scan(lambda d, ctrl: (mjx.step(model, d.replace(ctrl=ctrl)), None), data, command.target[0])[
-                0
-            ]
+            data = jax.lax.scan(
+                lambda d, ctrl: (mjx.step(model, d.replace(ctrl=ctrl)), None),
+                data,
+                command.target[0],
+            )[0]
         after = one._replace(qpos=data.qpos, qvel=data.qvel, warm_start=data.qacc_warmstart)
         return take(after, None), jnp.zeros(1, bool)
 
@@ -57,7 +64,10 @@ def on_playground(config: Config) -> dict[str, float]:
 
     scene = Path(str(go1_constants.task_to_xml("flat_terrain")))
     spec = mujoco.MjSpec.from_file(str(scene))
-    for element in (*(geom for geom in spec.geoms if geom.meshname), *spec.meshes):  # they are only for looks
+    for element in (
+        *(geom for geom in spec.geoms if geom.meshname),
+        *spec.meshes,
+    ):  # they are only for looks
         spec.delete(element)
     model = spec.compile()
     with mock.patch.object(base, "get_assets", dict), mock.patch.object(base, "mujoco") as loader:
@@ -94,7 +104,10 @@ def _train(env: Any, config: Config, **options: Any) -> dict[str, float]:
         **options,
     )
     epoch = float(np.min(np.diff(marks)[1:]))  # its best, since its second epoch may compile again
-    return {"compile_seconds": marks[-1] - marks[0] - EPOCHS * epoch, "steps_per_second": steps / epoch}
+    return {
+        "compile_seconds": marks[-1] - marks[0] - EPOCHS * epoch,
+        "steps_per_second": steps / epoch,
+    }
 
 
 def _replicated(x: Any, devices: Any) -> Any:

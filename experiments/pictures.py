@@ -6,12 +6,17 @@ import numpy as np
 from measures import COMPARED, TUNED, Measured, mse
 from trials import CURVE, MINUTES, OURS, UNCALIBRATED
 
-from wt_jax.runs import figures
+from wt_jax.report import figures
 
 
 def draw(found: Measured, folder: Path) -> None:
     folder.mkdir(exist_ok=True)
-    curve = [r for setting in CURVE.values() for r in found.results(setting)[:1] if "hidden_strength" in r]
+    curve = [
+        r
+        for setting in CURVE.values()
+        for r in found.results(setting)[:1]
+        if "hidden_strength" in r
+    ]
     if len(curve) > 1:
         figure, (axis,) = figures.panels(1, height=4.0, width=8.0)
         for method in ("raw_sim", "direct", "residual", "rssm", UNCALIBRATED):
@@ -33,18 +38,30 @@ def _draw_recovery(found: Measured, folder: Path) -> None:
     for axis, setting in zip(axes, COMPARED, strict=False):
         for row, method in enumerate(methods):
             if shares := found.values(setting, found.recovery(setting, method)):
-                axis.barh(row, np.mean(shares), color=figures.COLOURS[OURS] if method == OURS else "#b5b5b5")
+                axis.barh(
+                    row,
+                    np.mean(shares),
+                    color=figures.COLOURS[OURS] if method == OURS else "#b5b5b5",
+                )
                 axis.plot(shares, [row] * len(shares), "k.", markersize=3)
-        axis.set_yticks(range(len(methods)), [TUNED[method] * (axis is axes[0]) for method in methods])
+        axis.set_yticks(
+            range(len(methods)), [TUNED[method] * (axis is axes[0]) for method in methods]
+        )
         axis.axvline(1, color="k", linestyle=":", linewidth=1)
-        axis.set(title=setting, xlabel="share of the oracle's gain", ylim=(len(methods) - 0.5, -0.5))
+        axis.set(
+            title=setting, xlabel="share of the oracle's gain", ylim=(len(methods) - 0.5, -0.5)
+        )
     figure.savefig(folder / "recovery.png", dpi=90)
 
 
 def _draw_data(found: Measured, folder: Path) -> None:
     figure, (axis,) = figures.panels(1, height=2.8, width=5.0)
-    curve = {n: own for n, name in MINUTES.items() if (own := found.values(name, found.recovery(name)))}
-    axis.semilogx(list(curve), [np.mean(own) for own in curve.values()], color=figures.COLOURS[OURS])
+    curve = {
+        n: own for n, name in MINUTES.items() if (own := found.values(name, found.recovery(name)))
+    }
+    axis.semilogx(
+        list(curve), [np.mean(own) for own in curve.values()], color=figures.COLOURS[OURS]
+    )
     for minutes, own in curve.items():
         axis.plot([minutes] * len(own), own, "k.", markersize=4)
     axis.set_xticks(list(MINUTES), map(str, MINUTES))

@@ -17,10 +17,16 @@ from absl import app, flags
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 ROOT = flags.DEFINE_string("workdir", "runs/reproduce", "The folder of all the trials.")
-ONLY = flags.DEFINE_list("only", ["*"], "Patterns of the trials to run, in this order, such as 'r5_*'.")
+ONLY = flags.DEFINE_list(
+    "only", ["*"], "Patterns of the trials to run, in this order, such as 'r5_*'."
+)
 BUDGET = flags.DEFINE_enum("budget", "cpu", ["smoke", "cpu", "full"], "The size of every trial.")
-CORES = flags.DEFINE_list("cores", [], "Run trials side by side, each held to one of these CPU cores (Linux).")
-LOGS = flags.DEFINE_string("real_logs", str(REPOSITORY.parent / "shared/real_logs"), "Holds go2_sweep and go2_chirp.")
+CORES = flags.DEFINE_list(
+    "cores", [], "Run trials side by side, each held to one of these CPU cores (Linux)."
+)
+LOGS = flags.DEFINE_string(
+    "real_logs", str(REPOSITORY.parent / "shared/real_logs"), "Holds go2_sweep and go2_chirp."
+)
 DOCS = flags.DEFINE_string("docs", str(REPOSITORY / "docs"), "The folder of results.md.")
 
 
@@ -30,16 +36,25 @@ def execute(trial: trials.Trial, root: Path, core: str) -> bool:
         done = root / "logs" / f"{trial.name}-{index}.json"
         if done.exists():
             continue
-        words = [*(word.replace("{root}", str(root)) for word in command), f"--budget={BUDGET.value}"]
+        words = [
+            *(word.replace("{root}", str(root)) for word in command),
+            f"--budget={BUDGET.value}",
+        ]
         print("wt-jax", *words, flush=True)
         started, pin = monotonic(), ["taskset", "--cpu-list", core] if core else []
         with done.with_suffix(".log").open("a") as log:
-            process = subprocess.Popen([*pin, sys.executable, "-m", "wt_jax", *words], stdout=log, stderr=log)
+            process = subprocess.Popen(
+                [*pin, sys.executable, "-m", "wt_jax", *words], stdout=log, stderr=log
+            )
             _, status, usage = os.wait4(process.pid, 0)
         if status:
             print(f"{trial.name} failed: see {log.name}", file=sys.stderr, flush=True)
             return False
-        done.write_text(json.dumps({"minutes": (monotonic() - started) / 60, "gigabytes": usage.ru_maxrss / 1e6}))
+        done.write_text(
+            json.dumps(
+                {"minutes": (monotonic() - started) / 60, "gigabytes": usage.ru_maxrss / 1e6}
+            )
+        )
     return True
 
 
@@ -47,7 +62,9 @@ def main(_: list[str]) -> int:
     root = Path(ROOT.value).resolve()
     (root / "logs").mkdir(parents=True, exist_ok=True)
     plan = list(trials.plan(Path(LOGS.value).resolve()))
-    chosen = dict.fromkeys(trial for pattern in ONLY.value for trial in plan if fnmatch.fnmatch(trial.name, pattern))
+    chosen = dict.fromkeys(
+        trial for pattern in ONLY.value for trial in plan if fnmatch.fnmatch(trial.name, pattern)
+    )
     cores: queue.Queue[str] = queue.Queue()
     for core in CORES.value or [""]:
         cores.put(core)

@@ -59,15 +59,31 @@ class Summary(TransferTables):
 
     def probes(self) -> Rows:
         keys = ("hidden_r2", "hidden_r2_from_transitions", "domain_accuracy", "cycle_error")
-        yield ["setting", "R² from the code", "R² from whole transitions", "domain accuracy", "cycle error"]
-        yield from ([setting, *(self.cell(setting, latent(key)) for key in keys)] for setting in HIGH)
+        yield [
+            "setting",
+            "R² from the code",
+            "R² from whole transitions",
+            "domain accuracy",
+            "cycle error",
+        ]
+        yield from (
+            [setting, *(self.cell(setting, latent(key)) for key in keys)] for setting in HIGH
+        )
         yield ["the paper", "up to 0.81", "0.73", "0.94", ""]
 
     def ablations(self) -> Rows:
         yield [ABLATED, "one-step MSE", "cycle error", "R² from the code", "domain accuracy"]
-        measures = (mse(UNCALIBRATED), latent("cycle_error"), latent("hidden_r2"), latent("domain_accuracy"))
+        measures = (
+            mse(UNCALIBRATED),
+            latent("cycle_error"),
+            latent("hidden_r2"),
+            latent("domain_accuracy"),
+        )
         first = self.first_seed()
-        for name, setting in (("our form", ABLATED), *((name, f"ablation{i}") for i, name in enumerate(ABLATIONS))):
+        for name, setting in (
+            ("our form", ABLATED),
+            *((name, f"ablation{i}") for i, name in enumerate(ABLATIONS)),
+        ):
             yield [name, *(first.cell(setting, measure) for measure in measures)]
 
     def real_logs(self) -> Rows:
@@ -76,7 +92,12 @@ class Summary(TransferTables):
             ("go2_sweep", "calibrated over raw", over("raw_sim", "calibrated"), ""),
             ("go2_sweep", "delay found, ms", fitted("delay", 1000), "3 to 8"),
             ("go2_chirp", "calibrated over raw", over("raw_sim", "calibrated"), "≤ 0.20"),
-            ("go2_chirp_calibrated", "translated after calibration, over calibrated", over("raw_sim"), "≤ 1"),
+            (
+                "go2_chirp_calibrated",
+                "translated after calibration, over calibrated",
+                over("raw_sim"),
+                "≤ 1",
+            ),
             ("go2_chirp", "delay found, ms", fitted("delay", 1000), "3 to 8"),
         )
         return self._against_goals(rows)
@@ -86,7 +107,12 @@ class Summary(TransferTables):
             ("go2_payload", "payload found, kg (truly 4)", fitted("payload"), "3.6 to 4.4"),
             ("go2_payload", "factor on kp found (truly 0.75)", fitted("kp"), "0.71 to 0.79"),
             ("go2_payload_proprio", "payload found, kg (truly 4)", fitted("payload"), ""),
-            ("go2_payload_proprio", "yaw-rate RMSE over unadapted", gain("yaw_rate_rmse"), "≤ 0.70"),
+            (
+                "go2_payload_proprio",
+                "yaw-rate RMSE over unadapted",
+                gain("yaw_rate_rmse"),
+                "≤ 0.70",
+            ),
         )
         return self._against_goals(rows)
 
@@ -103,7 +129,10 @@ class Summary(TransferTables):
                 found = results["fidelity"]["target"]
                 yield [
                     name,
-                    *(f"{found[key]:.3g}" for key in ("reward", "falls_per_1000", "lin_vel_rmse", "yaw_rate_rmse")),
+                    *(
+                        f"{found[key]:.3g}"
+                        for key in ("reward", "falls_per_1000", "lin_vel_rmse", "yaw_rate_rmse")
+                    ),
                 ]
 
 

@@ -5,7 +5,7 @@ from ledger import Results
 from measures import COMPARED, TUNED, Measured, Rows, cost, gain, over, score
 from trials import LOW, MINUTES, OURS, WRENCHES
 
-from wt_jax.runs.tables import fidelity
+from wt_jax.report.tables import fidelity
 
 RECOVERIES = {
     "go2_payload": 0.95,
@@ -27,16 +27,41 @@ def outside(results: Results) -> float:
 class TransferTables(Measured):
     def main_job(self) -> Rows:
         yield ["go2_payload", "measured", "goal", "paper"]
-        yield ["one-step MSE over the raw simulator's", self.cell("go2_payload", over("raw_sim", OURS)), "≤ 0.30", ""]
+        yield [
+            "one-step MSE over the raw simulator's",
+            self.cell("go2_payload", over("raw_sim", OURS)),
+            "≤ 0.30",
+            "",
+        ]
         yield ["fidelity", self.cell("go2_payload", fidelity), "0.85 to 1.15", ""]
-        yield ["yaw-rate RMSE over unadapted", self.cell("go2_payload", gain("yaw_rate_rmse")), "≤ 0.60", "0.72"]
-        yield ["falls over unadapted", self.cell("go2_payload", gain("falls_per_1000")), "≤ 0.2", ""]
+        yield [
+            "yaw-rate RMSE over unadapted",
+            self.cell("go2_payload", gain("yaw_rate_rmse")),
+            "≤ 0.60",
+            "0.72",
+        ]
+        yield [
+            "falls over unadapted",
+            self.cell("go2_payload", gain("falls_per_1000")),
+            "≤ 0.2",
+            "",
+        ]
         for key, goal in (("minutes", "≤ 12"), ("gigabytes", "≤ 4")):
             yield [f"{key} on one core", self.cell("go2_payload", cost(key)), goal, ""]
 
     def transfer(self) -> Rows:
-        yield ["config", "source reward", "target reward", "falls per 1,000", "tracking RMSE", "fidelity", "verdict"]
-        for setting in filter(self.results, (*COMPARED, "go2_payload_proprio", *(f"{config}_job" for config in LOW))):
+        yield [
+            "config",
+            "source reward",
+            "target reward",
+            "falls per 1,000",
+            "tracking RMSE",
+            "fidelity",
+            "verdict",
+        ]
+        for setting in filter(
+            self.results, (*COMPARED, "go2_payload_proprio", *(f"{config}_job" for config in LOW))
+        ):
             error = "position_rmse" if setting.startswith("r5") else "yaw_rate_rmse"
             changes = (self._change(setting, key) for key in ("reward", "falls_per_1000", error))
             source = self.cell(setting, lambda r: r["fidelity"]["source"]["reward"])
@@ -53,12 +78,24 @@ class TransferTables(Measured):
         for method, name in TUNED.items():
             row = [self.cell(setting, score(method, "reward")) for setting in COMPARED]
             if method not in ("no_adaptation", "oracle"):
-                shares = (self.values(setting, self.recovery(setting, method)) for setting in COMPARED)
-                row = [f"{cell} ({np.mean(own):z.2f})" if own else cell for cell, own in zip(row, shares, strict=True)]
+                shares = (
+                    self.values(setting, self.recovery(setting, method)) for setting in COMPARED
+                )
+                row = [
+                    f"{cell} ({np.mean(own):z.2f})" if own else cell
+                    for cell, own in zip(row, shares, strict=True)
+                ]
             yield [name, *row]
 
     def recoveries(self) -> Rows:
-        yield ["setting", "recovery", "goal", "worst seed", "reward got less promised", "% of steps outside the data"]
+        yield [
+            "setting",
+            "recovery",
+            "goal",
+            "worst seed",
+            "reward got less promised",
+            "% of steps outside the data",
+        ]
         for setting, goal in RECOVERIES.items():
             if shares := self.values(setting, self.recovery(setting)):
                 promises = (self.cell(setting, measure) for measure in (surplus, outside))
@@ -66,10 +103,14 @@ class TransferTables(Measured):
                 yield [setting, recovery, f"≥ {goal:.2f}", f"{min(shares):.3g}", *promises]
 
     def minutes(self) -> Rows:
-        return self._conditions("minutes of data", {f"{n}": setting for n, setting in MINUTES.items()})
+        return self._conditions(
+            "minutes of data", {f"{n}": setting for n, setting in MINUTES.items()}
+        )
 
     def rounds(self) -> Rows:
-        return self.first_seed()._conditions("round", {"first": "go2_unmodelled", "second": "go2_round2"})
+        return self.first_seed()._conditions(
+            "round", {"first": "go2_unmodelled", "second": "go2_round2"}
+        )
 
     def wrenches(self) -> Rows:
         settings = {f"× {n}": setting for n, setting in WRENCHES.items()}
@@ -83,15 +124,29 @@ class TransferTables(Measured):
             yield [TUNED[method], reward, f"{np.mean(shares):.3f}" if shares else "-"]
 
     def _conditions(self, heading: str, settings: dict[str, str]) -> Rows:
-        yield [heading, "target reward", "recovery", "reward got less promised", "fidelity", "verdict"]
+        yield [
+            heading,
+            "target reward",
+            "recovery",
+            "reward got less promised",
+            "fidelity",
+            "verdict",
+        ]
         for name, setting in settings.items():
             if self.values(setting, self.recovery(setting)):
-                measures = (self.cell(setting, measure) for measure in (self.recovery(setting), surplus, fidelity))
+                measures = (
+                    self.cell(setting, measure)
+                    for measure in (self.recovery(setting), surplus, fidelity)
+                )
                 yield [name, self._change(setting, "reward"), *measures, self._verdicts(setting)]
 
     def _change(self, setting: str, key: str) -> str:
-        before, after = (self.cell(setting, score(method, key)) for method in ("no_adaptation", OURS))
+        before, after = (
+            self.cell(setting, score(method, key)) for method in ("no_adaptation", OURS)
+        )
         return f"{before} → {after}".replace("- → -", "-")
 
     def _verdicts(self, setting: str) -> str:
-        return ", ".join("use" if use else "no" for use in self.values(setting, lambda r: r["verdict"]["use"]))
+        return ", ".join(
+            "use" if use else "no" for use in self.values(setting, lambda r: r["verdict"]["use"])
+        )

@@ -14,7 +14,11 @@ CURVE = {
     1.0: "r5_force",
     2.0: "r5_force_x2",
 }  # by the factor on r5_force's wrench
-OURS, UNCALIBRATED, PAPER = "world_translation", "world_translation_uncalibrated", "world_translation_paper"
+OURS, UNCALIBRATED, PAPER = (
+    "world_translation",
+    "world_translation_uncalibrated",
+    "world_translation_paper",
+)
 BASELINES = "--methods=direct,residual,rssm"
 PLAIN = "--config.translator.calibrate=false"  # the paper's claims are about the translator alone
 # The best on seed 0, which gets three seeds, as calibration alone does.
@@ -28,7 +32,11 @@ OTHERS = (
     UNCALIBRATED,
 )
 MINUTES = {1: "go2_1min", 3: "go2_3min", 10: "go2_payload", 30: "go2_30min"}
-WRENCHES = {0: "go2_wrench_x0", 1: "go2_payload", 2: "go2_wrench_x2"}  # by the target's wrench over the source's
+WRENCHES = {
+    0: "go2_wrench_x0",
+    1: "go2_payload",
+    2: "go2_wrench_x2",
+}  # by the target's wrench over the source's
 NO_GAP = {"payload": 0, "kp": 1, "kd": 1, "armature": 1, "joint_friction": 1, "friction": 0.8}
 ONE_STEP = ("--config.evaluation.rollouts=false", "--config.evaluation.probes=false")
 ABLATED = "r5_force"
@@ -67,9 +75,13 @@ def named(setting: str, seed: int = 0) -> str:
     return f"{setting}-seed{seed}"
 
 
-def trial(setting: str, seed: int, flags: tuple[str, ...], *commands: tuple[str, ...], part: str = "") -> Trial:
+def trial(
+    setting: str, seed: int, flags: tuple[str, ...], *commands: tuple[str, ...], part: str = ""
+) -> Trial:
     name = named(setting, seed)
-    words = tuple((*own, *flags, f"--seed={seed}", f"--workdir={{root}}/{name}") for own in commands)
+    words = tuple(
+        (*own, *flags, f"--seed={seed}", f"--workdir={{root}}/{name}") for own in commands
+    )
     return Trial(name + (f"+{part}" if part else ""), words)
 
 
@@ -107,12 +119,27 @@ def _data() -> Iterator[Trial]:
     """How much data, and how wrong a guess of the hidden variables. The oracle needs no data, so it is reused."""
     for minutes, setting in MINUTES.items():
         for seed in () if setting in HIGH else SEEDS if minutes == 3 else SEEDS[:1]:
-            yield trial(setting, seed, ("--config=go2_payload", f"--config.data.minutes={minutes}"), ("run",))
+            yield trial(
+                setting,
+                seed,
+                ("--config=go2_payload", f"--config.data.minutes={minutes}"),
+                ("run",),
+            )
     tuned = f"{{root}}/{named('go2_unmodelled')}/policies/{OURS}"
-    yield trial("go2_round2", 0, ("--config=go2_unmodelled", f"--config.data.more_policies=['{tuned}']"), ("run",))
+    yield trial(
+        "go2_round2",
+        0,
+        ("--config=go2_unmodelled", f"--config.data.more_policies=['{tuned}']"),
+        ("run",),
+    )
     for factor, setting in WRENCHES.items():
         if setting not in HIGH:
-            yield trial(setting, 0, ("--config=go2_payload", f"--config.target.wrench={factor}"), run(OURS, "oracle"))
+            yield trial(
+                setting,
+                0,
+                ("--config=go2_payload", f"--config.target.wrench={factor}"),
+                run(OURS, "oracle"),
+            )
     same = (f"--config.target.{key}={value}" for key, value in NO_GAP.items())
     yield trial("go2_no_gap", 0, ("--config=go2_payload", *same), run(OURS, "source_only"))
 
@@ -123,26 +150,52 @@ def _prediction() -> Iterator[Trial]:
             first = (config, seed) == ("go2_payload", 0)
             tuned = f",{OURS},calibrated" if seed == 0 else ""
             flags = (f"--config={config}", f"--config.evaluation.umap={first}")
-            yield trial(config, seed, flags, ("evaluate", f"{BASELINES},{UNCALIBRATED}{tuned}"), part="evaluate")
+            yield trial(
+                config,
+                seed,
+                flags,
+                ("evaluate", f"{BASELINES},{UNCALIBRATED}{tuned}"),
+                part="evaluate",
+            )
         if config != "g1_uneven":
-            yield trial(config, 0, (f"--config={config}",), ("evaluate", f"--methods={PAPER}"), part="paper")
+            yield trial(
+                config, 0, (f"--config={config}",), ("evaluate", f"--methods={PAPER}"), part="paper"
+            )
     one_step, compare = (PLAIN, *ONE_STEP), ("evaluate", f"{BASELINES},{OURS}")
     for config in LOW:
         yield trial(config, 0, (f"--config={config}", *one_step), compare)
     for seed in SEEDS:
-        yield trial("go2_strong", seed, ("--config=go2_payload", f"--config.hidden.scale={STRONG}", *one_step), compare)
+        yield trial(
+            "go2_strong",
+            seed,
+            ("--config=go2_payload", f"--config.hidden.scale={STRONG}", *one_step),
+            compare,
+        )
     for scale, setting in CURVE.items():
         if setting not in (*HIGH, *LOW):
-            yield trial(setting, 0, ("--config=r5_force", f"--config.hidden.scale={scale}", *one_step), compare)
+            yield trial(
+                setting,
+                0,
+                ("--config=r5_force", f"--config.hidden.scale={scale}", *one_step),
+                compare,
+            )
     for index, changes in enumerate(ABLATIONS.values()):
-        common = (f"--config={ABLATED}", PLAIN, "--config.evaluation.rollouts=false", "--config.evaluation.umap=false")
+        common = (
+            f"--config={ABLATED}",
+            PLAIN,
+            "--config.evaluation.rollouts=false",
+            "--config.evaluation.umap=false",
+        )
         overrides = tuple(f"--config.translator.{key}={value}" for key, value in changes.items())
         yield trial(f"ablation{index}", 0, (*common, *overrides), ("evaluate", f"--methods={OURS}"))
 
 
 def _real_logs(folder: Path) -> Iterator[Trial]:
     for seed in SEEDS:
-        sweep, chirp = (("--config=go2_rig", f"--target_logs={folder / name}") for name in ("go2_sweep", "go2_chirp"))
+        sweep, chirp = (
+            ("--config=go2_rig", f"--target_logs={folder / name}")
+            for name in ("go2_sweep", "go2_chirp")
+        )
         yield trial("go2_sweep", seed, (*sweep, PLAIN), ("run",))
         first = trial("go2_chirp", seed, chirp, ("calibrate",))
         flags = (f"--config={{root}}/{first.name}/calibrated.toml", PLAIN, *ONE_STEP)
@@ -162,7 +215,12 @@ def _rehearsal() -> Trial:
         ("run", *work),
         ("export", f"--workdir={home}/work", f"--out={home}/after"),
         *(
-            ("score", config, f"--policy={home}/{name}", f"--workdir={{root}}/{named(f'rehearsal_{name}')}")
+            (
+                "score",
+                config,
+                f"--policy={home}/{name}",
+                f"--workdir={{root}}/{named(f'rehearsal_{name}')}",
+            )
             for name in ("before", "after")
         ),
     )

@@ -10,17 +10,19 @@ import numpy as np
 
 from wt_jax.compiling import jit
 from wt_jax.config.schema import Config
-from wt_jax.data.collect import Replay, fill
 from wt_jax.evaluation.prediction import Simulator
+from wt_jax.learning.collect import Replay, fill
 from wt_jax.runs import methods
 from wt_jax.runs.study import Study
-from wt_jax.runs.world import World
+from wt_jax.tasks.world import World
 
 PARTS = ("physics", "collection", "translator", "ppo", "translated_ppo", "loop")
 Measured = dict[str, float]
 
 
-def timed(function: Callable[..., Any], carry: Any, *fixed: Any) -> tuple[Measured, Iterator[float]]:
+def timed(
+    function: Callable[..., Any], carry: Any, *fixed: Any
+) -> tuple[Measured, Iterator[float]]:
     """What compiling cost, and the seconds of call after call. `function(carry, *fixed)` gives the next carry."""
     began = time.perf_counter()
     program = jit(function, busy=True).lower(carry, *fixed).compile()
@@ -48,10 +50,14 @@ def measure(config: Config, parts: list[str], seconds: float) -> dict[str, Measu
     """The translator is untrained, which costs the same. Its update counts a target transition as a step."""
     # The data are only there to have the right shapes, and the C engine makes them without compiling.
     recorder = Study.open(config.model_copy(update={"backend": "mujoco"}))
-    program, given = methods.prepare(recorder, Simulator(recorder.world.source), methods.LEARNERS[methods.OURS], True)
+    program, given = methods.prepare(
+        recorder, Simulator(recorder.world.source), methods.LEARNERS[methods.OURS], True
+    )
     state = program.shared().init(given)
     world = World(config)
-    program = dataclasses.replace(program, config=program.config.model_copy(update={"backend": config.backend}))
+    program = dataclasses.replace(
+        program, config=program.config.model_copy(update={"backend": config.backend})
+    )
     loop, key, size = program.loop(given.settings), world.key("benchmark"), config.ppo
     assert loop.model and loop.policy and state.ppo and given.dataset
     model, policy, rollout = loop.model, loop.policy, size.envs * size.unroll
@@ -61,7 +67,9 @@ def measure(config: Config, parts: list[str], seconds: float) -> dict[str, Measu
         """Under the policy, since a robot that lies still is another load for the solver."""
         act = policy.ppo.agent.act(recorder.policy.weights, config.data.action_noise)
         keys = jax.random.split(key, size.unroll)
-        return jax.lax.scan(lambda e, k: (plain.step(e, act(plain.inputs(e).actor, k), k)[0], None), envs, keys)[0]
+        return jax.lax.scan(
+            lambda e, k: (plain.step(e, act(plain.inputs(e).actor, k), k)[0], None), envs, keys
+        )[0]
 
     def collection(buffer: Any, data: Any) -> Any:
         replay = Replay(world.robot, world.dynamics(world.source), config.hidden)
@@ -83,20 +91,28 @@ def measure(config: Config, parts: list[str], seconds: float) -> dict[str, Measu
     work: dict[str, tuple[tuple[Any, ...], int]] = {
         "physics": ((physics, state.ppo.envs), rollout),
         "collection": ((collection, jax.numpy.ones(rollout, bool), given.transitions), rollout),
-        "translator": ((translator, state.model, given.dataset._replace(source=state.buffer)), config.fit.batch),
+        "translator": (
+            (translator, state.model, given.dataset._replace(source=state.buffer)),
+            config.fit.batch,
+        ),
         "ppo": ((ppo, state.ppo), rollout),
         "translated_ppo": ((translated_ppo, state.ppo, state, given.dataset.scales), rollout),
         "loop": ((both_parts, state, given), rollout),
     }
     compiled = {part: timed(*work[part][0]) for part in parts}
     medians = in_turn({part: calls for part, (_, calls) in compiled.items()}, seconds)
-    return {part: cost | {"steps_per_second": work[part][1] / medians[part]} for part, (cost, _) in compiled.items()}
+    return {
+        part: cost | {"steps_per_second": work[part][1] / medians[part]}
+        for part, (cost, _) in compiled.items()
+    }
 
 
 def prepare_data(config: Config) -> Measured:
     """Recording, normalising and replaying: all that grows with the data."""
     began, study = time.perf_counter(), Study.open(config)
     replay = Replay(study.world.robot, study.world.dynamics(study.world.source), config.hidden)
-    buffer = study.world.jit(lambda data: fill(replay, data, study.world.key("benchmark")))(study.train)
+    buffer = study.world.jit(lambda data: fill(replay, data, study.world.key("benchmark")))(
+        study.train
+    )
     jax.block_until_ready((buffer, study.dataset))
     return {"seconds": time.perf_counter() - began}

@@ -9,7 +9,9 @@ from wt_jax.compiling import keep_compiled
 
 # The tests are small, so nearly all of their time would go to optimising programs.
 QUICKEST = " --xla_cpu_use_fusion_emitters=false --xla_cpu_opt_preset=FAST_COMPILE"
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0" + QUICKEST * (jax.__version_info__ < (0, 11)))
+os.environ.setdefault(
+    "XLA_FLAGS", "--xla_backend_optimization_level=0" + QUICKEST * (jax.__version_info__ < (0, 11))
+)
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
@@ -35,4 +37,6 @@ def quick_mjx(request, monkeypatch):
     """Under `QUICKEST` alone, MJX runs well enough unoptimised. Slow tests compile it as a user's run does."""
     if QUICKEST in os.environ["XLA_FLAGS"] and not request.node.get_closest_marker("slow"):
         jit = jax.jit
-        monkeypatch.setattr(jax, "jit", lambda *args, compiler_options=None, **options: jit(*args, **options))
+        monkeypatch.setattr(
+            jax, "jit", lambda *args, compiler_options=None, **options: jit(*args, **options)
+        )

@@ -9,16 +9,18 @@ import numpy as np
 from wt_jax.cli.main import main
 from wt_jax.compiling import jit
 from wt_jax.config.load import load_config
-from wt_jax.data.dataset import Buffer, Dataset, fit_scales
-from wt_jax.data.fitting import Fitter
+from wt_jax.learning.dataset import Buffer, Dataset, fit_scales
+from wt_jax.learning.fitting import Fitter
 from wt_jax.runs.study import Study
-from wt_jax.runs.world import World
+from wt_jax.tasks.world import World
 from wt_jax.types import Step
 
 
 def smoke(name, **overrides):
     """A config at smoke size. Two underscores in a keyword stand for a dot."""
-    return load_config(name, {"budget": "smoke"} | {key.replace("__", "."): x for key, x in overrides.items()})
+    return load_config(
+        name, {"budget": "smoke"} | {key.replace("__", "."): x for key, x in overrides.items()}
+    )
 
 
 def world(name, **overrides):
@@ -38,7 +40,9 @@ class Toy:
         self.action = self.normal(count)
         self.hidden = self.normal(count)
         for i in range(1, count):
-            self.hidden[i] = persistence * self.hidden[i - 1] + np.sqrt(1 - persistence**2) * self.hidden[i]
+            self.hidden[i] = (
+                persistence * self.hidden[i - 1] + np.sqrt(1 - persistence**2) * self.hidden[i]
+            )
         change = 0.5 * self.action + 1 + 0.6 * self.hidden
         # One long trajectory, so that a recurrent model can read the last change from its next observation.
         self.obs = (np.cumsum(change, 0) - change).astype(np.float32)
@@ -52,7 +56,10 @@ class Toy:
 
     def dataset(self):
         count = len(self.obs)
-        draws = jax.tree.map(lambda *parts: np.concatenate(parts), *(self.source(self.normal(count)) for _ in range(2)))
+        draws = jax.tree.map(
+            lambda *parts: np.concatenate(parts),
+            *(self.source(self.normal(count)) for _ in range(2)),
+        )
         scales = fit_scales(self.target, np.ones((count, 2), bool))
         return jax.device_put(
             Dataset(

@@ -10,7 +10,9 @@ from wt_jax.types import PolicySpec
 
 DT = 0.02
 GOAL = (0.5, -0.2, 0.3)
-ISAAC = [f"{leg}_{part}_joint" for part in ("hip", "thigh", "calf") for leg in ("FL", "FR", "RL", "RR")]
+ISAAC = [
+    f"{leg}_{part}_joint" for part in ("hip", "thigh", "calf") for leg in ("FL", "FR", "RL", "RR")
+]
 
 
 def robot_of(name="go2_payload"):
@@ -56,7 +58,9 @@ def gyro(t):
 
 
 def world_gyro(t):
-    return np.stack([-np.sin(yaw(t)) * np.cos(5 * t), np.cos(yaw(t)) * np.cos(5 * t), np.full_like(t, 1.5)], -1)
+    return np.stack(
+        [-np.sin(yaw(t)) * np.cos(5 * t), np.cos(yaw(t)) * np.cos(5 * t), np.full_like(t, 1.5)], -1
+    )
 
 
 def gravity(t):
@@ -64,7 +68,9 @@ def gravity(t):
 
 
 def sensed(robot, t):
-    return np.concatenate([q(robot, t), dq(robot, t), gyro(t), gravity(t)], -1)[:, : robot.layout.sensed]
+    return np.concatenate([q(robot, t), dq(robot, t), gyro(t), gravity(t)], -1)[
+        :, : robot.layout.sensed
+    ]
 
 
 def times(seconds=1.0, rate=200):
@@ -77,7 +83,10 @@ def by_joint(robot, suffix, values):
 
 
 def by_axis(stem, values):
-    return {f"{stem}_{axis}": column for axis, column in zip("wxyz"[-values.shape[1] :], values.T, strict=True)}
+    return {
+        f"{stem}_{axis}": column
+        for axis, column in zip("wxyz"[-values.shape[1] :], values.T, strict=True)
+    }
 
 
 def ordered(robot, values, order):
@@ -86,8 +95,14 @@ def ordered(robot, values, order):
 
 def table(robot, t):
     columns = {"time": t} | by_joint(robot, "q", q(robot, t)) | by_joint(robot, "dq", dq(robot, t))
-    columns |= by_joint(robot, "q_des", target(robot, t)) | by_axis("quat", quat(t)) | by_axis("gyro", gyro(t))
-    return pd.DataFrame(columns | dict(zip(("cmd_vx", "cmd_vy", "cmd_wz"), GOAL, strict=True))).round(6)
+    columns |= (
+        by_joint(robot, "q_des", target(robot, t))
+        | by_axis("quat", quat(t))
+        | by_axis("gyro", gyro(t))
+    )
+    return pd.DataFrame(
+        columns | dict(zip(("cmd_vx", "cmd_vy", "cmd_wz"), GOAL, strict=True))
+    ).round(6)
 
 
 def without(frame, pattern):
@@ -103,7 +118,9 @@ def bag_run(robot, t, command_time):
     count = len(command_time)
     gains = (np.tile(gain + np.arange(len(gain)), (count, 1)) for gain in (robot.kp, robot.kd))
     states = (t, q(robot, t), dq(robot, t), quat(t), gyro(t))
-    return BagRun(*states, command_time, target(robot, command_time), *gains, np.tile(GOAL, (count, 1)))
+    return BagRun(
+        *states, command_time, target(robot, command_time), *gains, np.tile(GOAL, (count, 1))
+    )
 
 
 def policy_spec():
@@ -133,4 +150,6 @@ def assert_motion(robot, found, start=0.0, atol=2e-3):
     np.testing.assert_allclose(found.obs[:, :width], sensed(robot, t), atol=atol)
     np.testing.assert_allclose(found.next_obs[:, :width], sensed(robot, t + DT), atol=atol)
     for targets, when in ((found.command.target, t), (found.previous, t - DT)):
-        np.testing.assert_allclose(targets, np.repeat(target(robot, when)[:, None], robot.substeps, 1), atol=2e-5)
+        np.testing.assert_allclose(
+            targets, np.repeat(target(robot, when)[:, None], robot.substeps, 1), atol=2e-5
+        )

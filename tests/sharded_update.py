@@ -10,8 +10,9 @@ from helpers import study
 from wt_jax import devices
 from wt_jax.cli import flags, hosts
 from wt_jax.evaluation.prediction import Simulator
-from wt_jax.runs import driver, methods
-from wt_jax.sim.c_engine import CEngine
+from wt_jax.runs import methods
+from wt_jax.sim.engines.c_engine import CEngine
+from wt_jax.training import driver
 
 SIZES = {
     "fit__steps": 4,
@@ -25,7 +26,9 @@ SIZES = {
 def update(folder):
     """The loop's last state, and the batch sizes with which the engine was called during the loop."""
     own = study("r5_force", **SIZES)
-    program, given = methods.prepare(own, Simulator(own.world.source), methods.LEARNERS["world_translation"], True)
+    program, given = methods.prepare(
+        own, Simulator(own.world.source), methods.LEARNERS["world_translation"], True
+    )
     loop = program.shared()
     jax.block_until_ready(loop.init(given))
     sizes, shares, step, chunk = set(), set(), CEngine._step, loop.run_chunk
@@ -43,7 +46,10 @@ def update(folder):
 
     vars(loop)["run_chunk"] = watched
     try:
-        return driver.drive(loop, given, folder, "test"), {"engine": sorted(sizes), "state": sorted(shares)}
+        return driver.drive(loop, given, folder, "test"), {
+            "engine": sorted(sizes),
+            "state": sorted(shares),
+        }
     finally:
         vars(loop)["run_chunk"] = chunk
 

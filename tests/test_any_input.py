@@ -20,7 +20,23 @@ from wt_jax.deploy.rehearsal import rehearse
 from wt_jax.types import UserError
 
 SAMPLES = Path(__file__).parents[1] / "docs" / "samples"
-PIECES = [b"", b"\n", b",", b'"', b"-", b"nan", b"1e999", b"0", b"[]", b"{}", b"null", b": ", b"=", b"\x00", b"\xff"]
+PIECES = [
+    b"",
+    b"\n",
+    b",",
+    b'"',
+    b"-",
+    b"nan",
+    b"1e999",
+    b"0",
+    b"[]",
+    b"{}",
+    b"null",
+    b": ",
+    b"=",
+    b"\x00",
+    b"\xff",
+]
 EDITS = st.lists(
     st.tuples(st.integers(0, 9999), st.integers(0, 40) | st.just(10**9), st.sampled_from(PIECES)),
     min_size=1,
@@ -50,12 +66,17 @@ def good(tmp_path_factory):
     folder, own = tmp_path_factory.mktemp("good"), study("go2_payload")
     agent, weights, _ = own.policy
     write_bundle(
-        folder / "bundle", own.world.robot, agent.to_actor(weights), lambda x: agent.distribution(weights, x)[0]
+        folder / "bundle",
+        own.world.robot,
+        agent.to_actor(weights),
+        lambda x: agent.distribution(weights, x)[0],
     )
     rehearse(folder / "bundle", own.config, folder / "bags", 0.03, 0)
     (folder / "tables").mkdir()
     shutil.copy(SAMPLES / "go2.csv", folder / "tables")
-    save_transitions(folder / "stored" / "logs.npz", logs(folder / "tables"), world("go2_rig").robot)
+    save_transitions(
+        folder / "stored" / "logs.npz", logs(folder / "tables"), world("go2_rig").robot
+    )
     (folder / "config").mkdir()
     (folder / "config" / "full.toml").write_text(dump_config(own.config))
     shutil.copy(bundled_configs()["r5_free"], folder / "config")
@@ -68,7 +89,12 @@ def logs(path):
 
 @pytest.mark.parametrize(
     ("kind", "pattern"),
-    [("tables", "*.csv"), ("stored", "*.npz"), ("bags", "*/metadata.yaml"), ("bags", "*/*.[dm][bc]*")],
+    [
+        ("tables", "*.csv"),
+        ("stored", "*.npz"),
+        ("bags", "*/metadata.yaml"),
+        ("bags", "*/*.[dm][bc]*"),
+    ],
 )
 @seeded(max_examples=40)
 @given(EDITS)

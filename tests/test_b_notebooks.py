@@ -20,9 +20,13 @@ def installed(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
     (folder / "tree").mkdir()
     for name in PACKAGED:
-        (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, folder / "tree" / name)
+        (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(
+            ROOT / name, folder / "tree" / name
+        )
     build = "from setuptools import build_meta; build_meta.build_wheel('..')"
-    subprocess.run([sys.executable, "-c", build], cwd=folder / "tree", check=True, capture_output=True)
+    subprocess.run(
+        [sys.executable, "-c", build], cwd=folder / "tree", check=True, capture_output=True
+    )
     with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
         wheel.extractall(folder / "site")
     return folder / "site"
@@ -35,7 +39,9 @@ def python(installed, folder, *words):
         "MPLBACKEND": "agg",
         "IPYTHONDIR": str(folder),
     }
-    done = subprocess.run([sys.executable, *words], cwd=folder, env=env, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, *words], cwd=folder, env=env, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
@@ -59,7 +65,10 @@ def test_the_quick_start(installed, tmp_path):
     printed = execute(installed, tmp_path, "quick_start")
     work = tmp_path / "runs" / "quick_start-cpu"
     results = json.loads((work / "results.json").read_text())
-    assert results["prediction"]["world_translation"]["mse"] < 0.5 * results["prediction"]["raw_sim"]["mse"]
+    assert (
+        results["prediction"]["world_translation"]["mse"]
+        < 0.5 * results["prediction"]["raw_sim"]["mse"]
+    )
     assert {"reward", "falls_per_1000", "lin_vel_rmse", "yaw_rate_rmse"} <= set(
         results["transfer"]["world_translation"]
     )
@@ -69,7 +78,11 @@ def test_the_quick_start(installed, tmp_path):
 
 def test_the_method_step_by_step(installed, tmp_path):
     printed = execute(installed, tmp_path, "method")
-    raw, ours = (float(line.split()[2].rstrip(",")) for line in printed.splitlines() if line.startswith("One-step MSE"))
+    raw, ours = (
+        float(line.split()[2].rstrip(","))
+        for line in printed.splitlines()
+        if line.startswith("One-step MSE")
+    )
     assert ours < raw
     assert (tmp_path / "runs/method-cpu/bundle/exported/policy.onnx").exists()
 
@@ -82,9 +95,15 @@ def test_from_a_bundle_and_its_bags_to_another_bundle(installed, tmp_path):
     assert "verdict was not to use" in printed  # half a minute of logs is too little
     with zipfile.ZipFile(home / "tuned.zip") as tuned:
         assert tuned.read("params/deploy.yaml") == (home / "bundle/params/deploy.yaml").read_bytes()
-        assert tuned.read("exported/policy.onnx") != (home / "bundle/exported/policy.onnx").read_bytes()
+        assert (
+            tuned.read("exported/policy.onnx")
+            != (home / "bundle/exported/policy.onnx").read_bytes()
+        )
 
 
 def test_the_notebooks_set_up_alike():
-    firsts = {nbformat.read(path, as_version=4).cells[1].source for path in (ROOT / "colab").glob("*.ipynb")}
+    firsts = {
+        nbformat.read(path, as_version=4).cells[1].source
+        for path in (ROOT / "colab").glob("*.ipynb")
+    }
     assert len(firsts) == 1

@@ -14,7 +14,9 @@ from wt_jax.runs import study, workdir
 @pytest.fixture(autouse=True)
 def nothing_slow(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(study.Study, "evidence", property(lambda self: pytest.fail("the work began")))
+    monkeypatch.setattr(
+        study.Study, "evidence", property(lambda self: pytest.fail("the work began"))
+    )
 
 
 def refused(capsys, *words):
@@ -42,7 +44,10 @@ def refused(capsys, *words):
         ("render --workdir=nowhere", "not a work folder"),
         ("render --config=go2_payload", "holds no fine-tuned policy"),
         ("run --config=go2_payload --config.ppo.lerning_rate=1", "Did you mean 'learning_rate'"),
-        ("run --config=go2_payload --config.ppo.learning_rate=-1", "ppo.learning_rate: Input should be greater than 0"),
+        (
+            "run --config=go2_payload --config.ppo.learning_rate=-1",
+            "ppo.learning_rate: Input should be greater than 0",
+        ),
         ("run --config=go2_payload --config.ppo.envs=30", "multiple of minibatches"),
         ("run --config=go2_payload --methods=residul", "Did you mean 'residual'"),
         ("run --config=go2_payload --policy=nowhere", "neither a checkpoint"),
@@ -68,7 +73,9 @@ def test_a_folder_of_another_run_or_of_other_files_or_in_use_is_left_alone(capsy
     folder, command = tmp_path / "work", ("run", "--budget=smoke", "--workdir=work")
     with workdir.claim(folder, smoke("go2_flat"), {"policy": "another"}):
         before = {path: path.read_bytes() for path in folder.iterdir() if path.name != workdir.LOCK}
-    assert "its name is 'go2_flat', not 'go2_payload'" in refused(capsys, *command, "--config=go2_payload")
+    assert "its name is 'go2_flat', not 'go2_payload'" in refused(
+        capsys, *command, "--config=go2_payload"
+    )
     assert "its seed is 0, not 1" in refused(capsys, *command, "--config=go2_flat", "--seed=1")
     assert "contents of the policy" in refused(capsys, *command, "--config=go2_flat")
     assert "not a work folder" in refused(capsys, "run", "--config=go2_flat", "--workdir=.")
@@ -81,9 +88,14 @@ def test_a_folder_of_another_run_or_of_other_files_or_in_use_is_left_alone(capsy
 def test_list_and_help_name_what_there_is(capsys):
     assert main(["list"]) == main(["--help"]) == 0
     printed = capsys.readouterr().out
-    assert all(name in printed for name in ("go2_payload", "g1_uneven", "r5_force", "import-logs", "--target_logs"))
+    assert all(
+        name in printed
+        for name in ("go2_payload", "g1_uneven", "r5_force", "import-logs", "--target_logs")
+    )
 
 
 def test_importing_prints_nothing():
-    done = subprocess.run([sys.executable, "-c", "import wt_jax.runs.job"], capture_output=True, check=True)
+    done = subprocess.run(
+        [sys.executable, "-c", "import wt_jax.runs.job"], capture_output=True, check=True
+    )
     assert done.stdout + done.stderr == b""

@@ -19,7 +19,13 @@ def test_later_layers_win_and_a_file_from_windows_loads(tmp_path):
     text = '\ufeffextends = "go2_payload"\r\n[ppo]\r\nepochs = 7\r\nunroll = 9\r\n[budgets.smoke.ppo]\r\nepochs = 8\r\n'
     (tmp_path / "mine.toml").write_bytes(text.encode())
     config = smoke(str(tmp_path / "mine.toml"), ppo__clip=0.1)
-    assert (config.name, config.ppo.envs, config.ppo.unroll, config.ppo.epochs, config.ppo.clip) == (
+    assert (
+        config.name,
+        config.ppo.envs,
+        config.ppo.unroll,
+        config.ppo.epochs,
+        config.ppo.clip,
+    ) == (
         "mine",
         32,
         9,
@@ -46,8 +52,20 @@ def test_a_wrong_file_is_refused_by_its_cause(text, message, tmp_path):
         load_config(str(tmp_path / "mine.toml"))
 
 
-KEYS = sorted({*_flatten(smoke("go2_payload").model_dump()), "ppo", "task", "robot", "ppo.steps.x", "budgets", ""})
-VALUES = st.text(max_size=6) | st.sampled_from(["-1", "0", "nan", "1e99", "[1, 2]", "[[]]", "{a = 1}", "true", "0.5"])
+KEYS = sorted(
+    {
+        *_flatten(smoke("go2_payload").model_dump()),
+        "ppo",
+        "task",
+        "robot",
+        "ppo.steps.x",
+        "budgets",
+        "",
+    }
+)
+VALUES = st.text(max_size=6) | st.sampled_from(
+    ["-1", "0", "nan", "1e99", "[1, 2]", "[[]]", "{a = 1}", "true", "0.5"]
+)
 
 
 @settings(max_examples=300, derandomize=True, deadline=None)

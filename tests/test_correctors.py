@@ -10,8 +10,8 @@ from helpers import Toy, fit
 from wt_jax.baselines.forward import ForwardModel
 from wt_jax.baselines.rssm import Rssm
 from wt_jax.config.schema import FitConfig, HiddenConfig, TranslatorConfig
-from wt_jax.data.dataset import Buffer, Dataset, fit_scales
 from wt_jax.evaluation.prediction import _teacher_forced
+from wt_jax.learning.dataset import Buffer, Dataset, fit_scales
 from wt_jax.sim.domain import draw_wrenches
 from wt_jax.translation.health import examine
 from wt_jax.translation.losses import energy_score, kl_to_unit_normal
@@ -27,7 +27,9 @@ DATA = TOY.dataset()
 def error_of(learner, params, toy=TOY):
     """The mean squared error when the source and the target meet the same hidden variables."""
     predict = _teacher_forced(learner.corrector(params, toy.dataset().scales))
-    return np.square(predict(toy.source(toy.hidden), np.ones(len(toy.obs))) - toy.target.next_obs).mean()
+    return np.square(
+        predict(toy.source(toy.hidden), np.ones(len(toy.obs))) - toy.target.next_obs
+    ).mean()
 
 
 @functools.cache
@@ -49,9 +51,14 @@ def test_stretches_keep_a_lingering_hidden_variable_from_passing_for_a_gap(stret
     steps = Step(target[:2999], 0 * target[:2999], target[1:3000])
     draws = Step(*(np.tile(part, (2, 1)) for part in steps[:2]), source[:5998])
     scales = fit_scales(steps, np.ones((2999, 2), bool))
-    data = jax.device_put(Dataset(steps, np.arange(2999) > 0, scales, Buffer(draws, np.zeros((5998, 0)))))
+    data = jax.device_put(
+        Dataset(steps, np.arange(2999) > 0, scales, Buffer(draws, np.zeros((5998, 0))))
+    )
     translator = Translator(OURS.model_copy(update={"stretch": stretch}), FIT, hidden)
-    added = translator.corrector(fit(translator, FIT, data), scales).apply(None, steps)[1] - steps.next_obs
+    added = (
+        translator.corrector(fit(translator, FIT, data), scales).apply(None, steps)[1]
+        - steps.next_obs
+    )
     assert (np.square(added).mean() < 0.04) == (stretch > 1)
 
 
@@ -72,9 +79,15 @@ def test_the_rssm_reads_a_lasting_hidden_variable_from_history():
 def test_one_update_trains_all_eight_networks(form):
     translator = Translator(OURS.model_copy(update=form), FIT)
     gradient = jax.jit(jax.grad(translator.loss, has_aux=True))(
-        trained_translator()[1] if not form else translator.init(jax.random.key(0), DATA), DATA, jax.random.key(0)
+        trained_translator()[1] if not form else translator.init(jax.random.key(0), DATA),
+        DATA,
+        jax.random.key(0),
     )[0]
-    moved = {name for name, part in gradient["params"].items() if any(leaf.any() for leaf in jax.tree.leaves(part))}
+    moved = {
+        name
+        for name, part in gradient["params"].items()
+        if any(leaf.any() for leaf in jax.tree.leaves(part))
+    }
     assert len(moved) == 8
 
 
@@ -90,7 +103,8 @@ def sabotaged(network, layer=None, factor=0.0):
     translator, params = trained_translator()
     own = params["params"][network]
     changed = {
-        name: jax.tree.map(lambda x: factor * x, part) if layer in (None, name) else part for name, part in own.items()
+        name: jax.tree.map(lambda x: factor * x, part) if layer in (None, name) else part
+        for name, part in own.items()
     }
     networks = translator.bind({"params": params["params"] | {network: changed}}, DATA.scales)
     return examine(networks, DATA.scales, jax.device_put(TOY.source(TOY.normal(3000))), DATA.target)
@@ -106,8 +120,12 @@ def test_the_health_checks_see_each_silent_failure():
 
 
 def test_losses_against_closed_forms():
-    assert kl_to_unit_normal(np.float32([[2.0]]), np.log(np.float32([[4.0]]))) == pytest.approx(3.5 - np.log(2))
+    assert kl_to_unit_normal(np.float32([[2.0]]), np.log(np.float32([[4.0]]))) == pytest.approx(
+        3.5 - np.log(2)
+    )
     a, b, real = np.random.default_rng(0).normal(size=(3, 100_000, 1))
-    assert energy_score(a, b, real) == pytest.approx(2 / np.sqrt(np.pi), rel=0.01)  # E|a - t| for unit normals
+    assert energy_score(a, b, real) == pytest.approx(
+        2 / np.sqrt(np.pi), rel=0.01
+    )  # E|a - t| for unit normals
     for wrong in (lambda x: 0.6 * x, lambda x: 1.5 * x, lambda x: x + 0.5):
         assert energy_score(wrong(a), wrong(b), real) > energy_score(a, b, real) + 0.02

@@ -62,7 +62,15 @@ observations:
   joint_pos_rel: {{params: {{}}, clip: null, scale: {[1 + i / 10 for i in range(12)]}, history_length: 5}}
   last_action: {{params: {{}}, clip: [-0.5, 0.5], scale: null, history_length: 5}}
 """
-PLAIN = ["Sub x mean", "Div x std", "Gemm x w0 b0", "Elu x", "Gemm x w1 b1", "Elu x", "Gemm x w2 b2"]
+PLAIN = [
+    "Sub x mean",
+    "Div x std",
+    "Gemm x w0 b0",
+    "Elu x",
+    "Gemm x w1 b1",
+    "Elu x",
+    "Gemm x w2 b2",
+]
 
 
 @functools.cache
@@ -74,18 +82,39 @@ def setting(name):
 def isaac_bundle(folder, program=PLAIN, text=ISAAC_YAML):
     """In `program`, x is the last node's result, y the one before, and `Op a b >c` names a constant result."""
     random = np.random.default_rng(0)
-    shapes = {"mean": ISAAC_INPUTS, "w0": (ISAAC_INPUTS, 16), "b0": 16, "w1": (16, 8), "b1": 8, "w2": (8, 12), "b2": 12}
+    shapes = {
+        "mean": ISAAC_INPUTS,
+        "w0": (ISAAC_INPUTS, 16),
+        "b0": 16,
+        "w1": (16, 8),
+        "b1": 8,
+        "w2": (8, 12),
+        "b2": 12,
+    }
     constants = {name: 0.2 * random.normal(size=shape) for name, shape in shapes.items()}
-    constants |= {"std": random.uniform(0.5, 2, ISAAC_INPUTS), "low": -0.5, "high": 1.5, "zero": 0.0}
+    constants |= {
+        "std": random.uniform(0.5, 2, ISAAC_INPUTS),
+        "low": -0.5,
+        "high": 1.5,
+        "zero": 0.0,
+    }
     nodes, results = [], ["obs"]
     for index, line in enumerate(program):
         line, _, constant = line.partition(" >")
         op, *names = line.split()
-        inputs = [results[-1] if name == "x" else results[-2] if name == "y" else name for name in names]
+        inputs = [
+            results[-1] if name == "x" else results[-2] if name == "y" else name for name in names
+        ]
         results += [] if constant else ["actions" if index == len(program) - 1 else f"value{index}"]
         nodes.append(helper.make_node(op, inputs, [constant or results[-1]], f"step{index}"))
-    ends = [[helper.make_tensor_value_info(*end)] for end in (("obs", 1, [1, ISAAC_INPUTS]), ("actions", 1, [1, 12]))]
-    tensors = [numpy_helper.from_array(np.array(value, np.float32), name) for name, value in constants.items()]
+    ends = [
+        [helper.make_tensor_value_info(*end)]
+        for end in (("obs", 1, [1, ISAAC_INPUTS]), ("actions", 1, [1, 12]))
+    ]
+    tensors = [
+        numpy_helper.from_array(np.array(value, np.float32), name)
+        for name, value in constants.items()
+    ]
     graph = helper.make_graph(nodes, "actor", *ends, tensors)
     for part in ("exported", "params"):
         (folder / part).mkdir(parents=True)
@@ -99,19 +128,26 @@ def run_onnx(folder, inputs):
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
     session = onnxruntime.InferenceSession(folder / GRAPH, options)
-    return np.concatenate([session.run(["actions"], {"obs": np.float32(row[None])})[0] for row in inputs])
+    return np.concatenate(
+        [session.run(["actions"], {"obs": np.float32(row[None])})[0] for row in inputs]
+    )
 
 
 def jax_policy(actor):
     agent = Agent(actor.spec, 1, (1,), 0.5)
-    return jax.jit(lambda inputs: agent.distribution(agent.from_actor(actor, jax.random.key(0)), inputs)[0])
+    return jax.jit(
+        lambda inputs: agent.distribution(agent.from_actor(actor, jax.random.key(0)), inputs)[0]
+    )
 
 
 def random_actor(name, gain=1.0, **changes):
     config, robot = setting(name)
     spec = dataclasses.replace(default_spec(robot, config), hidden_sizes=(8, 8), **changes)
     random, sizes = np.random.default_rng(1), (spec.input_size, 8, 8, len(spec.joints))
-    layers = [(random.normal(size=(a, b)) / a**0.5, random.normal(size=b)) for a, b in itertools.pairwise(sizes)]
+    layers = [
+        (random.normal(size=(a, b)) / a**0.5, random.normal(size=b))
+        for a, b in itertools.pairwise(sizes)
+    ]
     layers[-1] = tuple(gain * part for part in layers[-1])
     arrays = random.normal(size=sizes[0]), random.uniform(0.1, 2, sizes[0]), tuple(layers)
     return Actor(spec, *jax.tree.map(np.float32, arrays))
@@ -141,18 +177,25 @@ def test_unitrees_policy_walks_in_our_environment(unitree):
     config, robot = setting("g1_flat")
     actor = read_bundle(unitree, robot)
     physics = make_physics(robot, "mujoco", config.sim.solver_iterations)
-    env = make_env(config, actor.spec, make_dynamics(robot, physics, make_domain(robot, config.source)))
+    env = make_env(
+        config, actor.spec, make_dynamics(robot, physics, make_domain(robot, config.source))
+    )
 
     class Forward(type(env.task)):
         def draw_goal(self, key, count):
             return np.tile(np.float32([0.5, 0, 0]), (count, 1))
 
-    env, agent = dataclasses.replace(env, task=Forward(**vars(env.task))), Agent(actor.spec, 1, (1,), 0.5)
+    env, agent = (
+        dataclasses.replace(env, task=Forward(**vars(env.task))),
+        Agent(actor.spec, 1, (1,), 0.5),
+    )
 
     @jax.jit
     def walk(key):
         states, steps = play(env, agent.act(agent.from_actor(actor, key)), key, 2, 250)
-        return observe(robot, states.physics)[50:, :, robot.layout.groups["lin_vel"].start], steps.outcome.fallen
+        return observe(robot, states.physics)[
+            50:, :, robot.layout.groups["lin_vel"].start
+        ], steps.outcome.fallen
 
     forward, fallen = map(np.asarray, walk(jax.random.key(0)))
     assert not fallen.any() and np.all(np.abs(forward.mean(0) - 0.5) < 0.1)
@@ -166,7 +209,10 @@ def test_unitrees_policy_exported_again_acts_and_walks_the_same(unitree, exporte
     assert np.shape(after["actions"]["JointPositionAction"]["clip"]) == (29, 2)
     after["actions"]["JointPositionAction"]["clip"] = None
     assert after == before and list(after["observations"]) == list(before["observations"])
-    first, second = (try_bundle(folder, robot, DomainConfig(), (1.0, 0.0, 0.0), 4) for folder in (unitree, exported))
+    first, second = (
+        try_bundle(folder, robot, DomainConfig(), (1.0, 0.0, 0.0), 4)
+        for folder in (unitree, exported)
+    )
     assert second.velocity == pytest.approx(first.velocity, abs=0.005)
 
 
@@ -175,14 +221,22 @@ def test_clips_at_the_bare_joint_limits_would_slow_unitrees_policy(unitree, tmp_
     actor = read_bundle(unitree, robot)
     actor = actor._replace(spec=dataclasses.replace(actor.spec, target_clip=robot.limits.tolist()))
     write_bundle(tmp_path, robot, actor, functools.partial(run_onnx, unitree))
-    free, clipped = (try_bundle(folder, robot, DomainConfig(), (1.0, 0.0, 0.0), 10) for folder in (unitree, tmp_path))
+    free, clipped = (
+        try_bundle(folder, robot, DomainConfig(), (1.0, 0.0, 0.0), 10)
+        for folder in (unitree, tmp_path)
+    )
     print(f"\nno clips: {free}\nclips at the limits: {clipped}")
     assert clipped.velocity[0] < free.velocity[0] - 0.05
 
 
 def test_a_trial_reports_a_fall_and_the_clamped_command(unitree):
     trial = try_bundle(unitree, setting("g1_flat")[1], DomainConfig(kp=0.05), (3.0, 0.0, 0.0), 5)
-    assert trial.fell and trial.seconds < 3 and trial.command == (1.0, 0.0, 0.0) and "fell after" in str(trial)
+    assert (
+        trial.fell
+        and trial.seconds < 3
+        and trial.command == (1.0, 0.0, 0.0)
+        and "fell after" in str(trial)
+    )
 
 
 @pytest.mark.parametrize("again", [False, True], ids=["imported", "exported again"])
@@ -194,29 +248,42 @@ def test_an_isaac_lab_bundle_acts_the_same_in_both_controllers(tmp_path, again):
     if again:
         write_bundle(tmp_path / "ours", robot, actor, functools.partial(run_onnx, folder))
         folder = tmp_path / "ours"
-    ours, theirs, policy = Controller(robot, actor.spec), Onboard(folder, robot.sdk_joints), jax_policy(actor)
+    ours, theirs, policy = (
+        Controller(robot, actor.spec),
+        Onboard(folder, robot.sdk_joints),
+        jax_policy(actor),
+    )
     frames_of, command_of = jax.jit(ours.frames), jax.jit(ours.command)
     to_model = [robot.sdk_joints.index(name) for name in robot.layout.joints]
     random, action, history = np.random.default_rng(2), np.zeros((1, 12), np.float32), None
     for step in range(8):
         (q, dq), (gyro, goal) = random.normal(size=(2, 12)), random.uniform(-0.4, 0.4, (2, 3))
         turn = Rotation.from_rotvec(random.normal(size=3))
-        obs = np.concatenate([q[to_model], dq[to_model], gyro, turn.inv().apply([0, 0, -1]), np.zeros(4)])
-        frames = frames_of(obs[None], action, np.array([0.02 * step]), {"velocity_commands": goal[None]})
+        obs = np.concatenate(
+            [q[to_model], dq[to_model], gyro, turn.inv().apply([0, 0, -1]), np.zeros(4)]
+        )
+        frames = frames_of(
+            obs[None], action, np.array([0.02 * step]), {"velocity_commands": goal[None]}
+        )
         history = ours.first_history(frames) if history is None else push_history(history, frames)
         seen = theirs.observe(Reading(q, dq, turn.as_quat(scalar_first=True), gyro, None), goal)
         np.testing.assert_allclose(np.concatenate(history, -1)[0], seen, atol=1e-5)
         action = policy(np.concatenate(history, -1))
         command = jax.tree.map(np.asarray, command_of(action))
         np.testing.assert_allclose(command.target[0, 0], theirs.act(seen)[to_model], atol=1e-5)
-    np.testing.assert_allclose([command.kp[0], command.kd[0]], [theirs.kp[to_model], theirs.kd[to_model]], rtol=1e-6)
+    np.testing.assert_allclose(
+        [command.kp[0], command.kd[0]], [theirs.kp[to_model], theirs.kd[to_model]], rtol=1e-6
+    )
 
 
 def test_the_plain_world_moves_as_our_physics_does(tmp_path):
     config, robot = setting("go2_flat")
     domain = config.target.model_copy(update={"delay": 0.007, "kd": tuple(np.linspace(1, 2, 12))})
     onboard = Onboard(isaac_bundle(tmp_path), robot.sdk_joints)
-    world, to_model = World(robot, domain, onboard, 0.005), [robot.sdk_joints.index(j) for j in robot.layout.joints]
+    world, to_model = (
+        World(robot, domain, onboard, 0.005),
+        [robot.sdk_joints.index(j) for j in robot.layout.joints],
+    )
     target, wrench = onboard.pose + np.linspace(-0.3, 0.3, 12), np.array([20.0, -10, 150, 1, 2, 3])
     world.push(wrench)
     for _ in range(4):
@@ -228,10 +295,14 @@ def test_the_plain_world_moves_as_our_physics_does(tmp_path):
     qpos = np.concatenate([[0, 0, 1, 1, 0, 0, 0], onboard.pose[to_model]])[None]
     state = State(qpos, np.zeros((1, 18)), np.zeros((1, 18)), held(onboard.pose), np.zeros((1, 0)))
     command = Command(held(target), onboard.kp[None, to_model], onboard.kd[None, to_model])
-    after, _ = jax.jit(make_physics(robot, "mujoco", 6))(make_domain(robot, domain), state, command, wrench[None])
+    after, _ = jax.jit(make_physics(robot, "mujoco", 6))(
+        make_domain(robot, domain), state, command, wrench[None]
+    )
     reading = world.sense()
     assert np.abs(reading.dq).max() > 1
-    np.testing.assert_allclose(np.append(reading.gyro, reading.dq[to_model]), after.qvel[0, 3:], atol=0.02)
+    np.testing.assert_allclose(
+        np.append(reading.gyro, reading.dq[to_model]), after.qvel[0, 3:], atol=0.02
+    )
 
 
 GRAPHS = {
@@ -248,7 +319,9 @@ def test_other_forms_of_an_mlp_come_in_and_go_out(tmp_path, kind):
     actor = read_bundle(folder, robot)
     assert write_bundle(tmp_path / "out", robot, actor, jax_policy(actor)) < 1e-5
     inputs = 2 * np.random.default_rng(3).normal(size=(20, ISAAC_INPUTS))
-    np.testing.assert_allclose(run_onnx(tmp_path / "out", inputs), run_onnx(folder, inputs), atol=2e-5)
+    np.testing.assert_allclose(
+        run_onnx(tmp_path / "out", inputs), run_onnx(folder, inputs), atol=2e-5
+    )
 
 
 @pytest.mark.parametrize(
@@ -289,7 +362,9 @@ def test_a_graph_that_is_no_mlp_is_refused_by_node(tmp_path, program, named):
 )
 def test_a_description_that_we_cannot_follow_is_refused_by_key(tmp_path, old, new, named):
     with pytest.raises(UserError, match=named):
-        read_bundle(isaac_bundle(tmp_path, text=ISAAC_YAML.replace(old, new)), setting("go2_flat")[1])
+        read_bundle(
+            isaac_bundle(tmp_path, text=ISAAC_YAML.replace(old, new)), setting("go2_flat")[1]
+        )
 
 
 def test_a_description_saved_on_windows_reads_the_same(tmp_path):
@@ -318,7 +393,19 @@ def damage(data, random):
     at, size = random.integers(len(data)), random.integers(1, 12)
     if random.random() < 0.15:
         return data[:at]
-    words = [b"", b"null", b"[]", b"{", b"-", b"1e99", b".nan", b"*a", b"\n", b"!!int ", random.bytes(size)]
+    words = [
+        b"",
+        b"null",
+        b"[]",
+        b"{",
+        b"-",
+        b"1e99",
+        b".nan",
+        b"*a",
+        b"\n",
+        b"!!int ",
+        random.bytes(size),
+    ]
     if random.random() < 0.5:
         return data[:at] + bytes([data[at] ^ 1 << random.integers(8)]) + data[at + 1 :]
     return data[:at] + words[random.integers(len(words))] + data[at + size :]
@@ -343,7 +430,11 @@ def test_a_damaged_bundle_gives_a_policy_or_a_message(tmp_path):
 
 
 def test_an_export_has_the_form_that_the_controller_loads(tmp_path):
-    robot, actor, folder = setting("go2_flat")[1], random_actor("go2_flat"), tmp_path / "new" / "bundle"
+    robot, actor, folder = (
+        setting("go2_flat")[1],
+        random_actor("go2_flat"),
+        tmp_path / "new" / "bundle",
+    )
     assert write_bundle(folder, robot, actor, jax_policy(actor)) < 1e-5
     model = onnx.load(folder / GRAPH)
     onnx.checker.check_model(model, full_check=True)
@@ -384,7 +475,11 @@ def test_an_arm_is_exported_with_a_description_and_holds_a_target(tmp_path):
     spec = dataclasses.replace(actor.spec, hidden_sizes=(6,), activation="relu")
     actor = Actor(spec, np.zeros(27, np.float32), np.ones(27, np.float32), layers)
     write_bundle(tmp_path, robot, actor, jax_policy(actor))
-    assert not (tmp_path / YAML).exists() and is_bundle(tmp_path) and read_bundle(tmp_path, robot).spec == spec
+    assert (
+        not (tmp_path / YAML).exists()
+        and is_bundle(tmp_path)
+        and read_bundle(tmp_path, robot).spec == spec
+    )
     target = tuple(data.site("tip").xpos + np.array([0.03, -0.04, 0.03]))
     trial = try_bundle(tmp_path, robot, DomainConfig(), target, 3)
     assert not trial.fell and trial.velocity is None and trial.position_rmse < 0.005

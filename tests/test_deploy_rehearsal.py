@@ -17,7 +17,9 @@ STILL = {"hidden.scale": 0.0}
 
 
 def make_config(changes=None):
-    return load_config("go2_payload", {"target.delay": 0.005, "target.noise": 1.0, **(changes or {})})
+    return load_config(
+        "go2_payload", {"target.delay": 0.005, "target.noise": 1.0, **(changes or {})}
+    )
 
 
 def linear_bundle(folder, terms, gain):
@@ -25,17 +27,33 @@ def linear_bundle(folder, terms, gain):
     config = make_config()
     robot = load_robot(config)
     spec = dataclasses.replace(
-        default_spec(robot, config), terms=terms, command_ranges=RANGES, kp=tuple(range(50, 62)), input_clip=None
+        default_spec(robot, config),
+        terms=terms,
+        command_ranges=RANGES,
+        kp=tuple(range(50, 62)),
+        input_clip=None,
     )
     spec = dataclasses.replace(spec, hidden_sizes=(24,), activation="relu", target_clip=None)
-    layers = (np.hstack([gain, -gain]), np.zeros(24)), (np.vstack([np.eye(12), -np.eye(12)]), np.zeros(12))
-    write_bundle(folder, robot, Actor(spec, np.zeros(len(gain)), np.ones(len(gain)), layers), lambda x: x @ gain)
+    layers = (
+        (np.hstack([gain, -gain]), np.zeros(24)),
+        (np.vstack([np.eye(12), -np.eye(12)]), np.zeros(12)),
+    )
+    write_bundle(
+        folder,
+        robot,
+        Actor(spec, np.zeros(len(gain)), np.ones(len(gain)), layers),
+        lambda x: x @ gain,
+    )
     return folder
 
 
 @pytest.fixture(scope="module")
 def swaying(tmp_path_factory):
-    terms = Term("joint_vel_rel", (0.01,) * 12), Term("base_ang_vel", (0.1,) * 3), Term("velocity_commands", (1.0,) * 3)
+    terms = (
+        Term("joint_vel_rel", (0.01,) * 12),
+        Term("base_ang_vel", (0.1,) * 3),
+        Term("velocity_commands", (1.0,) * 3),
+    )
     gain = 0.1 * np.random.default_rng(0).normal(size=(18, 12))
     return linear_bundle(tmp_path_factory.mktemp("swaying"), terms, gain), gain
 
@@ -46,14 +64,23 @@ def test_the_bags_hold_what_the_policy_saw_and_did(swaying, tmp_path, monkeypatc
     robot = load_robot(config)
     bags = rehearse(bundle, config, tmp_path / "bags", 0.2, 0)
     assert bags == sorted((tmp_path / "bags").iterdir())
-    assert [{path.suffix for path in bag.iterdir()} - {".yaml"} for bag in bags] == [{".mcap"}, {".db3"}]
+    assert [{path.suffix for path in bag.iterdir()} - {".yaml"} for bag in bags] == [
+        {".mcap"},
+        {".db3"},
+    ]
     data, report = read_logs([tmp_path / "bags"], robot)
-    assert [recording.true_rate for recording in report.recordings] == pytest.approx([500, 500], rel=0.01)
+    assert [recording.true_rate for recording in report.recordings] == pytest.approx(
+        [500, 500], rel=0.01
+    )
     assert 590 < len(data.step) <= 600
     np.testing.assert_array_equal(data.command.kp[0], range(50, 62))
     groups = robot.layout.groups
-    seen = np.hstack([0.01 * data.obs[:, groups["dq"]], 0.1 * data.obs[:, groups["gyro"]], data.goal])
-    np.testing.assert_allclose(data.command.target[:, 0], robot.default_pose + 0.25 * seen @ gain, atol=1e-5)
+    seen = np.hstack(
+        [0.01 * data.obs[:, groups["dq"]], 0.1 * data.obs[:, groups["gyro"]], data.goal]
+    )
+    np.testing.assert_allclose(
+        data.command.target[:, 0], robot.default_pose + 0.25 * seen @ gain, atol=1e-5
+    )
     assert np.all((data.goal >= [0.2, -0.3, 0.4]) & (data.goal <= [1.0, -0.1, 0.5]))
     assert 4 <= len(np.unique(data.goal, axis=0)) <= 6
 
@@ -75,7 +102,9 @@ def test_noise_and_the_hidden_wrench_follow_the_config_and_the_seed(swaying, tmp
 
 def test_a_fall_starts_a_new_bag(tmp_path):
     crouch = np.array([[0, 4, -8] * 4, [0] * 12], float)
-    bundle = linear_bundle(tmp_path / "bundle", (Term("gait_phase", (1.0, 1.0), period=60.0),), crouch)
+    bundle = linear_bundle(
+        tmp_path / "bundle", (Term("gait_phase", (1.0, 1.0), period=60.0),), crouch
+    )
     config = make_config(STILL)
     data, _ = read_logs(rehearse(bundle, config, tmp_path / "bags", 0.15, 0), load_robot(config))
     lengths = np.bincount(data.recording)
@@ -90,7 +119,9 @@ def test_a_fall_starts_a_new_bag(tmp_path):
         (load_config("r5_free"), 1, "walking robot"),
     ],
 )
-def test_a_rehearsal_that_cannot_work_says_why_and_leaves_nothing(swaying, tmp_path, config, minutes, named):
+def test_a_rehearsal_that_cannot_work_says_why_and_leaves_nothing(
+    swaying, tmp_path, config, minutes, named
+):
     with pytest.raises(UserError, match=named):
         rehearse(swaying[0], config, tmp_path / "bags", minutes, 0)
     assert not list(tmp_path.iterdir())

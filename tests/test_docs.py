@@ -19,8 +19,14 @@ def test_layers_import_only_from_those_above():
     for path in (ROOT / "wt_jax").rglob("*.py"):
         layer = path.relative_to(ROOT / "wt_jax").parts[0].removesuffix(".py")
         for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("wt_jax.") and not layer.startswith("__"):
-                assert rank[node.module.split(".")[1]] <= rank[layer], f"{path} imports {node.module}"
+            if (
+                isinstance(node, ast.ImportFrom)
+                and node.module.startswith("wt_jax.")
+                and not layer.startswith("__")
+            ):
+                assert rank[node.module.split(".")[1]] <= rank[layer], (
+                    f"{path} imports {node.module}"
+                )
 
 
 def test_the_example_method_runs(tmp_path, monkeypatch, capsys):

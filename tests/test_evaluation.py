@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 from helpers import study
 
-from wt_jax.data.dataset import hold_out, windows
 from wt_jax.data.odometry import following_the_feet
 from wt_jax.evaluation.prediction import Simulator
 from wt_jax.evaluation.probes import Probe
+from wt_jax.learning.dataset import hold_out, windows
 from wt_jax.runs.evaluate import hidden_effect
 from wt_jax.sim.channels import feet_motion
 from wt_jax.types import Corrector
@@ -59,7 +59,9 @@ def test_the_base_follows_the_stance_feet():
         new_height, new_velocity = feet_motion(robot, jax.jit(corrector.apply)(None, step)[1])
         stance = np.asarray(height < 0)[..., None]
         moved = np.concatenate([(new_height - height)[..., None], new_velocity - velocity], -1)
-        return np.abs((moved * stance).sum(1)).mean(0)[[0, 1, 3]]  # the stance feet together: height, forward, up
+        return np.abs((moved * stance).sum(1)).mean(0)[
+            [0, 1, 3]
+        ]  # the stance feet together: height, forward, up
 
     assert (disturbance(following_the_feet(robot, plain)) < 0.3 * disturbance(plain)).all()
 

@@ -14,7 +14,7 @@ import pytest
 from helpers import command
 
 from wt_jax.cli.main import main
-from wt_jax.runs import checkpoints
+from wt_jax.training import checkpoints
 from wt_jax.types import TrainingError, UserError
 
 FLAGS = ("--config=r5_force", "--methods=source_only", "--config.ppo.steps=100000")
@@ -39,7 +39,9 @@ def test_a_run_that_is_stopped_in_every_way_ends_as_an_unbroken_one(tmp_path):
     words = ["run", "--budget=smoke", f"--workdir={folder}", *FLAGS]
 
     def stop(number, when):
-        with subprocess.Popen([sys.executable, "-m", "wt_jax", *words], stderr=subprocess.PIPE, text=True) as process:
+        with subprocess.Popen(
+            [sys.executable, "-m", "wt_jax", *words], stderr=subprocess.PIPE, text=True
+        ) as process:
             while not when():
                 assert process.poll() is None
                 time.sleep(0.01)
@@ -53,15 +55,22 @@ def test_a_run_that_is_stopped_in_every_way_ends_as_an_unbroken_one(tmp_path):
         before = saved(folder)
         assert stop(number, lambda before=before: saved(folder) != before) == 128 + number
     before = saved(folder)
-    assert subprocess.run([sys.executable, "-c", DIE_WHILE_SAVING, *words]).returncode == -signal.SIGKILL
+    assert (
+        subprocess.run([sys.executable, "-c", DIE_WHILE_SAVING, *words]).returncode
+        == -signal.SIGKILL
+    )
     assert saved(folder) == before
-    assert len(list((folder / "checkpoints" / "source_only").iterdir())) > len(before)  # the half-written one
+    assert len(list((folder / "checkpoints" / "source_only").iterdir())) > len(
+        before
+    )  # the half-written one
     assert not (folder / "results.json").exists()
     assert command("run", folder, *FLAGS) == command("run", tmp_path / "whole", *FLAGS)
 
 
 def test_a_full_disk_is_named_and_the_checkpoint_before_is_kept(tmp_path):
-    first, second = ({"x": np.random.default_rng(seed).random(50_000, np.float32)} for seed in range(2))
+    first, second = (
+        {"x": np.random.default_rng(seed).random(50_000, np.float32)} for seed in range(2)
+    )
     checkpoints.save(tmp_path, 1, first)
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))
@@ -76,7 +85,17 @@ def test_a_full_disk_is_named_and_the_checkpoint_before_is_kept(tmp_path):
 
 @pytest.mark.parametrize("key", ["ppo.envs", "data.minutes", "score.envs", "fit.width"])
 def test_a_size_that_cannot_fit_is_refused_with_advice(key, tmp_path, capsys):
-    assert main(["run", "--config=go2_payload", f"--workdir={tmp_path / 'work'}", f"--config.{key}={10**10}"]) == 2
+    assert (
+        main(
+            [
+                "run",
+                "--config=go2_payload",
+                f"--workdir={tmp_path / 'work'}",
+                f"--config.{key}={10**10}",
+            ]
+        )
+        == 2
+    )
     assert key in capsys.readouterr().err.partition("GB. Lower")[2]
     assert not (tmp_path / "work").exists()
 

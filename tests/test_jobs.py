@@ -12,7 +12,7 @@ from helpers import command
 
 from wt_jax.cli.main import main
 from wt_jax.config.load import load_config
-from wt_jax.runs import checkpoints
+from wt_jax.training import checkpoints
 
 SCRIPT = Path(__file__).parents[1] / "experiments" / "run.py"
 
@@ -29,17 +29,23 @@ def test_a_killed_run_resumes_on_another_count_of_devices(tmp_path):
     assert not (tmp_path / "killed" / "results.json").exists()
     first = checkpoints_of(tmp_path / "killed", "10")
     curves = command("run", tmp_path / "killed", *flags)["curves"]["world_translation"]
-    np.testing.assert_allclose(np.float32(curves["ppo/reward"][:10]), first["curves-ppo-reward"][:10], rtol=1e-5)
+    np.testing.assert_allclose(
+        np.float32(curves["ppo/reward"][:10]), first["curves-ppo-reward"][:10], rtol=1e-5
+    )
     assert None not in curves["ppo/reward"][10:]
 
 
 def checkpoints_of(folder, iteration):
-    return checkpoints._checkpointer().restore(folder / "checkpoints" / "world_translation" / iteration)
+    return checkpoints._checkpointer().restore(
+        folder / "checkpoints" / "world_translation" / iteration
+    )
 
 
 @pytest.mark.slow
 def test_evaluate_measures_every_predictor(tmp_path):
-    results = command("evaluate", tmp_path, "--config=r5_force", "--config.evaluation.rollouts=true")
+    results = command(
+        "evaluate", tmp_path, "--config=r5_force", "--config.evaluation.rollouts=true"
+    )
     methods = {
         "raw_sim",
         "direct",
@@ -56,7 +62,9 @@ def test_evaluate_measures_every_predictor(tmp_path):
         assert entry["mse_at_source_states"] > 0
         assert len(entry["rollout"]["diverged"]) == 50
     assert 0.75 < results["hidden_strength"] < 4
-    assert {"hidden_r2", "hidden_r2_from_transitions", "domain_accuracy", "cycle_error"} <= set(results["latent"])
+    assert {"hidden_r2", "hidden_r2_from_transitions", "domain_accuracy", "cycle_error"} <= set(
+        results["latent"]
+    )
 
 
 def test_real_logs_are_calibrated_and_then_translated(shared, tmp_path):
@@ -68,12 +76,19 @@ def test_real_logs_are_calibrated_and_then_translated(shared, tmp_path):
         "--config.translator.calibrate=false",
     )
     first = command(
-        "calibrate", tmp_path / "first", "--config=go2_rig", f"--target_logs={logs}", f"--out={out}", *sizes
+        "calibrate",
+        tmp_path / "first",
+        "--config=go2_rig",
+        f"--target_logs={logs}",
+        f"--out={out}",
+        *sizes,
     )
     assert first["prediction"]["calibrated"]["mse"] < 0.5 * first["prediction"]["raw_sim"]["mse"]
     assert 0.003 < load_config(str(out)).source.delay < 0.008
     second = command("run", tmp_path / "second", f"--config={out}")
-    assert second["prediction"]["raw_sim"]["mse"] == pytest.approx(first["prediction"]["calibrated"]["mse"], rel=1e-3)
+    assert second["prediction"]["raw_sim"]["mse"] == pytest.approx(
+        first["prediction"]["calibrated"]["mse"], rel=1e-3
+    )
     assert "world_translation" in second["prediction"]
     assert "transfer" not in second
 
@@ -82,8 +97,24 @@ def test_real_logs_are_calibrated_and_then_translated(shared, tmp_path):
 def test_imported_bags_get_a_verdict_with_rivals(tmp_path, capsys):
     config, before, bags = "--config=go2_payload_proprio", tmp_path / "before", tmp_path / "bags"
     assert main(["export", config, f"--out={before}"]) == 0
-    assert main(["rehearse", config, f"--policy={before}", f"--out={bags}", "--config.data.minutes=1.5"]) == 0
-    assert main(["import-logs", str(bags), config, f"--policy={before}", f"--out={tmp_path / 'logs.npz'}"]) == 0
+    assert (
+        main(
+            ["rehearse", config, f"--policy={before}", f"--out={bags}", "--config.data.minutes=1.5"]
+        )
+        == 0
+    )
+    assert (
+        main(
+            [
+                "import-logs",
+                str(bags),
+                config,
+                f"--policy={before}",
+                f"--out={tmp_path / 'logs.npz'}",
+            ]
+        )
+        == 0
+    )
     flags = (config, f"--policy={before}", f"--target_logs={tmp_path / 'logs.npz'}")
     assert command("gap", tmp_path / "work", *flags)["gap"]["mse"] > 0.05
     results = command("run", tmp_path / "work", *flags)
@@ -91,5 +122,9 @@ def test_imported_bags_get_a_verdict_with_rivals(tmp_path, capsys):
     assert "target" not in results["fidelity"]
     assert main(["export", f"--workdir={tmp_path / 'work'}", f"--out={tmp_path / 'after'}"]) == 0
     assert ("verdict was not to use" in capsys.readouterr().out) != results["verdict"]["use"]
-    assert (tmp_path / "after/params/deploy.yaml").read_text() == (before / "params/deploy.yaml").read_text()
-    assert (tmp_path / "after/exported/policy.onnx").read_bytes() != (before / "exported/policy.onnx").read_bytes()
+    assert (tmp_path / "after/params/deploy.yaml").read_text() == (
+        before / "params/deploy.yaml"
+    ).read_text()
+    assert (tmp_path / "after/exported/policy.onnx").read_bytes() != (
+        before / "exported/policy.onnx"
+    ).read_bytes()

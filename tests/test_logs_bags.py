@@ -37,23 +37,43 @@ def low_state(robot, t):
         head = [("IIBBI", [JUNK, JUNK, 0, JUNK, JUNK]), imu, ("ffffffh", None)]
         return cdr(*head, *motors(robot, 35, "ffhhfIIIIIII", *joints), ("B" * 40 + "IIIII", None))
     tail = "BBBBiHbbbb" + "H" * 15 + "h" * 8 + "I" + "B" * 41 + "fbbffHHHHII"
-    return cdr(("BBBBIIIIH", None), imu, ("ffffffb", None), *motors(robot, 20, "fffffbIII", *joints), (tail, None))
+    return cdr(
+        ("BBBBIIIIH", None),
+        imu,
+        ("ffffffb", None),
+        *motors(robot, 20, "fffffbIII", *joints),
+        (tail, None),
+    )
 
 
 def low_cmd(robot, t, mode=1):
-    fields = (motion.target(robot, [t])[0], 0 * robot.kp, 0 * robot.kp, robot.kp + np.arange(len(robot.kp)), robot.kd)
+    fields = (
+        motion.target(robot, [t])[0],
+        0 * robot.kp,
+        0 * robot.kp,
+        robot.kp + np.arange(len(robot.kp)),
+        robot.kd,
+    )
     if robot is G1:
         return cdr(("BB", [0, JUNK]), *motors(robot, 35, "I", *fields, mode=mode), ("IIIII", None))
-    return cdr(("BBBBIIIIH", None), *motors(robot, 20, "III", *fields, mode=mode), ("B" * 59 + "II", None))
+    return cdr(
+        ("BBBBIIIIH", None), *motors(robot, 20, "III", *fields, mode=mode), ("B" * 59 + "II", None)
+    )
 
 
 def topics_of(robot):
     package = "unitree_hg" if robot is G1 else "unitree_go"
     sticks = cdr(("ffffH", [0.2, 0.5, -0.3, JUNK, JUNK])) + b"\0\0"
     return {
-        ("/lowstate", f"{package}/msg/LowState"): [(t, low_state(robot, t)) for t in times(0.4, 250)],
-        ("/lf/lowstate", f"{package}/msg/LowState"): [(t, low_state(robot, 9)) for t in times(0.4, 20)],
-        ("/lowcmd", f"{package}/msg/LowCmd"): [(t, low_cmd(robot, t, int(t < 0.299))) for t in times(0.4, 250)],
+        ("/lowstate", f"{package}/msg/LowState"): [
+            (t, low_state(robot, t)) for t in times(0.4, 250)
+        ],
+        ("/lf/lowstate", f"{package}/msg/LowState"): [
+            (t, low_state(robot, 9)) for t in times(0.4, 20)
+        ],
+        ("/lowcmd", f"{package}/msg/LowCmd"): [
+            (t, low_cmd(robot, t, int(t < 0.299))) for t in times(0.4, 250)
+        ],
         ("/wirelesscontroller", "unitree_go/msg/WirelessController"): [(0.1, sticks)],
         ("/rosout", "rcl_interfaces/msg/Log"): [(0.2, b"unrelated")],
     }
@@ -95,10 +115,17 @@ def test_written_bags_are_standard_and_read_back(tmp_path, robot, storage):
         last = {c.topic: reader.deserialize(data, c.msgtype) for c, _, data in reader.messages()}
     state, command, sticks = last["/lowstate"], last["/lowcmd"], last["/wirelesscontroller"]
     count = len(robot.kp)
-    for entries, field, values in ((state.motor_state, "dq", run.dq), (command.motor_cmd, "kd", run.kd)):
+    for entries, field, values in (
+        (state.motor_state, "dq", run.dq),
+        (command.motor_cmd, "kd", run.kd),
+    ):
         written = [getattr(motor, field) for motor in entries[:count]]
-        np.testing.assert_allclose(written, motion.ordered(robot, values[-1], robot.sdk_joints), rtol=1e-6)
-    np.testing.assert_allclose(state.imu_state.rpy, [0, motion.pitch(0.4), motion.yaw(0.4)], atol=1e-6)
+        np.testing.assert_allclose(
+            written, motion.ordered(robot, values[-1], robot.sdk_joints), rtol=1e-6
+        )
+    np.testing.assert_allclose(
+        state.imu_state.rpy, [0, motion.pitch(0.4), motion.yaw(0.4)], atol=1e-6
+    )
     assert (sticks.ly, -sticks.lx, -sticks.rx) == pytest.approx(GOAL)
     assert_motion(robot, read_logs([tmp_path], robot)[0], atol=1e-6)
     with pytest.raises(UserError, match="exists already"):
@@ -107,7 +134,12 @@ def test_written_bags_are_standard_and_read_back(tmp_path, robot, storage):
 
 def test_steps_without_commands_are_cut(tmp_path):
     sent = times(1, 50)
-    write_bag(tmp_path / "bag", GO2, motion.bag_run(GO2, times(1), np.r_[sent[10:20], sent[30:40]]), "mcap")
+    write_bag(
+        tmp_path / "bag",
+        GO2,
+        motion.bag_run(GO2, times(1), np.r_[sent[10:20], sent[30:40]]),
+        "mcap",
+    )
     found, _ = read_logs([tmp_path], GO2)
     assert_motion(GO2, found)
     assert found.step.tolist() == [*range(11, 20), *range(31, 40)]
@@ -128,7 +160,14 @@ def test_bags_that_do_not_fit_are_refused(tmp_path, monkeypatch):
     with pytest.raises(UserError, match="no unitree_hg/msg/LowState"):
         read_logs([whole], G1)
     with pytest.raises(UserError, match="Record /lowcmd"):
-        read_logs([humble_bag(tmp_path / "a.db3", {k: v for k, v in topics.items() if k[0] != "/lowcmd"})], GO2)
+        read_logs(
+            [
+                humble_bag(
+                    tmp_path / "a.db3", {k: v for k, v in topics.items() if k[0] != "/lowcmd"}
+                )
+            ],
+            GO2,
+        )
     topics["/lowcmd", "unitree_go/msg/LowCmd"].append((0.5, b"short"))
     with pytest.raises(UserError, match="/lowcmd has 5 bytes"):
         read_logs([humble_bag(tmp_path / "b.db3", topics)], GO2)

@@ -25,12 +25,16 @@ def absent(found):
     return sorted(set(range(100)) - set(found.step.tolist()))
 
 
-@pytest.mark.parametrize(("name", "rate"), [("go2_payload", 50), ("go2_rig", 500), ("g1_flat", 200), ("r5_free", 100)])
+@pytest.mark.parametrize(
+    ("name", "rate"), [("go2_payload", 50), ("go2_rig", 500), ("g1_flat", 200), ("r5_free", 100)]
+)
 def test_a_sound_log_is_kept_whole_without_warnings(read, name, rate):
     robot = motion.robot_of(name)
     found, report = read(table(robot, times(2, rate)), robot)
     assert_motion(robot, found, atol=1e-5)
-    assert absent(found) == [0] and report.warnings == () and report.true_rate == pytest.approx(rate)
+    assert (
+        absent(found) == [0] and report.warnings == () and report.true_rate == pytest.approx(rate)
+    )
 
 
 def test_steps_start_where_targets_change(read):
@@ -45,7 +49,9 @@ def test_a_drifting_jittery_controller_still_gives_one_target_a_step(tmp_path, s
     period, count = DT * rng.uniform(0.99, 1.01), 300
     beats = 0.507 + period * np.arange(count)
     ramp = np.arange(0, 0.49, 0.002)  # standing up, with a new target in every message
-    run = motion.bag_run(GO2, times(6.4, 500), np.concatenate([ramp, beats + rng.uniform(-1e-3, 1e-3, count)]))
+    run = motion.bag_run(
+        GO2, times(6.4, 500), np.concatenate([ramp, beats + rng.uniform(-1e-3, 1e-3, count)])
+    )
     run.target[:] = motion.q(GO2, np.concatenate([ramp, beats]))
     write_bag(tmp_path / "bag", GO2, run, "mcap")
     found, _ = read_logs([tmp_path / "bag"], GO2)
@@ -89,11 +95,16 @@ def test_no_step_spans_a_gap(read, rate):
     t = times(2, rate)
     found, report = read(table(GO2, t[(t < 1.001) | (t > 1.059)]))
     assert_motion(GO2, found)
-    assert absent(found) == [0, 50, 51, 52, 53] and dict(report.dropped) == {"gap": 3, "no previous command": 2}
+    assert absent(found) == [0, 50, 51, 52, 53] and dict(report.dropped) == {
+        "gap": 3,
+        "no previous command": 2,
+    }
 
 
 def test_falls_are_cut(read):
-    frame = table(GO2, T).assign(**by_axis("quat", motion.quat(T, lambda t: np.where(abs(t - 1) < 0.11, 1.0, 0))))
+    frame = table(GO2, T).assign(
+        **by_axis("quat", motion.quat(T, lambda t: np.where(abs(t - 1) < 0.11, 1.0, 0)))
+    )
     found, report = read(frame)
     assert absent(found) == [0, *range(44, 56)] and dict(report.dropped)["fall"] == 12
     assert absent(read(frame, fall_tilt=60)[0]) == [0]
@@ -111,13 +122,23 @@ def test_motors_off_are_cut_and_gains_follow_the_log(read):
 
 
 def test_limp_joints_are_cut_where_no_gains_are_logged(read):
-    lying = GO2.default_pose + np.tile([0, 0.5, -1.1], 4) + np.random.default_rng(0).normal(0, 1e-4, (len(T), 12))
-    found, _ = read(table(GO2, T).assign(**by_joint(GO2, "q", np.where(T[:, None] > 1, lying, motion.q(GO2, T)))))
+    lying = (
+        GO2.default_pose
+        + np.tile([0, 0.5, -1.1], 4)
+        + np.random.default_rng(0).normal(0, 1e-4, (len(T), 12))
+    )
+    found, _ = read(
+        table(GO2, T).assign(
+            **by_joint(GO2, "q", np.where(T[:, None] > 1, lying, motion.q(GO2, T)))
+        )
+    )
     assert absent(found) == [0, *range(51, 100)]
 
 
 def test_feed_forward_terms_keep_their_torque(read):
-    extras = by_joint(GO2, "tau_ff", np.full((len(T), 1), 2.0)) | by_joint(GO2, "dq_des", np.full((len(T), 1), 3.0))
+    extras = by_joint(GO2, "tau_ff", np.full((len(T), 1), 2.0)) | by_joint(
+        GO2, "dq_des", np.full((len(T), 1), 3.0)
+    )
     found, _ = read(table(GO2, T).assign(**extras))
     torque = found.command.kp * (found.command.target[:, 0] - motion.target(GO2, found.step * DT))
     np.testing.assert_allclose(torque, 2 + 0.5 * 3, atol=1e-4)
@@ -125,7 +146,9 @@ def test_feed_forward_terms_keep_their_torque(read):
 
 def test_missing_speeds_are_derived_from_a_fast_log_and_unmeasured_in_a_slow_one(read):
     def lacking(rate):
-        return without(table(GO2, times(1.01, rate)), "_dq").assign(gyro_x=np.nan, gyro_y=np.nan, gyro_z=np.nan)
+        return without(table(GO2, times(1.01, rate)), "_dq").assign(
+            gyro_x=np.nan, gyro_y=np.nan, gyro_z=np.nan
+        )
 
     found, report = read(lacking(500))
     assert_motion(GO2, found)
@@ -138,7 +161,8 @@ def test_missing_speeds_are_derived_from_a_fast_log_and_unmeasured_in_a_slow_one
 def test_motion_capture_columns_are_used(read, tmp_path):
     (tmp_path / "m.toml").write_text('lin_vel_frame = "world"\nunits.height = "mm"')
     found, _ = read(
-        table(GO2, T).assign(lin_vel_x=0, lin_vel_y=0, lin_vel_z=-2, height=300), mapping=tmp_path / "m.toml"
+        table(GO2, T).assign(lin_vel_x=0, lin_vel_y=0, lin_vel_z=-2, height=300),
+        mapping=tmp_path / "m.toml",
     )
     np.testing.assert_allclose(found.obs[:, 30:33], 2 * motion.gravity(found.step * DT), atol=1e-5)
     assert found.measured.all() and found.obs[:, 33] == pytest.approx(0.3)
@@ -149,7 +173,9 @@ def _in_order(f, order):
 
 
 CONTRADICTIONS = {
-    "FL_hip follows the target of FR_hip": by_joint(GO2, "q_des", _in_order(motion.target, GO2.sdk_joints)),
+    "FL_hip follows the target of FR_hip": by_joint(
+        GO2, "q_des", _in_order(motion.target, GO2.sdk_joints)
+    ),
     "outside their range": by_joint(GO2, "q", _in_order(motion.q, motion.ISAAC)),
     "dq is not the rate": by_joint(GO2, "dq", _in_order(motion.dq, GO2.sdk_joints)),
     "order seems to be x y z w": by_axis("quat", np.roll(motion.quat(T), -1, -1)),
@@ -165,14 +191,23 @@ def test_contradictions_are_reported(read, message):
     assert any(message in warning for warning in report.warnings), report.warnings
 
 
-@pytest.mark.parametrize(("folder", "kd"), [("go2_chirp", [3, 5, 1.5, 2.5, 3, 4]), ("go2_sweep", [4 / 3] * 6)])
+@pytest.mark.parametrize(
+    ("folder", "kd"), [("go2_chirp", [3, 5, 1.5, 2.5, 3, 4]), ("go2_sweep", [4 / 3] * 6)]
+)
 def test_real_logs(shared, folder, kd):
     folder = shared / "real_logs" / folder
     found, report = read_logs([folder], RIG)
-    assert [found.command.kd[found.recording == number].mean() for number in range(6)] == pytest.approx(kd, rel=1e-4)
-    assert all("gains are assumed" in warning for entry in report.recordings for warning in entry.warnings)
+    assert [
+        found.command.kd[found.recording == number].mean() for number in range(6)
+    ] == pytest.approx(kd, rel=1e-4)
+    assert all(
+        "gains are assumed" in warning for entry in report.recordings for warning in entry.warnings
+    )
     rows = pd.read_csv(folder / report.names[0])
     first = found.recording == 0
     assert first.sum() >= (rows.time.max() - rows.time.min()) / DT - 2
     nearest = np.interp(rows.time[0] + found.step[first] * DT, rows.time, rows.RL_calf_q)
-    assert np.median(np.abs(found.obs[first, RIG.layout.joints.index("RL_calf_joint")] - nearest)) < 1e-6
+    assert (
+        np.median(np.abs(found.obs[first, RIG.layout.joints.index("RL_calf_joint")] - nearest))
+        < 1e-6
+    )

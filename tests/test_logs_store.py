@@ -25,7 +25,9 @@ def test_round_trip(stored):
     path, transitions = stored
     save_transitions(path, transitions, GO2)
     for found in (load_transitions(path, GO2), read_logs([path], GO2)[0]):
-        jax.tree.map(lambda a, b: np.testing.assert_array_equal(a, b, strict=True), found, transitions)
+        jax.tree.map(
+            lambda a, b: np.testing.assert_array_equal(a, b, strict=True), found, transitions
+        )
     assert list(path.parent.iterdir()) == [path]
 
 

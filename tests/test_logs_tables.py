@@ -40,14 +40,22 @@ def test_the_documented_samples_hold_the_motion():
         np.testing.assert_array_equal(found.command.kp, np.tile([20, 20, 40], (9, 4)))
         np.testing.assert_allclose(found.goal, np.tile(motion.GOAL, (9, 1)))
         assert {leaf.dtype.name for leaf in jax.tree.leaves(found)} == {"float32", "int32", "bool"}
-        assert found.measured[:, :30].all() and not found.measured[:, 30:].any() and np.isnan(found.obs[:, 30:]).all()
+        assert (
+            found.measured[:, :30].all()
+            and not found.measured[:, 30:].any()
+            and np.isnan(found.obs[:, 30:]).all()
+        )
     assert "\n".join(report.lines()) in (SAMPLES.parent / "logs.md").read_text()
 
 
 @settings(max_examples=25, deadline=None, derandomize=True, database=None)
 @given(
-    marks=st.sampled_from([(",", "."), (";", "."), (";", ","), ("\t", "."), ("\t", ","), (",", ","), (" ", ".")]),
-    spell=st.sampled_from([str, str.upper, lambda name: f" {name} ", lambda name: name.replace("_", " ").title()]),
+    marks=st.sampled_from(
+        [(",", "."), (";", "."), (";", ","), ("\t", "."), ("\t", ","), (",", ","), (" ", ".")]
+    ),
+    spell=st.sampled_from(
+        [str, str.upper, lambda name: f" {name} ", lambda name: name.replace("_", " ").title()]
+    ),
     encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
     newline=st.sampled_from(["\n", "\r\n", "\r"]),
     title=st.sampled_from([[], ["Run 3, für Zoë; time 12:00", ""], ["# exported"]]),
@@ -55,8 +63,15 @@ def test_the_documented_samples_hold_the_motion():
     zipped=st.booleans(),
     seed=st.integers(0, 99),
 )
-def test_tables_as_people_save_them(tmp_path_factory, marks, spell, encoding, newline, title, filler, zipped, seed):
-    frame = table(GO2, T).assign(remark="fine").sample(frac=1, axis=1, random_state=seed).rename(columns=spell)
+def test_tables_as_people_save_them(
+    tmp_path_factory, marks, spell, encoding, newline, title, filler, zipped, seed
+):
+    frame = (
+        table(GO2, T)
+        .assign(remark="fine")
+        .sample(frac=1, axis=1, random_state=seed)
+        .rename(columns=spell)
+    )
     lines = frame.to_csv(index=False, sep=marks[0], decimal=marks[1]).splitlines()
     if filler is not None:
         lines.insert(1 + seed % len(lines), filler.replace("SEP", marks[0]))
@@ -81,18 +96,30 @@ SDK_TARGET = motion.ordered(GO2, motion.target(GO2, T), GO2.sdk_joints)
 RPY = {"roll": 0 * T, "pitch": np.degrees(motion.pitch(T)), "yaw": np.degrees(motion.yaw(T))}
 FORMS = {
     "unix seconds": (_time_as("timestamp", 1.7e9 + T), ""),
-    "unix nanoseconds": (_time_as("stamp", 1_700_000_000 * 10**9 + np.round(T * 1e9).astype(np.int64)), ""),
+    "unix nanoseconds": (
+        _time_as("stamp", 1_700_000_000 * 10**9 + np.round(T * 1e9).astype(np.int64)),
+        "",
+    ),
     "unit in the heading": (_time_as("Time (ms)", T * 1000), ""),
     "unit in the name": (_time_as("t_us", T * 1e6), ""),
-    "dates": (_time_as("time", pd.Timestamp("2025-12-31 23:59:59.9") + pd.to_timedelta(T, "s")), ""),
+    "dates": (
+        _time_as("time", pd.Timestamp("2025-12-31 23:59:59.9") + pd.to_timedelta(T, "s")),
+        "",
+    ),
     "no time": (without(table(GO2, T), "time"), "rate = 200"),
     "newest first": (table(GO2, T)[::-1], ""),
     "rows twice": (table(GO2, np.repeat(T, 2)), ""),
     "euler angles": (_replace("quat", RPY), 'units.rpy = "deg"'),
     "accelerometer's scale": (_replace("quat", by_axis("gravity", 9.81 * motion.gravity(T))), ""),
-    "quaternion's sign": (_replace("quat", by_axis("quat", motion.quat(T) * (-1) ** np.arange(61)[:, None])), ""),
+    "quaternion's sign": (
+        _replace("quat", by_axis("quat", motion.quat(T) * (-1) ** np.arange(61)[:, None])),
+        "",
+    ),
     "world gyro": (_replace("gyro", by_axis("gyro", motion.world_gyro(T))), 'gyro_frame = "world"'),
-    "pattern": (_replace("_q$", by_joint(GO2, "angle", motion.q(GO2, T))), 'columns.q = "{joint}/angle"'),
+    "pattern": (
+        _replace("_q$", by_joint(GO2, "angle", motion.q(GO2, T))),
+        'columns.q = "{joint}/angle"',
+    ),
     "two joint orders": (
         _replace("_q$|q_des", numbered("q", ISAAC_Q, 1) | numbered("u", SDK_TARGET, 1)),
         f'joints = {motion.ISAAC}\ncommand_joints = "sdk"\nfirst_index = 1\ncolumns.target = "u{{i}}"',
@@ -109,13 +136,17 @@ def test_other_forms(tmp_path, form):
 
 def test_a_row_of_units(tmp_path):
     frame = _replace("_q$", by_joint(GO2, "q", np.degrees(motion.q(GO2, T))))
-    units = pd.DataFrame([["[deg]" if name.endswith("_q") else "" for name in frame]], columns=frame.columns)
+    units = pd.DataFrame(
+        [["[deg]" if name.endswith("_q") else "" for name in frame]], columns=frame.columns
+    )
     assert_motion(GO2, read(tmp_path, pd.concat([units, frame]))[0])
 
 
 def test_raw_actions_take_their_meaning_from_the_policy(tmp_path):
     spec = motion.policy_spec()
-    actions = (motion.ordered(GO2, motion.target(GO2, T), spec.joints) - spec.action_offset) / spec.action_scale
+    actions = (
+        motion.ordered(GO2, motion.target(GO2, T), spec.joints) - spec.action_offset
+    ) / spec.action_scale
     frame = _replace("q_des", numbered("action_", actions))
     found, report = read(tmp_path, frame, spec=spec)
     assert_motion(GO2, found)
@@ -135,18 +166,29 @@ def test_states_and_commands_in_separate_files(tmp_path):
 
 
 def test_states_and_commands_in_separate_rows(tmp_path):
-    commands, states = table(GO2, times(0.3, 50)).filter(regex="time|q_des"), table(GO2, times(0.3, 500))
+    commands, states = (
+        table(GO2, times(0.3, 50)).filter(regex="time|q_des"),
+        table(GO2, times(0.3, 500)),
+    )
     frame = pd.concat([commands, without(states, "q_des")]).sort_values("time", kind="stable")
     found, report = read(tmp_path, frame, "kp = 25\nkd = 0.5\ncolumns.height = 'misspelt'")
     assert_motion(GO2, found)
-    assert report.recordings[0].warnings == ("the mapping has columns.height, but the log has no such values",)
+    assert report.recordings[0].warnings == (
+        "the mapping has columns.height, but the log has no such values",
+    )
 
 
 def test_npz_of_columns_and_of_matrices(tmp_path):
-    np.savez(tmp_path / "a.npz", **{name: column.to_numpy() for name, column in table(GO2, T).items()})
-    q, dq, target = (motion.ordered(GO2, f(GO2, T), GO2.sdk_joints) for f in (motion.q, motion.dq, motion.target))
+    np.savez(
+        tmp_path / "a.npz", **{name: column.to_numpy() for name, column in table(GO2, T).items()}
+    )
+    q, dq, target = (
+        motion.ordered(GO2, f(GO2, T), GO2.sdk_joints) for f in (motion.q, motion.dq, motion.target)
+    )
     imu = {"quat": np.roll(motion.quat(T), -1, -1), "gyro": motion.gyro(T)}
-    np.savez_compressed(tmp_path / "b.npz", t=1.7e9 + T, joint_pos=q, dq=dq, target=target, config={"a": 1}, **imu)
+    np.savez_compressed(
+        tmp_path / "b.npz", t=1.7e9 + T, joint_pos=q, dq=dq, target=target, config={"a": 1}, **imu
+    )
     (tmp_path / "b.toml").write_text('joints = "sdk"\nquaternion = "xyzw"\ncolumns.q = "joint_pos"')
     assert_motion(GO2, read_logs([tmp_path / "a.npz"], GO2)[0])
     assert_motion(GO2, read_logs([tmp_path / "b.npz"], GO2, mapping=tmp_path / "b.toml")[0])
@@ -161,7 +203,9 @@ def test_rows_that_lost_a_cell_are_left_out_and_reported(tmp_path):
     lines[21] = ",".join(cells[:3] + cells[4:])
     (tmp_path / "run.csv").write_text("\n".join(lines))
     found, report = read_logs([tmp_path], GO2)
-    np.testing.assert_allclose(found.obs[:, :30], motion.sensed(GO2, found.step * motion.DT), atol=3e-3)
+    np.testing.assert_allclose(
+        found.obs[:, :30], motion.sensed(GO2, found.step * motion.DT), atol=3e-3
+    )
     assert any(warning.endswith("left out: 1") for warning in report.recordings[0].warnings)
 
 
@@ -171,7 +215,12 @@ def test_a_folder_of_logs(tmp_path):
     (tmp_path / "day2" / "mapping.toml").write_text("kp = 33")
     save(table(GO2, T), tmp_path / "b_kp20_kd1.5.csv.gz")
     shutil.copy(tmp_path / "day2" / "a.csv", tmp_path / "day2" / "copy.csv")
-    for name, content in (("LICENSE", "BSD"), ("README.md", "#"), ("._a.csv", "\0"), ("empty.csv", "")):
+    for name, content in (
+        ("LICENSE", "BSD"),
+        ("README.md", "#"),
+        ("._a.csv", "\0"),
+        ("empty.csv", ""),
+    ):
         (tmp_path / name).write_text(content)
     found, report = read_logs([tmp_path], GO2)
     assert report.names == ("b_kp20_kd1.5.csv.gz", "day2/a.csv")

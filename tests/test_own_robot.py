@@ -23,7 +23,10 @@ def config(tmp_path):
 @pytest.mark.slow
 def test_it_runs_the_main_job_from_no_policy(config, tmp_path):
     results = command("run", tmp_path / "work", f"--config={config}")
-    assert results["prediction"]["world_translation"]["mse"] < 0.5 * results["prediction"]["raw_sim"]["mse"]
+    assert (
+        results["prediction"]["world_translation"]["mse"]
+        < 0.5 * results["prediction"]["raw_sim"]["mse"]
+    )
     assert results["transfer"]["world_translation"]["reward"] > 0
     assert load_policy(tmp_path / "work/pretrained/policy").weights.actor_stats.mean.any()
     assert load_policy(tmp_path / "work" / "policy").agent.spec.joints[-1] == "right_lift2"
@@ -47,9 +50,13 @@ def test_the_torque_limits_of_its_own_motors_are_kept(config):
         ),
     ],
 )
-def test_what_cannot_be_simulated_is_named_before_any_work(old, new, message, config, tmp_path, capsys):
+def test_what_cannot_be_simulated_is_named_before_any_work(
+    old, new, message, config, tmp_path, capsys
+):
     model = config.with_suffix(".xml")
     model.write_text(model.read_text().replace(old, new))
-    assert main(["run", f"--config={config}", "--backend=mjx", f"--workdir={tmp_path / 'work'}"]) == 2
+    assert (
+        main(["run", f"--config={config}", "--backend=mjx", f"--workdir={tmp_path / 'work'}"]) == 2
+    )
     assert message in capsys.readouterr().err
     assert not (tmp_path / "work").exists()

@@ -40,7 +40,10 @@ def test_the_back_ends_agree_to_a_small_share_of_the_gap(name, backend, allowed)
     own = study(name)
     gap = own.examiner.mse(own.examiner.one_step_error(Simulator(own.world.source), own.cases))
     for domain in (own.world.source, own.target):
-        c, x = (examiner_on(name, one).simulate(domain, own.cases).next_obs for one in ("mujoco", backend))
+        c, x = (
+            examiner_on(name, one).simulate(domain, own.cases).next_obs
+            for one in ("mujoco", backend)
+        )
         assert own.examiner.mse(np.asarray(c - x)[:, own.examiner.channels]) < allowed * gap
 
 
@@ -51,17 +54,26 @@ def test_the_target_domain_is_the_model_that_one_would_write_by_hand():
     base.ipos = (base.mass * base.ipos + 4 * np.array([0.06, 0.02, 0.08])) / (base.mass + 4)
     base.inertia = base.inertia * (1 + 0.5 * 4 / base.mass)
     base.mass = base.mass + 4
-    model.actuator_gainprm[:, 0], model.actuator_biasprm[:, 1:3] = 25 * 0.75, (-25 * 0.75, -0.5 * 1.3)
+    model.actuator_gainprm[:, 0], model.actuator_biasprm[:, 1:3] = (
+        25 * 0.75,
+        (-25 * 0.75, -0.5 * 1.3),
+    )
     model.dof_armature[6:], model.dof_frictionloss[6:], model.geom_friction[:, 0] = 0.015, 0.4, 0.6
     data, qpos, qvel = mujoco.MjData(model), [], []
     mujoco.mj_setConst(model, data)
     for i in range(len(cases.wrench)):
-        data.qpos, data.qvel, data.ctrl = cases.state.qpos[i], cases.state.qvel[i], cases.data.command.target[i, 0]
+        data.qpos, data.qvel, data.ctrl = (
+            cases.state.qpos[i],
+            cases.state.qvel[i],
+            cases.data.command.target[i, 0],
+        )
         data.xfrc_applied[base.id] = cases.wrench[i]
         mujoco.mj_step(model, data, 4)
         qpos.append(data.qpos.copy())
         qvel.append(data.qvel.copy())
-    by_hand = observe(own.world.robot, cases.state._replace(qpos=np.array(qpos), qvel=np.array(qvel)))
+    by_hand = observe(
+        own.world.robot, cases.state._replace(qpos=np.array(qpos), qvel=np.array(qvel))
+    )
     error = np.asarray(by_hand - cases.data.next_obs)[:, own.examiner.channels]
     gap = own.examiner.mse(own.examiner.one_step_error(Simulator(own.world.source), cases))
     assert own.examiner.mse(error) < 0.02 * gap
@@ -82,7 +94,9 @@ def test_the_hidden_wrench_has_its_deviations_and_lasts():
 
 
 @pytest.mark.parametrize("backend", ["mujoco", "mjx"])
-def test_a_simulation_that_blows_up_is_flagged_and_spares_the_others(backend, tmp_path, monkeypatch):
+def test_a_simulation_that_blows_up_is_flagged_and_spares_the_others(
+    backend, tmp_path, monkeypatch
+):
     monkeypatch.chdir(tmp_path)
     own, examiner = study("r5_force"), examiner_on("r5_force", backend)
     cases, step = take(own.cases, slice(4)), examiner.jit(examiner.physics)
@@ -115,9 +129,13 @@ def test_a_corrector_overwrites_the_state_and_a_broken_one_is_flagged():
     shift[0, [0, 12, 24, 30, 33]], shift[1, 12] = 0.01, np.nan
     corrector = Corrector(lambda memory, step: (memory, step.next_obs + shift))
     plain, corrected = (
-        jax.jit(own.world.dynamics(own.world.source, one))(cases.state, cases.data.command, cases.wrench)
+        jax.jit(own.world.dynamics(own.world.source, one))(
+            cases.state, cases.data.command, cases.wrench
+        )
         for one in (None, corrector)
     )
-    np.testing.assert_allclose((observe(robot, corrected[0]) - observe(robot, plain[0]))[0], shift[0], atol=1e-5)
+    np.testing.assert_allclose(
+        (observe(robot, corrected[0]) - observe(robot, plain[0]))[0], shift[0], atol=1e-5
+    )
     assert corrected[1].tolist() == [False, True]
     assert np.isfinite(corrected[0].qvel).all()

@@ -23,23 +23,33 @@ from wt_jax.types import UserError
 
 def servo(state, command, wrench):
     """Dynamics with a known answer: each joint goes half of the way to its target."""
-    return state._replace(qpos=(state.qpos + command.target[:, 0]) / 2), jnp.zeros(len(wrench), bool)
+    return state._replace(qpos=(state.qpos + command.target[:, 0]) / 2), jnp.zeros(
+        len(wrench), bool
+    )
 
 
 def toy_env(dynamics=servo):
     arm = world("r5_free")
-    return dataclasses.replace(arm.env(default_spec(arm.robot, arm.config), arm.source), dynamics=dynamics)
+    return dataclasses.replace(
+        arm.env(default_spec(arm.robot, arm.config), arm.source), dynamics=dynamics
+    )
 
 
 def train(env, iterations, episode_steps=100, **settings):
     agent = Agent(env.controller.spec, env.critic_inputs, (32,), 0.2)
     config = PpoConfig(
-        steps=iterations * 64 * 16, envs=64, learning_rate=2e-3, discount=0.8, episode_steps=episode_steps
+        steps=iterations * 64 * 16,
+        envs=64,
+        learning_rate=2e-3,
+        discount=0.8,
+        episode_steps=episode_steps,
     )
     ppo, key = Ppo(agent, config, **{"from_scratch": True} | settings), jax.random.key(0)
     steps = jax.random.split(key, iterations)
     state, metrics = jax.jit(
-        lambda: jax.lax.scan(lambda s, k: ppo.step(env, s, k), ppo.init(env, agent.init(key), key), steps)
+        lambda: jax.lax.scan(
+            lambda s, k: ppo.step(env, s, k), ppo.init(env, agent.init(key), key), steps
+        )
     )()
     return agent, state, metrics
 
@@ -58,8 +68,14 @@ def test_a_time_out_is_bootstrapped_and_a_frozen_actor_stays():
     env = dataclasses.replace(env, task=Constant(env.robot, env.task.config))
     agent, state, _ = train(env, 80, episode_steps=2, critic_warmup=80, from_scratch=False)
     value = agent.value(state.learner.weights, env.inputs(state.envs)) / REWARD_SCALE
-    assert value.mean() == pytest.approx(1 / (1 - 0.8), rel=0.05)  # it would be under 2 if a time-out ended all
-    jax.tree.map(np.testing.assert_array_equal, state.learner.weights.params.policy, state.original.params.policy)
+    assert value.mean() == pytest.approx(
+        1 / (1 - 0.8), rel=0.05
+    )  # it would be under 2 if a time-out ended all
+    jax.tree.map(
+        np.testing.assert_array_equal,
+        state.learner.weights.params.policy,
+        state.original.params.policy,
+    )
 
 
 def test_diverged_environments_are_reset_and_counted_and_reach_no_weights():
@@ -76,9 +92,14 @@ def test_diverged_environments_are_reset_and_counted_and_reach_no_weights():
 
 def test_an_input_that_was_constant_does_not_explode():
     agent = study("r5_force").policy.agent
-    zeros = Inputs(np.zeros((8, agent.spec.input_size), np.float32), np.zeros((8, agent.critic_inputs), np.float32))
+    zeros = Inputs(
+        np.zeros((8, agent.spec.input_size), np.float32),
+        np.zeros((8, agent.critic_inputs), np.float32),
+    )
     weights = agent.observe(agent.init(jax.random.key(0)), zeros, actor_too=True)
-    seen = agent._seen(weights, jax.tree.map(lambda x: x + np.float32([0.01, 100] * 4)[:, None], zeros))
+    seen = agent._seen(
+        weights, jax.tree.map(lambda x: x + np.float32([0.01, 100] * 4)[:, None], zeros)
+    )
     for values in seen.values():
         np.testing.assert_allclose(values[:2, 0], [1, 8], rtol=1e-3)
 
@@ -101,7 +122,9 @@ def test_the_stepping_pattern_lifts_each_foot_in_turn_and_the_guide_leaves_the_a
     own = study("g1_flat")
     robot, agent = own.world.robot, own.policy.agent
     gait = own.world.env(agent.spec, own.world.source).task.guide
-    poses = robot.default_pose + gait.pose(np.float32([[0, 0, 0], [0.5, 0, 0]]), np.float32([np.pi / 2, np.pi]))
+    poses = robot.default_pose + gait.pose(
+        np.float32([[0, 0, 0], [0.5, 0, 0]]), np.float32([np.pi / 2, np.pi])
+    )
     shift = locate(robot.points, poses) - locate(robot.points, robot.default_pose)
     np.testing.assert_allclose(shift[0], [[0, 0, 0.09]] * 4 + [[0, 0, 0]] * 4, atol=2e-3)
     np.testing.assert_allclose(shift[1, :, 0], np.repeat([1, -1], 4) * 0.5 * 0.6 / 4, atol=0.015)

@@ -10,7 +10,10 @@ DOCS = Path(__file__).parents[1] / "docs"
 
 
 def trial(seed, **rewards):
-    return {"seed": seed, "transfer": {method: {"reward": reward} for method, reward in rewards.items()}}
+    return {
+        "seed": seed,
+        "transfer": {method: {"reward": reward} for method, reward in rewards.items()},
+    }
 
 
 def test_recovery_is_against_the_oracle_of_the_same_seed_and_target():
@@ -27,6 +30,9 @@ def test_recovery_is_against_the_oracle_of_the_same_seed_and_target():
 
 
 def test_the_tables_are_those_of_the_stored_trials():
-    page, stored = (DOCS / "results.md").read_text("utf-8"), json.loads((DOCS / "results.json").read_text())
+    page, stored = (
+        (DOCS / "results.md").read_text("utf-8"),
+        json.loads((DOCS / "results.json").read_text()),
+    )
     assert with_tables(page, Summary(stored["trials"])) == page
     assert "-->\n\n" not in page  # a table without rows

@@ -20,18 +20,24 @@ CONFIGS = {"go2": "go2_flat", "g1": "g1_flat", "r5": "r5_free"}
 
 @pytest.fixture(params=CONFIGS)
 def robot_and_sheet(request, shared):
-    return world(CONFIGS[request.param]).robot, json.loads((shared / "robots" / f"{request.param}.json").read_text())
+    return world(CONFIGS[request.param]).robot, json.loads(
+        (shared / "robots" / f"{request.param}.json").read_text()
+    )
 
 
 def test_links_and_joints_have_the_makers_figures(robot_and_sheet):
     robot, sheet = robot_and_sheet
     model = robot.model
     assert model.body_mass.sum() == pytest.approx(sheet["total_mass"], rel=1e-4)
-    assert list(robot.sdk_joints) == sheet.get("sdk_joint_order", [f"joint{i}" for i in range(1, 7)])
+    assert list(robot.sdk_joints) == sheet.get(
+        "sdk_joint_order", [f"joint{i}" for i in range(1, 7)]
+    )
     for link in sheet["links"]:
         body, joint = model.body(link["name"]), link.get("joint") or {}
         np.testing.assert_allclose(
-            [*body.mass, *body.ipos, *body.pos], [link["mass"], *link["com"], *link["pos"]], atol=1e-6
+            [*body.mass, *body.ipos, *body.pos],
+            [link["mass"], *link["com"], *link["pos"]],
+            atol=1e-6,
         )
         if joint.get("torque_limit"):
             ours = model.joint(joint["name"])
@@ -50,8 +56,12 @@ def test_links_and_joints_have_the_makers_figures(robot_and_sheet):
     spheres = sheet.get("foot_spheres") or []
     assert model.geom_contype.sum() == len(spheres)
     if spheres:
-        np.testing.assert_allclose(robot.points.local, [sphere["pos"] for sphere in spheres], atol=1e-7)
-        np.testing.assert_allclose(robot.points.radius, [sphere["radius"] for sphere in spheres], atol=1e-7)
+        np.testing.assert_allclose(
+            robot.points.local, [sphere["pos"] for sphere in spheres], atol=1e-7
+        )
+        np.testing.assert_allclose(
+            robot.points.radius, [sphere["radius"] for sphere in spheres], atol=1e-7
+        )
 
 
 def test_reference_poses_match_the_makers_model(robot_and_sheet):
@@ -60,10 +70,17 @@ def test_reference_poses_match_the_makers_model(robot_and_sheet):
     dofs = [model.joint(name).dofadr[0] for name in robot.layout.joints]
 
     def ordered(values):
-        return [values[name] for name in robot.layout.joints] if isinstance(values, dict) else values[: len(dofs)]
+        return (
+            [values[name] for name in robot.layout.joints]
+            if isinstance(values, dict)
+            else values[: len(dofs)]
+        )
 
     for pose in sheet["reference_poses"]:
-        data.qpos = [*([0, 0, 0, 1, 0, 0, 0] if robot.layout.floating else []), *ordered(pose["joint_pos"])]
+        data.qpos = [
+            *([0, 0, 0, 1, 0, 0, 0] if robot.layout.floating else []),
+            *ordered(pose["joint_pos"]),
+        ]
         mujoco.mj_forward(model, data)
         inertia = np.zeros((model.nv, model.nv))
         for column, unit in zip(inertia, np.eye(model.nv), strict=True):
@@ -72,37 +89,60 @@ def test_reference_poses_match_the_makers_model(robot_and_sheet):
         np.testing.assert_allclose(data.subtree_com[1], pose["centre_of_mass"], **close)
         np.testing.assert_allclose(data.qfrc_bias[dofs], ordered(pose["gravity_torque"]), **close)
         np.testing.assert_allclose(
-            (np.diag(inertia) - model.dof_armature)[dofs], ordered(pose["inertia_diagonal"]), **close
+            (np.diag(inertia) - model.dof_armature)[dofs],
+            ordered(pose["inertia_diagonal"]),
+            **close,
         )
 
 
 def random_state(robot, count=16):
     rng, joints = np.random.default_rng(0), len(robot.kp)
-    quat = Rotation.from_euler("ZYX", rng.uniform(-1, 1, (count, 3)) * [3, 0.6, 0.6]).as_quat(scalar_first=True)
+    quat = Rotation.from_euler("ZYX", rng.uniform(-1, 1, (count, 3)) * [3, 0.6, 0.6]).as_quat(
+        scalar_first=True
+    )
     base = np.concatenate([rng.uniform(-2, 2, (count, 2)), np.ones((count, 1)), quat], -1)
     qpos = np.concatenate(
-        [base[:, : 7 * robot.layout.floating], robot.default_pose + rng.uniform(-0.5, 0.5, (count, joints))], -1
+        [
+            base[:, : 7 * robot.layout.floating],
+            robot.default_pose + rng.uniform(-0.5, 0.5, (count, joints)),
+        ],
+        -1,
     )
     qvel = rng.normal(size=(count, robot.model.nv))
-    return State(np.float32(qpos), np.float32(qvel), 0 * qvel, np.zeros((count, 4, joints)), np.zeros((count, 0)))
+    return State(
+        np.float32(qpos),
+        np.float32(qvel),
+        0 * qvel,
+        np.zeros((count, 4, joints)),
+        np.zeros((count, 0)),
+    )
 
 
 @pytest.mark.parametrize("name", CONFIGS.values())
 def test_feet_and_tips_are_where_mujoco_has_them(name):
     robot = world(name).robot
     state, data = random_state(robot), mujoco.MjData(robot.model)
-    ours = foot_positions(robot, state) if robot.layout.floating else locate(robot.points, state.qpos)
+    ours = (
+        foot_positions(robot, state) if robot.layout.floating else locate(robot.points, state.qpos)
+    )
     for qpos, points in zip(state.qpos, ours, strict=True):
         data.qpos = qpos
         mujoco.mj_kinematics(robot.model, data)
-        theirs = data.geom_xpos[robot.model.geom_contype > 0] if robot.layout.floating else [data.site("tip").xpos]
+        theirs = (
+            data.geom_xpos[robot.model.geom_contype > 0]
+            if robot.layout.floating
+            else [data.site("tip").xpos]
+        )
         np.testing.assert_allclose(points, theirs, atol=1e-5)
 
 
 def test_channels_are_in_the_bases_frame():
     robot = world("go2_flat").robot
     state = random_state(robot)
-    part, turn = split(robot.layout, observe(robot, state)), Rotation.from_quat(state.qpos[:, 3:7], scalar_first=True)
+    part, turn = (
+        split(robot.layout, observe(robot, state)),
+        Rotation.from_quat(state.qpos[:, 3:7], scalar_first=True),
+    )
     np.testing.assert_allclose(part["gravity"], turn.inv().apply([0, 0, -1]), atol=1e-5)
     np.testing.assert_allclose(part["lin_vel"], turn.inv().apply(state.qvel[:, :3]), atol=1e-5)
 
@@ -121,7 +161,10 @@ def test_the_terrains_height_is_where_a_ray_meets_it():
     data, points = mujoco.MjData(robot.model), np.random.default_rng(0).uniform(-5, 5, (50, 2))
     mujoco.mj_forward(robot.model, data)
     ground, down = robot.model.geom("wt_ground").id, np.array([0.0, 0, -1])
-    rays = [1 - mujoco.mj_rayHfield(robot.model, data, ground, np.r_[point, 1], down) for point in points]
+    rays = [
+        1 - mujoco.mj_rayHfield(robot.model, data, ground, np.r_[point, 1], down)
+        for point in points
+    ]
     np.testing.assert_allclose(terrain.height_at(robot.ground, points), rays, atol=1e-5)
     assert np.ptp(rays) > 0.02
 
@@ -139,7 +182,9 @@ def test_a_standing_robot_is_given_ground_that_meets_its_feet():
     def gap(spot):
         return clearance(robot, foot_positions(robot, place(robot, obs, None, spot))).mean()
 
-    assert gap(find_footing(robot, jax.random.key(0), obs)) < 0.3 * gap(draw_spot(jax.random.key(0), 32))
+    assert gap(find_footing(robot, jax.random.key(0), obs)) < 0.3 * gap(
+        draw_spot(jax.random.key(0), 32)
+    )
 
 
 @pytest.mark.parametrize(

@@ -36,18 +36,32 @@ def rows(folder):
 
 
 def test_a_grid_and_a_list_multiply():
-    trials = plan(["ppo.clip=0.1,0.2", "hidden.force=[1,2,3],[0,0,0]"], ["backend=mjx", "policy='my dir'"], ["0", "5"])
+    trials = plan(
+        ["ppo.clip=0.1,0.2", "hidden.force=[1,2,3],[0,0,0]"],
+        ["backend=mjx", "policy='my dir'"],
+        ["0", "5"],
+    )
     assert len({trial.name for trial in trials}) == 16
     assert trials[-1] == ({"policy": "my dir", "ppo.clip": 0.2, "hidden.force": [0, 0, 0]}, 5)
 
 
 @pytest.mark.slow
 def test_seeds_data_domains_and_numbers_share_one_program_and_still_take_effect():
-    other = {"seed": 1, "ppo__learning_rate": 1e-7, "translator__cycle": 5.0, "hidden__scale": 2.0, "source__kp": 0.9}
+    other = {
+        "seed": 1,
+        "ppo__learning_rate": 1e-7,
+        "translator__cycle": 5.0,
+        "hidden__scale": 2.0,
+        "source__kp": 0.9,
+    }
     ends, loops = [], []
     for own, cut in ((study("r5_force"), 0), (study("r5_force", **other), 9)):
-        vars(own)["train"] = take(own.train, slice(len(own.train.step) - cut))  # as falls would shorten the data
-        program, given = methods.prepare(own, Simulator(own.world.source), methods.LEARNERS["world_translation"], True)
+        vars(own)["train"] = take(
+            own.train, slice(len(own.train.step) - cut)
+        )  # as falls would shorten the data
+        program, given = methods.prepare(
+            own, Simulator(own.world.source), methods.LEARNERS["world_translation"], True
+        )
         loops.append(program.shared())
         ends.append(loops[-1].run_chunk(loops[-1].init(given), given))
     assert loops[0] is loops[1]
@@ -55,7 +69,9 @@ def test_seeds_data_domains_and_numbers_share_one_program_and_still_take_effect(
     fast, slow = (
         max(
             jax.tree.leaves(
-                jax.tree.map(lambda a, b: abs(a - b).max(), ppo.learner.weights.params, ppo.original.params)
+                jax.tree.map(
+                    lambda a, b: abs(a - b).max(), ppo.learner.weights.params, ppo.original.params
+                )
             )
         )
         for ppo in (end.ppo for end in ends)
@@ -72,7 +88,9 @@ def test_a_sweep_survives_failed_trials_and_resumes(tmp_path, capsys):
     assert "greater than 0" in wrong["failure"]
     results = json.loads((tmp_path / second["folder"] / "results.json").read_text())
     assert (results["seed"], second["failure"]) == (1, "")
-    assert float(second["transfer.source_only.reward"]) == results["transfer"]["source_only"]["reward"]
+    assert (
+        float(second["transfer.source_only.reward"]) == results["transfer"]["source_only"]["reward"]
+    )
     assert first["transfer.source_only.reward"] != second["transfer.source_only.reward"]
     assert (tmp_path / "sweep.png").read_bytes().startswith(b"\x89PNG")
     assert main([*words, "--grid=ppo.learning_rate=1e-4"]) == 0
@@ -89,7 +107,9 @@ def test_a_sweep_goes_through_slurms_commands(tmp_path, monkeypatch):
         (tmp_path / name).chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
     trials = ("--trial=policy=nowhere", "--trial=policy=r5", "--trial=ppo.clip=0.1")
-    assert main([*COMMON, f"--workdir={tmp_path / 'sweep'}", "--slurm=partition=fast", *trials]) == 1
+    assert (
+        main([*COMMON, f"--workdir={tmp_path / 'sweep'}", "--slurm=partition=fast", *trials]) == 1
+    )
     failed, done, lost = rows(tmp_path / "sweep")
     assert "ended without a result" in lost["failure"]
     assert "neither a checkpoint" in failed["failure"]

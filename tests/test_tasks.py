@@ -6,8 +6,8 @@ import pytest
 from helpers import study
 
 from wt_jax.config.load import bundled_configs, load_config
-from wt_jax.data.dataset import follows
 from wt_jax.evaluation.prediction import Simulator
+from wt_jax.learning.dataset import follows
 from wt_jax.runs.closed_loop import Scorer
 from wt_jax.sim.channels import observe, split
 from wt_jax.tasks.env import play
@@ -29,7 +29,10 @@ def test_every_config_keeps_the_contract(name):
     """Its shipped policy does the task in the source, and its target costs that policy a clear share of its reward."""
     own = study(name, score__envs=24, score__steps=250)
     score = Scorer(own.world, own.policy.agent)
-    source, target = (score(Simulator(domain), own.policy.weights).score for domain in (own.world.source, own.target))
+    source, target = (
+        score(Simulator(domain), own.policy.weights).score
+        for domain in (own.world.source, own.target)
+    )
     assert own.start.has_critic
     assert source["diverged"] == target["diverged"] == 0
     assert 0 < target["reward"] < 0.93 * source["reward"]
@@ -49,8 +52,12 @@ def flailing():
     """A Go2 under wild actions, so that it falls often, in episodes of 30 steps."""
     own = study("go2_payload")
     env = dataclasses.replace(own.world.env(own.policy.agent.spec, own.target), episode_steps=30)
-    act = own.policy.agent.act(own.policy.weights, noise=np.linspace(0, 6, 32, dtype=np.float32)[:, None])
-    return env, *jax.tree.map(np.asarray, jax.jit(lambda key: play(env, act, key, 32, 70))(jax.random.key(0)))
+    act = own.policy.agent.act(
+        own.policy.weights, noise=np.linspace(0, 6, 32, dtype=np.float32)[:, None]
+    )
+    return env, *jax.tree.map(
+        np.asarray, jax.jit(lambda key: play(env, act, key, 32, 70))(jax.random.key(0))
+    )
 
 
 def test_the_scored_reward_is_the_documented_sum(flailing):
@@ -63,11 +70,16 @@ def test_the_scored_reward_is_the_documented_sum(flailing):
         - 0.05 * (part["gyro"][..., :2] ** 2).sum(-1)
         - 2.5 * (part["gravity"][..., :2] ** 2).sum(-1)
         - 0.01 * ((steps.last.last_action - states.last_action) ** 2).sum(-1)
-        - 0.1 * ((part["q"] - [0.1, 0.8, -1.5, -0.1, 0.8, -1.5, 0.1, 1, -1.5, -0.1, 1, -1.5]) ** 2).sum(-1)
+        - 0.1
+        * ((part["q"] - [0.1, 0.8, -1.5, -0.1, 0.8, -1.5, 0.1, 1, -1.5, -0.1, 1, -1.5]) ** 2).sum(
+            -1
+        )
         - 30 * (part["height"][..., 0] - 0.3) ** 2
         - 2e-4 * (part["dq"] ** 2).sum(-1)
     )
-    fallen = (np.degrees(np.arccos(-part["gravity"][..., 2].clip(-1, 1))) > 53) | (part["height"][..., 0] < 0.15)
+    fallen = (np.degrees(np.arccos(-part["gravity"][..., 2].clip(-1, 1))) > 53) | (
+        part["height"][..., 0] < 0.15
+    )
     assert fallen.any()
     assert (expected > 1).any()
     np.testing.assert_array_equal(steps.outcome.fallen, fallen)
@@ -86,7 +98,9 @@ def test_each_reset_draws_afresh_and_the_last_state_is_kept(flailing):
 
 def test_no_recorded_transition_spans_a_reset():
     own = study("go2_payload")
-    data, truth = own.record(own.target, "test", own.config.data.model_copy(update={"action_noise": 2.5}))
+    data, truth = own.record(
+        own.target, "test", own.config.data.model_copy(update={"action_noise": 2.5})
+    )
     continues = follows(data)
     assert (~continues).sum() > len(np.unique(data.recording))  # there were falls
     np.testing.assert_array_equal(data.obs[continues], data.next_obs[np.roll(continues, -1)])
@@ -106,4 +120,6 @@ def test_proprioceptive_data_hold_nothing_of_the_base_and_it_is_estimated():
     assert error["dq"].std() == pytest.approx(0.1, rel=0.05)
     held_out = own.logged.data
     continues = follows(held_out)
-    np.testing.assert_array_equal(held_out.obs[continues], held_out.next_obs[np.roll(continues, -1)])
+    np.testing.assert_array_equal(
+        held_out.obs[continues], held_out.next_obs[np.roll(continues, -1)]
+    )

@@ -17,7 +17,9 @@ SIZES = {
     "score__envs": 64,
     "score__steps": 200,
 }
-NO_GAP = {f"target__{key}": 1.0 for key in ("kp", "kd", "armature", "joint_friction")} | {"target__payload": 0.0}
+NO_GAP = {f"target__{key}": 1.0 for key in ("kp", "kd", "armature", "joint_friction")} | {
+    "target__payload": 0.0
+}
 
 
 def failed(findings, seconds=300):
@@ -40,19 +42,31 @@ def test_a_translator_that_learned_a_real_gap_gets_a_yes(learned):
 def test_a_sabotaged_translator_gets_a_no(learned):
     own, trained = learned
     networks = trained.params["params"]
-    params = {"params": networks | {"generators_target": jax.tree.map(lambda x: -x, networks["generators_target"])}}
+    params = {
+        "params": networks
+        | {"generators_target": jax.tree.map(lambda x: -x, networks["generators_target"])}
+    }
     simulator = Simulator(own.world.source, trained.learner.corrector(params, own.scales))
-    assert "one_step" in failed(judgement.find(own, trained._replace(params=params, simulator=simulator), {}))
+    assert "one_step" in failed(
+        judgement.find(own, trained._replace(params=params, simulator=simulator), {})
+    )
 
 
 @pytest.mark.slow
 def test_a_zero_gap_gets_a_no_although_hidden_variables_act(tmp_path):
     own = study("r5_force", **SIZES, **NO_GAP)
-    assert "one_step" in failed(judgement.find(own, methods.train(own, OURS, tmp_path, fine_tune=False), {}))
+    assert "one_step" in failed(
+        judgement.find(own, methods.train(own, OURS, tmp_path, fine_tune=False), {})
+    )
 
 
 GOOD = Findings(
-    {RAW: 0.3, OURS: 0.1}, {RAW: 0.5, OURS: 0.2}, 10, 0.01, {RAW: 0.6, OURS: 0.2}, Health(8, 5.0, 0.55, 0.1)
+    {RAW: 0.3, OURS: 0.1},
+    {RAW: 0.5, OURS: 0.2},
+    10,
+    0.01,
+    {RAW: 0.6, OURS: 0.2},
+    Health(8, 5.0, 0.55, 0.1),
 )
 
 
@@ -64,7 +78,10 @@ GOOD = Findings(
         ({"many_steps": {RAW: 0.5, OURS: float("nan")}}, ["many_steps"]),
         ({"closed_loop": {RAW: 0.6, OURS: 0.9}}, ["closed_loop"]),
         (
-            {"one_step": {**GOOD.one_step, "calibrated": 0.02}, "many_steps": {**GOOD.many_steps, "calibrated": 0.05}},
+            {
+                "one_step": {**GOOD.one_step, "calibrated": 0.02},
+                "many_steps": {**GOOD.many_steps, "calibrated": 0.05},
+            },
             ["calibrated"],
         ),
         ({"health": GOOD.health._replace(active_units=0)}, ["latent"]),

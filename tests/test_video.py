@@ -5,16 +5,18 @@ import pytest
 from helpers import world
 from PIL import Image, ImageSequence
 
+from wt_jax.report.video import check_format, write_video
 from wt_jax.sim.robot import compose
 from wt_jax.types import UserError
-from wt_jax.video.write import check_format, write_video
 
 
 def film(out):
     """Two arms, of which only the second moves."""
     config, poses = world("r5_free").config, np.zeros((2, 2, 6))
     poses[1, 1, 1] = 1.0
-    write_video(out, compose(config.robot, config.sim, 0.0)[0], poses, [["still", "moving"]] * 2, 0.06)
+    write_video(
+        out, compose(config.robot, config.sim, 0.0)[0], poses, [["still", "moving"]] * 2, 0.06
+    )
 
 
 def test_each_panel_shows_its_own_poses(tmp_path):

@@ -10,18 +10,18 @@ from typing import NamedTuple
 from wt_jax.compiling import keep_compiled
 from wt_jax.config.load import load_config
 from wt_jax.config.schema import Config
+from wt_jax.deploy.export import export
 from wt_jax.evaluation import prediction
 from wt_jax.evaluation.verdict import OURS, RAW
 from wt_jax.ppo.brax_env import BraxEnv
 from wt_jax.ppo.store import Policy, save_policy
 from wt_jax.runs import job, methods
 from wt_jax.runs.closed_loop import Scorer
-from wt_jax.runs.driver import drive
 from wt_jax.runs.evaluate import prediction_of
-from wt_jax.runs.export import export
 from wt_jax.runs.film import film
 from wt_jax.runs.study import Study
 from wt_jax.runs.workdir import Results, plain
+from wt_jax.training.driver import drive
 from wt_jax.types import Dynamics, UserError
 
 __all__ = ["Problem", "Simulator", "UserError", "load_config"]
@@ -42,12 +42,18 @@ class Problem:
     """
 
     def __init__(
-        self, config: Config, workdir: Place, logs: Place | Sequence[Place] = (), policy: Place | None = None
+        self,
+        config: Config,
+        workdir: Place,
+        logs: Place | Sequence[Place] = (),
+        policy: Place | None = None,
     ) -> None:
         keep_compiled()
         paths = tuple(map(_absolute, [logs] if isinstance(logs, str | os.PathLike) else logs))
         data = config.data.model_copy(update={"logs": paths or config.data.logs})
-        self.config = config.model_copy(update={"data": data, "policy": _absolute(policy) if policy else config.policy})
+        self.config = config.model_copy(
+            update={"data": data, "policy": _absolute(policy) if policy else config.policy}
+        )
         self.workdir = Path(workdir).expanduser()
         self._study = Study.open_in(self.config, self.workdir)
 
@@ -59,21 +65,27 @@ class Problem:
     def policy(self) -> Policy:
         """As it is before fine-tuning."""
         if self._study.start is None:
-            raise UserError(f"The config {self.config.name} has no [task], and so no policy. Choose one that has.")
+            raise UserError(
+                f"The config {self.config.name} has no [task], and so no policy. Choose one that has."
+            )
         return self._study.policy
 
     def train_translator(self, method: str = OURS) -> Simulator:
         """The corrected simulator. `method` is any that `wt-jax evaluate` takes."""
         methods.check_methods(self._study, [method], methods.PREDICTING)
         with self._study.working_in(self.workdir):
-            return Simulator(method, methods.train(self._study, method, self.workdir, fine_tune=False).simulator)
+            return Simulator(
+                method, methods.train(self._study, method, self.workdir, fine_tune=False).simulator
+            )
 
     def dynamics(self, simulator: Simulator) -> Dynamics:
         """The pure function (state, command, hidden wrench) -> (next state, diverged), on a batch."""
         return self._study.world.dynamics(*simulator.model)
 
     def brax_env(self, simulator: Simulator) -> BraxEnv:
-        return BraxEnv(self._study.world.env(self.policy.agent.spec, *simulator.model), self.config.backend)
+        return BraxEnv(
+            self._study.world.env(self.policy.agent.spec, *simulator.model), self.config.backend
+        )
 
     def fine_tune(self, simulator: Simulator) -> Policy:
         agent = self.policy.agent
@@ -81,7 +93,9 @@ class Problem:
         with self._study.working_in(self.workdir):
             state = drive(program.shared(), given, self.workdir, f"{simulator.name}-tuned")
         assert state.ppo
-        return Policy(agent, state.ppo.learner.weights, {"config": self.config.name, "method": simulator.name})
+        return Policy(
+            agent, state.ppo.learner.weights, {"config": self.config.name, "method": simulator.name}
+        )
 
     def evaluate(self, simulator: Simulator, policy: Policy | None = None) -> Results:
         """The simulator's held-out error, and the policy's scores `in_simulator` and (if simulated) `in_target`."""

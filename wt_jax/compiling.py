@@ -20,14 +20,19 @@ def jit(function: Callable[..., Any], busy: bool = False, **options: Any) -> Any
     So its lighter levels of optimisation cost little speed there, and they shorten the wait before every stage.
     MJX is always busy: at the lightest level its long chains of arithmetic take minutes a step.
     """
-    level = {"xla_backend_optimization_level": int(busy)} if jax.default_backend() == "cpu" else None
+    level = (
+        {"xla_backend_optimization_level": int(busy)} if jax.default_backend() == "cpu" else None
+    )
     return jax.jit(function, compiler_options=level, **options)
 
 
 def keep_compiled() -> None:
     """Turns JAX's persistent cache on, unless the user has placed it already or there is nowhere to write."""
     settings = jax.config.values
-    if settings["jax_compilation_cache_dir"] is not None or not settings["jax_enable_compilation_cache"]:
+    if (
+        settings["jax_compilation_cache_dir"] is not None
+        or not settings["jax_enable_compilation_cache"]
+    ):
         return
     with contextlib.suppress(OSError, RuntimeError):
         folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "wt_jax"

@@ -21,12 +21,17 @@ def together() -> contextlib.AbstractContextManager:
     """Programs that are called inside it run on all the devices of all the hosts."""
     if jax.device_count() == 1:
         return contextlib.nullcontext()
-    return jax.set_mesh(jax.sharding.Mesh(np.array(jax.devices()), (AXIS,), axis_types=(AxisType.Auto,)))
+    return jax.set_mesh(
+        jax.sharding.Mesh(np.array(jax.devices()), (AXIS,), axis_types=(AxisType.Auto,))
+    )
 
 
 def spread(tree: Tree) -> Tree:
     """Splits each array by its rows, if the devices can have equal shares."""
-    return _constrain(tree, lambda x: PartitionSpec(AXIS) if x.size and len(x) % _count() == 0 else PartitionSpec())
+    return _constrain(
+        tree,
+        lambda x: PartitionSpec(AXIS) if x.size and len(x) % _count() == 0 else PartitionSpec(),
+    )
 
 
 def copied(tree: Tree) -> Tree:
@@ -44,7 +49,9 @@ def on_each(function: Callable[..., Tree], *batches: Any) -> Tree:
     rows = len(jax.tree.leaves(batches)[0])
     if spare := -rows % _count():
         batches = take(batches, np.arange(rows + spare) % rows)
-    shared = jax.shard_map(function, in_specs=PartitionSpec(AXIS), out_specs=PartitionSpec(AXIS), check_vma=False)
+    shared = jax.shard_map(
+        function, in_specs=PartitionSpec(AXIS), out_specs=PartitionSpec(AXIS), check_vma=False
+    )
     return take(shared(*batches), slice(rows))
 
 
@@ -68,7 +75,9 @@ def from_leader(tree: Tree) -> Tree:
 
 
 def on_any_host(*flags: bool) -> list[bool]:
-    found = multihost_utils.process_allgather(np.array(flags)) if jax.process_count() > 1 else [flags]
+    found = (
+        multihost_utils.process_allgather(np.array(flags)) if jax.process_count() > 1 else [flags]
+    )
     return np.any(found, 0).tolist()
 
 
@@ -82,4 +91,8 @@ def _count() -> int:
 
 
 def _constrain(tree: Tree, spec: Callable[[jax.Array], PartitionSpec]) -> Tree:
-    return jax.tree.map(lambda x: jax.lax.with_sharding_constraint(x, spec(x)), tree) if _count() > 1 else tree
+    return (
+        jax.tree.map(lambda x: jax.lax.with_sharding_constraint(x, spec(x)), tree)
+        if _count() > 1
+        else tree
+    )

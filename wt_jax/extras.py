@@ -10,4 +10,6 @@ def require(module: str, extra: str, purpose: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise UserError(f"{purpose} needs the `{extra}` extra. Install it: pip install 'wt-jax[{extra}]'") from error
+        raise UserError(
+            f"{purpose} needs the `{extra}` extra. Install it: pip install 'wt-jax[{extra}]'"
+        ) from error

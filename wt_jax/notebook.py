@@ -24,7 +24,10 @@ def settings(smoke: bool = False) -> dict[str, Any]:
     """Overrides of a config that suit this runtime's device."""
     own = SETTINGS[jax.default_backend()]
     return (
-        {key: value for key, value in own.items() if not key.startswith("ppo.")} | {"budget": "smoke"} if smoke else own
+        {key: value for key, value in own.items() if not key.startswith("ppo.")}
+        | {"budget": "smoke"}
+        if smoke
+        else own
     )
 
 
@@ -80,4 +83,6 @@ def _colab(module: str) -> Any:
     try:
         return importlib.import_module(f"google.colab.{module}")
     except ImportError as error:
-        raise UserError("Uploads and Drive work only in Colab. Elsewhere, give the files' paths.") from error
+        raise UserError(
+            "Uploads and Drive work only in Colab. Elsewhere, give the files' paths."
+        ) from error

@@ -9,11 +9,13 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 import jax
 import numpy as np
+from jax.tree_util import Partial
 
 Array = Any  # a JAX array inside compiled code, a NumPy array at the rim
 Key = jax.Array
 Params = Any
 Metrics = dict[str, Array]
+Results = dict[str, Any]  # the contents of `results.json`, or a part of them
 Tree = TypeVar("Tree")
 
 
@@ -44,12 +46,15 @@ class Unmodelled(NamedTuple):
     swing_length: Array
 
 
-class Inner(NamedTuple):
+class UnmodelledState(NamedTuple):
     """The state of the `Unmodelled` parts."""
 
     lagged: Array  # [J] rad: the targets as the motors see them
     offset: Array  # [2] m: of the swinging load, from under the base
     velocity: Array  # [2] m/s: of that load
+
+
+Inner = UnmodelledState  # its name in the first release
 
 
 class Domain(NamedTuple):
@@ -78,7 +83,7 @@ class State(NamedTuple):
     warm_start: Array  # the solver's last acceleration
     previous: Array  # [S, J] the last control step's targets, which a delay still applies
     memory: Array  # a corrector's carry; zeros after a reset
-    inner: Inner | None = None
+    inner: UnmodelledState | None = None
 
 
 # (domain, state, command, hidden wrench [6]) -> (next state, diverged)
@@ -96,10 +101,38 @@ class Step(NamedTuple):
 
 
 class Corrector(NamedTuple):
-    """Maps (memory, the simulator's step) to (memory, a better next observation)."""
+    """Maps (memory, the simulator's step) to (memory, a better next observation).
+
+    It is a pytree. Where `apply` is a `jax.tree_util.Partial`, its arguments are the leaves, so a
+    compiled program takes the weights as arguments.
+    """
 
     apply: Callable[[Array, Step], tuple[Array, Array]]
     memory_size: int = 0
+
+
+def _corrector_leaves(corrector: Corrector) -> tuple[tuple[Callable], int]:
+    apply = corrector.apply
+    return (apply if isinstance(apply, Partial) else Partial(apply),), corrector.memory_size
+
+
+jax.tree_util.register_pytree_node(
+    Corrector, _corrector_leaves, lambda memory_size, leaves: Corrector(leaves[0], memory_size)
+)
+
+
+class Model(NamedTuple):
+    """A model of the world as compiled programs take it: physics in a domain, then a corrector."""
+
+    domain: Domain
+    corrector: Corrector | None = None
+
+
+class Simulator(NamedTuple):
+    """A world to step, under the name of the method that made it."""
+
+    name: str
+    model: Model
 
 
 class Transitions(NamedTuple):
@@ -129,7 +162,10 @@ class Layout:
         if self.floating:
             sizes |= {"gyro": 3, "gravity": 3, "lin_vel": 3, "height": 1}
         ends = np.cumsum(list(sizes.values())).tolist()
-        return {name: slice(end - size, end) for (name, size), end in zip(sizes.items(), ends, strict=True)}
+        return {
+            name: slice(end - size, end)
+            for (name, size), end in zip(sizes.items(), ends, strict=True)
+        }
 
     @property
     def size(self) -> int:
@@ -141,7 +177,14 @@ class Layout:
         return self.groups["lin_vel"].start if self.floating else self.size
 
 
-UNITS = {"q": "rad", "dq": "rad/s", "gyro": "rad/s", "gravity": "1", "lin_vel": "m/s", "height": "m"}
+UNITS = {
+    "q": "rad",
+    "dq": "rad/s",
+    "gyro": "rad/s",
+    "gravity": "1",
+    "lin_vel": "m/s",
+    "height": "m",
+}
 
 TermName = Literal[
     "base_ang_vel",
@@ -181,7 +224,9 @@ class PolicySpec:
     target_clip: tuple[tuple[float, float], ...] | None
     terms: tuple[Term, ...]
     control_dt: float
-    command_ranges: tuple[tuple[float, float], ...] | None  # forward, sideways, yaw rate; None for an arm
+    command_ranges: (
+        tuple[tuple[float, float], ...] | None
+    )  # forward, sideways, yaw rate; None for an arm
     hidden_sizes: tuple[int, ...]
     activation: Activation
     input_clip: float | None  # on the normalised input, in deviations

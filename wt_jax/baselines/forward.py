@@ -5,8 +5,8 @@ import dataclasses
 import jax.numpy as jnp
 
 from wt_jax.config.schema import FitConfig
-from wt_jax.data.dataset import Dataset, Scales, Source
-from wt_jax.data.layers import Mlp
+from wt_jax.learning.dataset import Dataset, Scales, Source
+from wt_jax.learning.layers import Mlp
 from wt_jax.types import Array, Corrector, Key, Metrics, Params, Step, take
 
 DEPTH = 4
@@ -29,7 +29,9 @@ class ForwardModel:
     def loss(self, params: Params, data: Dataset, key: Key) -> tuple[Array, Metrics]:
         rows = data.draw(key, self.fit.batch)
         real = take(data.target, rows)
-        guess = self._change(params, data.scales, real._replace(next_obs=data.calm[rows]) if self.residual else real)
+        guess = self._change(
+            params, data.scales, real._replace(next_obs=data.calm[rows]) if self.residual else real
+        )
         return jnp.square(guess - data.scales.change(real)).mean(), {}
 
     def corrector(self, params: Params, scales: Scales) -> Corrector:

@@ -14,15 +14,17 @@ import jax
 import jax.numpy as jnp
 
 from wt_jax.config.schema import FitConfig
-from wt_jax.data.dataset import INPUT_CLIP, Dataset, Scales, Source
-from wt_jax.data.layers import Mlp
+from wt_jax.learning.dataset import INPUT_CLIP, Dataset, Scales, Source
+from wt_jax.learning.layers import Mlp
 from wt_jax.types import Array, Corrector, Key, Metrics, Params, Step, take, where
 
 LATENT = 16
 STATE = 64
 LENGTH = 8  # steps in a training sequence
 KL_WEIGHT = 3e-3
-PRIOR_SHARE = 0.8  # of the KL's gradient, which trains the prior toward the posterior and not the reverse
+PRIOR_SHARE = (
+    0.8  # of the KL's gradient, which trains the prior toward the posterior and not the reverse
+)
 
 
 def gaussian(output: Array) -> tuple[Array, Array]:
@@ -32,7 +34,9 @@ def gaussian(output: Array) -> tuple[Array, Array]:
 
 def kl(posterior: tuple[Array, Array], prior: tuple[Array, Array]) -> Array:
     (mean, std), (prior_mean, prior_std) = posterior, prior
-    return (jnp.log(prior_std / std) + (std**2 + (mean - prior_mean) ** 2) / (2 * prior_std**2) - 0.5).sum(-1)
+    return (
+        jnp.log(prior_std / std) + (std**2 + (mean - prior_mean) ** 2) / (2 * prior_std**2) - 0.5
+    ).sum(-1)
 
 
 class Networks(nn.Module):
@@ -70,16 +74,22 @@ class Rssm:
 
     def init(self, key: Key, data: Dataset) -> Params:
         step = take(data.target, 0)
-        return self._networks(data.scales).init(key, data.scales.inputs(step), data.scales.change(step))
+        return self._networks(data.scales).init(
+            key, data.scales.inputs(step), data.scales.change(step)
+        )
 
     def loss(self, params: Params, data: Dataset, key: Key) -> tuple[Array, Metrics]:
         rows_key, noise_key = jax.random.split(key)
-        count = max(2 * self.fit.batch // LENGTH, 1)  # twice the transitions, since those of one sequence are alike
+        count = max(
+            2 * self.fit.batch // LENGTH, 1
+        )  # twice the transitions, since those of one sequence are alike
         rows = (data.draw(rows_key, count) + jnp.arange(LENGTH)[:, None]) % data.size
         steps = take(data.target, rows)
         x, y = data.scales.inputs(steps), data.scales.change(steps)
 
-        def observe(carry: tuple[Array, Array], step: tuple[Array, ...]) -> tuple[tuple[Array, Array], tuple]:
+        def observe(
+            carry: tuple[Array, Array], step: tuple[Array, ...]
+        ) -> tuple[tuple[Array, Array], tuple]:
             x, y, follows, noise = step
             networks = self._networks(data.scales).bind(params)
             state, z = where(follows, carry, blank)
@@ -96,7 +106,10 @@ class Rssm:
             "reconstruction": jnp.square(networks.decode(states, z, x) - y).mean(),
             # The one-step prediction is what is scored, so it is trained too.
             "prediction": jnp.square(networks.decode(states, prior[0], x) - y).mean(),
-            "kl": (PRIOR_SHARE * kl(held(posterior), prior) + (1 - PRIOR_SHARE) * kl(posterior, held(prior))).mean(),
+            "kl": (
+                PRIOR_SHARE * kl(held(posterior), prior)
+                + (1 - PRIOR_SHARE) * kl(posterior, held(prior))
+            ).mean(),
         }
         return found["reconstruction"] + found["prediction"] + KL_WEIGHT * found["kl"], found
 
@@ -106,14 +119,22 @@ class Rssm:
 
         def apply(memory: Array, step: Step) -> tuple[Array, Array]:
             networks = self._networks(scales).bind(params)
-            started, state, last_x, last_obs = jnp.split(memory, [1, 1 + STATE, 1 + STATE + inputs], -1)
+            started, state, last_x, last_obs = jnp.split(
+                memory, [1, 1 + STATE, 1 + STATE + inputs], -1
+            )
             obs, x = step.obs[:, scales.channels], scales.inputs(step)
             last_y = jnp.clip(
-                (obs - last_obs - scales.change_mean) / scales.change_std, -4 * INPUT_CLIP, 4 * INPUT_CLIP
+                (obs - last_obs - scales.change_mean) / scales.change_std,
+                -4 * INPUT_CLIP,
+                4 * INPUT_CLIP,
             )
-            state = networks.advance(state, started * networks.posterior(state, last_x, last_y)[0], x)
+            state = networks.advance(
+                state, started * networks.posterior(state, last_x, last_y)[0], x
+            )
             change = networks.decode(state, networks.prior(state)[0], x)
-            return jnp.concatenate([jnp.ones_like(started), state, x, obs], -1), scales.replaced(step, change)
+            return jnp.concatenate([jnp.ones_like(started), state, x, obs], -1), scales.replaced(
+                step, change
+            )
 
         return Corrector(apply, 1 + STATE + inputs + len(scales.channels))
 

@@ -19,13 +19,19 @@ def shares_of_gap(errors: Callable[[frozenset[Part]], Array], continues: Array) 
     parts could be calibrated (its Shapley value). Sensing is read from what is left.
     """
     parts = get_args(Part)
-    subsets = [frozenset(chosen) for size in range(len(parts) + 1) for chosen in itertools.combinations(parts, size)]
+    subsets = [
+        frozenset(chosen)
+        for size in range(len(parts) + 1)
+        for chosen in itertools.combinations(parts, size)
+    ]
     found = {subset: errors(subset) for subset in subsets}
     mse = {subset: float(np.mean(error**2)) for subset, error in found.items()}
     removed = dict.fromkeys(parts, 0.0)
     for order in itertools.permutations(parts):
         for i, part in enumerate(order):
-            removed[part] += (mse[frozenset(order[:i])] - mse[frozenset(order[: i + 1])]) / math.factorial(len(parts))
+            removed[part] += (
+                mse[frozenset(order[:i])] - mse[frozenset(order[: i + 1])]
+            ) / math.factorial(len(parts))
     noise = sensor_noise(found[subsets[-1]], continues)
     amounts = removed | {"sensing": noise, "unexplained": mse[subsets[-1]] - noise}
     return {name: amount / max(mse[subsets[0]], 1e-12) for name, amount in amounts.items()}

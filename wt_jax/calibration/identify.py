@@ -27,7 +27,9 @@ class Estimate(NamedTuple):
     determined: bool
 
 
-def identify(chosen: list[Unknown], errors: Callable[[Array], Array], iterations: int) -> list[Estimate]:
+def identify(
+    chosen: list[Unknown], errors: Callable[[Array], Array], iterations: int
+) -> list[Estimate]:
     """`errors` maps the unknowns' values to [transitions, channels] in units that make the channels comparable."""
     start, spread, low, high = np.array([(u.start, u.spread, u.low, u.high) for u in chosen]).T
     least, most, units = (low - start) / spread, (high - start) / spread, np.eye(len(chosen))
@@ -39,10 +41,18 @@ def identify(chosen: list[Unknown], errors: Callable[[Array], Array], iterations
     x = np.clip(0.0, least, most)
     here = residuals(x)
     for iteration in range(iterations):
-        nudges = np.where((x + NUDGE > most) | ((iteration % 2 == 1) & (x - NUDGE > least)), -NUDGE, NUDGE)
-        slopes = [(residuals(x + nudge * unit) - here) / nudge for nudge, unit in zip(nudges, units, strict=True)]
+        nudges = np.where(
+            (x + NUDGE > most) | ((iteration % 2 == 1) & (x - NUDGE > least)), -NUDGE, NUDGE
+        )
+        slopes = [
+            (residuals(x + nudge * unit) - here) / nudge
+            for nudge, unit in zip(nudges, units, strict=True)
+        ]
         jacobian, weighted = _weigh(np.stack(slopes, -1), here)
-        system = np.concatenate([jacobian.reshape(-1, len(x)), units]), -np.concatenate([weighted.ravel(), x])
+        system = (
+            np.concatenate([jacobian.reshape(-1, len(x)), units]),
+            -np.concatenate([weighted.ravel(), x]),
+        )
         step = optimize.lsq_linear(*system, (least - x, most - x), method="bvls").x
         for share in 0.5 ** np.arange(HALVINGS):
             tried = np.clip(x + share * step, least, most)
@@ -51,7 +61,14 @@ def identify(chosen: list[Unknown], errors: Callable[[Array], Array], iterations
                 break
     half, values = _half_widths(jacobian, weighted), np.clip(start + spread * x, low, high)
     lows, highs = np.maximum(values - spread * half, low), np.minimum(values + spread * half, high)
-    rows = zip(chosen, values.tolist(), lows.tolist(), highs.tolist(), (half < UNDETERMINED).tolist(), strict=True)
+    rows = zip(
+        chosen,
+        values.tolist(),
+        lows.tolist(),
+        highs.tolist(),
+        (half < UNDETERMINED).tolist(),
+        strict=True,
+    )
     return [Estimate(unknown.name, *row) for unknown, *row in rows]
 
 
@@ -63,7 +80,11 @@ def _weigh(jacobian: Array, residuals: Array) -> tuple[Array, Array]:
     """Both times weights that give a soft L1 loss on each transition, and that mute those with outsize Jacobians."""
     errors, slopes = _sizes(residuals), _sizes(jacobian) + 1e-12
     scale = max(float(np.median(errors)), 1e-3)
-    weights = (1 + (errors / scale) ** 2) ** -0.25 / scale * np.minimum(1, 2 * np.median(slopes) / slopes) ** 2
+    weights = (
+        (1 + (errors / scale) ** 2) ** -0.25
+        / scale
+        * np.minimum(1, 2 * np.median(slopes) / slopes) ** 2
+    )
     return jacobian * weights[:, None, None], residuals * weights[:, None]
 
 
@@ -73,7 +94,9 @@ def _half_widths(jacobian: Array, residuals: Array) -> Array:
     J'J is halved because a soft L1 loss curves about half as much as its reweighted squares do.
     """
     units, gradients = np.eye(jacobian.shape[-1]), np.einsum("ncp,nc->np", jacobian, residuals)
-    blocks = np.stack([block.sum(0) for block in np.array_split(gradients, min(BLOCKS, len(gradients)))])
+    blocks = np.stack(
+        [block.sum(0) for block in np.array_split(gradients, min(BLOCKS, len(gradients)))]
+    )
     flat = jacobian.reshape(-1, len(units))
     inverse = np.linalg.inv(flat.T @ flat / 2 + units)
     covariance = inverse @ (blocks.T @ blocks + units) @ inverse

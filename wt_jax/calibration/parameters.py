@@ -28,36 +28,72 @@ class Unknown(NamedTuple):
 def unknowns(robot: Robot, source: DomainConfig) -> list[Unknown]:
     """A payload and the ground's friction are left out where nothing could show them."""
 
-    def factor(key: str, spread: float, high: float, kind: str = "", index: tuple[int, ...] | None = None) -> Unknown:
+    def factor(
+        key: str, spread: float, high: float, kind: str = "", index: tuple[int, ...] | None = None
+    ) -> Unknown:
         start = float(
-            np.broadcast_to(getattr(source, key), robot.kp.shape)[list(index) if index else slice(None)].mean()
+            np.broadcast_to(getattr(source, key), robot.kp.shape)[
+                list(index) if index else slice(None)
+            ].mean()
         )
-        return Unknown(f"{key} {kind}".strip(), key, index, "actuation", start, spread, 0.02, max(high, 2 * start))
+        return Unknown(
+            f"{key} {kind}".strip(),
+            key,
+            index,
+            "actuation",
+            start,
+            spread,
+            0.02,
+            max(high, 2 * start),
+        )
 
     found = [Unknown("delay", "delay", None, "timing", source.delay, 0.01, 0.0, robot.control_dt)]
     found += [factor("kp", 0.3, 3.0), factor("kd", 0.5, 5.0)]
     for kind, index in _joint_kinds(robot).items():
-        found += [factor(key, 2.0, 30.0, kind, index) for key in ("armature", "damping", "joint_friction")]
+        found += [
+            factor(key, 2.0, 30.0, kind, index) for key in ("armature", "damping", "joint_friction")
+        ]
     if robot.model.body_weldid[robot.load_body]:
         mass = float(robot.model.body_mass.sum())
-        found.append(Unknown("payload", "payload", None, "rigid_body", source.payload, 0.25 * mass, 0.0, 2 * mass))
+        found.append(
+            Unknown(
+                "payload", "payload", None, "rigid_body", source.payload, 0.25 * mass, 0.0, 2 * mass
+            )
+        )
         for axis, start in enumerate(source.payload_pos):
             found.append(
-                Unknown(f"payload_pos {'xyz'[axis]}", "payload_pos", (axis,), "rigid_body", start, 0.15, -1, 1)
+                Unknown(
+                    f"payload_pos {'xyz'[axis]}",
+                    "payload_pos",
+                    (axis,),
+                    "rigid_body",
+                    start,
+                    0.15,
+                    -1,
+                    1,
+                )
             )
     if robot.layout.floating:
-        found.append(Unknown("friction", "friction", None, "rigid_body", source.friction, 0.3, 0.1, 2.5))
+        found.append(
+            Unknown("friction", "friction", None, "rigid_body", source.friction, 0.3, 0.1, 2.5)
+        )
     return found
 
 
-def with_values(robot: Robot, source: DomainConfig, chosen: list[Unknown], values: Array) -> DomainConfig:
+def with_values(
+    robot: Robot, source: DomainConfig, chosen: list[Unknown], values: Array
+) -> DomainConfig:
     table = source.model_dump()
     for unknown, value in zip(chosen, map(float, values), strict=True):
         if unknown.components is None:
             table[unknown.key] = value
             continue
-        old = np.broadcast_to(table[unknown.key], 3 if unknown.key == "payload_pos" else len(robot.kp))
-        table[unknown.key] = tuple(value if i in unknown.components else float(x) for i, x in enumerate(old))
+        old = np.broadcast_to(
+            table[unknown.key], 3 if unknown.key == "payload_pos" else len(robot.kp)
+        )
+        table[unknown.key] = tuple(
+            value if i in unknown.components else float(x) for i, x in enumerate(old)
+        )
     return DomainConfig(**table)
 
 

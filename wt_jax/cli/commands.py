@@ -36,7 +36,10 @@ def pretrain(arguments: Arguments) -> None:
 
     folder = arguments.workdir(config, "pretrain-")
     scores = pretrain(
-        config, folder, shlex.join(["wt-jax", "pretrain", *arguments.words]), bool(arguments.flags.policy)
+        config,
+        folder,
+        shlex.join(["wt-jax", "pretrain", *arguments.words]),
+        bool(arguments.flags.policy),
     )
     print("In the source: " + ", ".join(f"{name} {value}" for name, value in scores.items()))
     print(f"Use it with --policy={folder / 'policy'}")
@@ -54,11 +57,13 @@ def import_logs(arguments: Arguments) -> None:
     """Read LOGS, say what they hold, and write their transitions to --out."""
     config, out = arguments.config(), arguments.new_out("NPZ file")
     if not config.data.logs:
-        raise UserError("No logs were given. Write: wt-jax import-logs LOGS --config=NAME --out=FILE.npz")
+        raise UserError(
+            "No logs were given. Write: wt-jax import-logs LOGS --config=NAME --out=FILE.npz"
+        )
     from wt_jax.data.store import save_transitions
-    from wt_jax.runs.policies import find_policy
+    from wt_jax.deploy.policies import find_policy
     from wt_jax.runs.study import read_target_logs
-    from wt_jax.runs.world import World
+    from wt_jax.tasks.world import World
 
     world = World(config)
     logs = read_target_logs(world, find_policy(world) if config.task and config.policy else None)
@@ -93,29 +98,41 @@ def calibrate(arguments: Arguments) -> None:
     out = arguments.new_out("TOML file") if arguments.flags.out else folder / "calibrated.toml"
     with study.working_in(folder):
         domains = {"raw_sim": config.source, "calibrated": calibration_of(study, folder).domain}
-        errors = {name: prediction_of(study, Simulator(study.world.domain(domain))) for name, domain in domains.items()}
+        errors = {
+            name: prediction_of(study, Simulator(study.world.domain(domain)))
+            for name, domain in domains.items()
+        }
         # The seed chose the held-out recordings, and a later run must hold out the same ones.
         changes = {
             "name": f"{config.name}_calibrated",
             "seed": config.seed,
             "source": domains["calibrated"].model_dump(exclude_none=True),
         }
-        kept = {key: value for key, value in arguments.changes().items() if key not in ("budget", "backend")}
+        kept = {
+            key: value
+            for key, value in arguments.changes().items()
+            if key not in ("budget", "backend")
+        }
         out.parent.mkdir(parents=True, exist_ok=True)
         workdir.write_text(out, extending(arguments.flags.config, kept | changes))
         _show(publish(study, folder, {"prediction": errors}), folder, "prediction", "calibration")
-    print(f"To learn what is left of the gap: wt-jax run --config={out} --config.translator.calibrate=false")
+    print(
+        f"To learn what is left of the gap: wt-jax run --config={out} --config.translator.calibrate=false"
+    )
 
 
 def export(arguments: Arguments) -> None:
     """Write the policy of --workdir, else of --policy, else the config's, as a deploy bundle in --out."""
-    out, folder = arguments.out("bundle folder"), arguments.flags.workdir and Path(arguments.flags.workdir).expanduser()
+    out, folder = (
+        arguments.out("bundle folder"),
+        arguments.flags.workdir and Path(arguments.flags.workdir).expanduser(),
+    )
     if folder and not (folder / "policy").is_dir():
         raise UserError(
             f"{folder} holds no policy. Let `wt-jax run` or `pretrain` finish there, or give --policy alone."
         )
     config = arguments.config(str(folder / "config.toml") if folder else None)
-    from wt_jax.runs.export import export
+    from wt_jax.deploy.export import export
 
     print(*export(config, folder or None, out), sep="\n")
 
@@ -124,10 +141,14 @@ def rehearse(arguments: Arguments) -> None:
     """Run a bundle in the simulated target, and write ROS 2 bags to --out as a robot would."""
     config, out = arguments.config(), arguments.out("folder of bags")
     if not arguments.flags.policy:
-        raise UserError("--policy is missing. Give a deploy bundle; `wt-jax export` makes one of a shipped policy.")
+        raise UserError(
+            "--policy is missing. Give a deploy bundle; `wt-jax export` makes one of a shipped policy."
+        )
     from wt_jax.deploy.rehearsal import rehearse
 
-    bags = rehearse(Path(arguments.flags.policy).expanduser(), config, out, config.data.minutes, config.seed)
+    bags = rehearse(
+        Path(arguments.flags.policy).expanduser(), config, out, config.data.minutes, config.seed
+    )
     print(f"Wrote {len(bags)} bags. Use them with --target_logs={out}")
 
 
@@ -137,7 +158,10 @@ def render(arguments: Arguments) -> None:
     stored = folder and folder / "config.toml"
     if stored and not stored.is_file():
         raise UserError(f"{folder} is not a work folder. Let `wt-jax run` finish there first.")
-    config, show = arguments.config(str(stored) if stored else None), arguments.flags.show or "policies"
+    config, show = (
+        arguments.config(str(stored) if stored else None),
+        arguments.flags.show or "policies",
+    )
     folder = folder or arguments.workdir(config)
     out = arguments.new_out("video") if arguments.flags.out else folder / f"{show}.gif"
     from wt_jax.runs.film import film
@@ -154,14 +178,18 @@ def list_configs(arguments: Arguments) -> None:
 
 
 def _show(results: dict[str, Any], folder: Path | None, *parts: str) -> None:
-    from wt_jax.runs.tables import tables
+    from wt_jax.report.tables import tables
 
     if "logs" in results:
         print(*results["logs"], "", sep="\n")
     for table in tables({part: results[part] for part in parts if part in results}):
         print(table.text(), end="\n\n")
     if "verdict" in parts and "verdict" in results:
-        print("Verdict: use the translator." if results["verdict"]["use"] else "Verdict: do not use the translator.")
+        print(
+            "Verdict: use the translator."
+            if results["verdict"]["use"]
+            else "Verdict: do not use the translator."
+        )
         print(*(f"  {reason}" for reason in results["verdict"]["reasons"]), "", sep="\n")
     if folder:
         print(f"Report: {folder / 'report.html'}")

@@ -6,7 +6,8 @@ from typing import Any
 
 from absl import flags
 
-from wt_jax.config.load import choices, load_config, parse_value
+from wt_jax.config.checking import choices
+from wt_jax.config.load import load_config, parse_value
 from wt_jax.config.schema import Config
 from wt_jax.types import UserError
 
@@ -34,11 +35,21 @@ def define() -> flags.FlagValues:
     }
     for name, text in texts.items():
         flags.DEFINE_string(name, None, text, flag_values=values)
-    flags.DEFINE_integer("seed", None, "The seed of everything random. Default: 0.", flag_values=values)
-    flags.DEFINE_multi_string("target_logs", [], "Logs to take as the target domain; may repeat.", flag_values=values)
-    flags.DEFINE_list("methods", None, "The methods to compare, with commas between.", flag_values=values)
-    flags.DEFINE_integer("num_processes", None, "Many hosts: how many run this command.", flag_values=values)
-    flags.DEFINE_integer("process_id", None, "Many hosts: which one this is, from 0.", flag_values=values)
+    flags.DEFINE_integer(
+        "seed", None, "The seed of everything random. Default: 0.", flag_values=values
+    )
+    flags.DEFINE_multi_string(
+        "target_logs", [], "Logs to take as the target domain; may repeat.", flag_values=values
+    )
+    flags.DEFINE_list(
+        "methods", None, "The methods to compare, with commas between.", flag_values=values
+    )
+    flags.DEFINE_integer(
+        "num_processes", None, "Many hosts: how many run this command.", flag_values=values
+    )
+    flags.DEFINE_integer(
+        "process_id", None, "Many hosts: which one this is, from 0.", flag_values=values
+    )
     lists = {
         "grid": "sweep: KEY=VALUE,VALUE,... as one axis of a grid; may repeat.",
         "trial": "sweep: 'KEY=VALUE KEY=VALUE ...' as one entry of a list; may repeat.",
@@ -47,7 +58,9 @@ def define() -> flags.FlagValues:
     for name, text in lists.items():
         flags.DEFINE_multi_string(name, [], text, flag_values=values)
     flags.DEFINE_list("seeds", [], "sweep: the seeds, with commas between.", flag_values=values)
-    flags.DEFINE_enum("executor", "local", ["local", "slurm"], "sweep: where the trials run.", flag_values=values)
+    flags.DEFINE_enum(
+        "executor", "local", ["local", "slurm"], "sweep: where the trials run.", flag_values=values
+    )
     return values
 
 
@@ -82,7 +95,9 @@ class Arguments:
         return tuple(dict.fromkeys(name for name in self.flags.methods or () if name))
 
     def workdir(self, config: Config, prefix: str = "") -> Path:
-        default = Path("runs") / f"{prefix}{Path(config.name).name}-{config.budget}-seed{config.seed}"
+        default = (
+            Path("runs") / f"{prefix}{Path(config.name).name}-{config.budget}-seed{config.seed}"
+        )
         return Path(self.flags.workdir).expanduser() if self.flags.workdir else default
 
     def out(self, what: str) -> Path:
@@ -92,7 +107,9 @@ class Arguments:
 
     def new_out(self, what: str) -> Path:
         if self.out(what).exists():
-            raise UserError(f"{self.out(what)} exists. Remove it, or name another {what} with --out.")
+            raise UserError(
+                f"{self.out(what)} exists. Remove it, or name another {what} with --out."
+            )
         return self.out(what)
 
 
@@ -111,7 +128,9 @@ def parse(words: list[str]) -> Arguments:
     try:
         positional = values(["wt-jax", *rest])[1:]
     except flags.UnrecognizedFlagError as error:
-        raise UserError(f"There is no flag --{error.flagname}. {choices(error.flagname, values)}") from error
+        raise UserError(
+            f"There is no flag --{error.flagname}. {choices(error.flagname, values)}"
+        ) from error
     except flags.Error as error:
         raise UserError(f"{error}. See `wt-jax --help`.") from error
     return Arguments(values, overrides, positional, words)
@@ -122,7 +141,9 @@ def check_belongs(command: str, arguments: Arguments) -> None:
     for names, commands in OWN_FLAGS.items():
         for name in names:
             if arguments.flags[name].present and command not in commands:
-                raise UserError(f"--{name} is a flag of `wt-jax {'`, `'.join(commands)}`, not of `{command}`.")
+                raise UserError(
+                    f"--{name} is a flag of `wt-jax {'`, `'.join(commands)}`, not of `{command}`."
+                )
 
 
 def _absolute(name: str) -> str:

@@ -26,7 +26,10 @@ def joined(arguments: Arguments) -> Iterator[None]:
         ) from error
     try:
         leads = devices.leads()
-    except (RuntimeError, AssertionError) as error:  # JAX asserts when a platform that was asked for has no device
+    except (
+        RuntimeError,
+        AssertionError,
+    ) as error:  # JAX asserts when a platform that was asked for has no device
         raise UserError(
             f"JAX cannot start on '{jax.config.values['jax_platforms'] or 'its default platform'}'. "
             "A GPU needs pip install 'wt-jax[cuda]', and a TPU 'wt-jax[tpu]'. JAX_PLATFORMS=cpu needs neither."

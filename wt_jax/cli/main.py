@@ -12,8 +12,8 @@ from wt_jax.cli import flags
 from wt_jax.cli.commands import COMMANDS
 from wt_jax.cli.hosts import joined
 from wt_jax.compiling import keep_compiled
-from wt_jax.config.load import choices
-from wt_jax.runs.stopping import Stopped, noting_signals
+from wt_jax.config.checking import choices
+from wt_jax.training.stopping import Stopped, noting_signals
 from wt_jax.types import TrainingError, UserError
 
 TAKE_LOGS = ("import-logs", "gap", "calibrate")  # as bare arguments too
@@ -23,7 +23,9 @@ NO_DEVICE = ("list", "sweep")
 def usage() -> str:
     commands = "\n".join(f"  {name:<12} {command.__doc__}" for name, command in COMMANDS.items())
     values = flags.define()
-    options = "\n".join(f"  --{name:<14} {values[name].help.splitlines()[0].rstrip(';')}" for name in values)
+    options = "\n".join(
+        f"  --{name:<14} {values[name].help.splitlines()[0].rstrip(';')}" for name in values
+    )
     return f"Usage: wt-jax COMMAND [FLAGS]\n\nCommands:\n{commands}\n\nFlags:\n{options}"
 
 
@@ -39,7 +41,9 @@ def main(argv: list[str] | None = None) -> int:
             raise UserError(f"There is no command '{words[0]}'. {choices(words[0], COMMANDS)}")
         arguments = flags.parse(words[1:])
         if arguments.positional and words[0] not in TAKE_LOGS and not arguments.flags.target_logs:
-            raise UserError(f"'{arguments.positional[0]}' is not a flag. Write flags as --name=value.")
+            raise UserError(
+                f"'{arguments.positional[0]}' is not a flag. Write flags as --name=value."
+            )
         flags.check_belongs(words[0], arguments)
         keep_compiled()
         hosts = contextlib.nullcontext() if words[0] in NO_DEVICE else joined(arguments)
@@ -62,6 +66,16 @@ def main(argv: list[str] | None = None) -> int:
 def _exhausted(error: Exception) -> str:
     if isinstance(error, OSError):
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        return "The disk is full. What was saved is kept: make room, and the same command resumes." * full
-    short = isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error) or "Out of memory" in str(error)
-    return "Memory ran out. Lower ppo.envs, score.envs or data.minutes, or choose a smaller --budget." * short
+        return (
+            "The disk is full. What was saved is kept: make room, and the same command resumes."
+            * full
+        )
+    short = (
+        isinstance(error, MemoryError)
+        or "RESOURCE_EXHAUSTED" in str(error)
+        or "Out of memory" in str(error)
+    )
+    return (
+        "Memory ran out. Lower ppo.envs, score.envs or data.minutes, or choose a smaller --budget."
+        * short
+    )

@@ -21,7 +21,11 @@ def sweep(arguments: Arguments) -> None:
     name = name if name in bundled_configs() else str(Path(name).resolve())
     failures, waiting = {}, {}
     for trial in trials:
-        changes = arguments.changes() | trial.changes | ({"seed": trial.seed} if trial.seed is not None else {})
+        changes = (
+            arguments.changes()
+            | trial.changes
+            | ({"seed": trial.seed} if trial.seed is not None else {})
+        )
         job = execute.Job(name, changes, arguments.methods(), root / trial.name)
         try:
             if not job.finished():
@@ -33,13 +37,22 @@ def sweep(arguments: Arguments) -> None:
     root.mkdir(parents=True, exist_ok=True)
     print(f"{len(trials)} trials, of which {len(waiting)} are left to run.", flush=True)
     jobs = list(waiting.values())
-    options = {key: parse_value(value) for key, _, value in (option.partition("=") for option in flags.slurm)}
+    options = {
+        key: parse_value(value)
+        for key, _, value in (option.partition("=") for option in flags.slurm)
+    }
     slurm = jobs and (options or flags.executor == "slurm")
     outcomes = execute.on_slurm(jobs, root / "slurm", options) if slurm else execute.locally(jobs)
     failures |= {name: failure for name, failure in zip(waiting, outcomes, strict=True) if failure}
-    print(compare(root, failures, trials).text(), f"See {root / 'sweep.csv'} and {root / 'sweep.png'}", sep="\n\n")
+    print(
+        compare(root, failures, trials).text(),
+        f"See {root / 'sweep.csv'} and {root / 'sweep.png'}",
+        sep="\n\n",
+    )
     if failures:
         lines = [f"{name}: {failure}" for name, failure in failures.items()]
         raise TrainingError(
-            "\n  ".join([f"{len(failures)} of the trials failed. The same command retries them.", *lines])
+            "\n  ".join(
+                [f"{len(failures)} of the trials failed. The same command retries them.", *lines]
+            )
         )

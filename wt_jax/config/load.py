@@ -1,18 +1,17 @@
 """From a name or a TOML file, a budget and overrides to a checked `Config`."""
 
-import difflib
 import functools
 import tomllib
 import typing
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
-import pydantic
 import tomli_w
 
-from wt_jax.config.schema import Budget, Config, Section
+from wt_jax.config.checking import choices, validate
+from wt_jax.config.schema import Budget, Config
 from wt_jax.types import UserError
 
 Table = dict[str, Any]
@@ -25,14 +24,11 @@ def bundled_folder(name: str) -> Path:
 
 
 def bundled_configs() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(bundled_folder("envs").glob("*/*.toml")) if path.stem != "robot"}
-
-
-def choices(wrong: str, right: Iterable[str]) -> str:
-    """Advice for a name that is not among `right`."""
-    names = sorted(right)
-    close = difflib.get_close_matches(wrong, names, n=1)
-    return (f"Did you mean '{close[0]}'? " if close else "") + f"Choose from: {', '.join(names)}."
+    return {
+        path.stem: path
+        for path in sorted(bundled_folder("envs").glob("*/*.toml"))
+        if path.stem != "robot"
+    }
 
 
 def read_toml(path: Path) -> Table:
@@ -58,7 +54,9 @@ def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> Config
     budget = chosen["budget"] if "budget" in chosen else ("cpu" if _on_cpu() else "full")
     backend = chosen["backend"] if "backend" in chosen else ("mujoco" if _on_cpu() else "mjx")
     if budget not in typing.get_args(Budget):
-        raise UserError(f"There is no budget '{budget}'. {choices(str(budget), typing.get_args(Budget))}")
+        raise UserError(
+            f"There is no budget '{budget}'. {choices(str(budget), typing.get_args(Budget))}"
+        )
     own_budgets = _own_budgets(table.pop("budgets", {}), path)
     layers = (
         {"name": path.stem, "budget": budget, "backend": backend},
@@ -89,46 +87,6 @@ def parse_value(text: str) -> Any:
         return {"true": True, "false": False}.get(text.lower(), text)
 
 
-SectionType = typing.TypeVar("SectionType", bound=Section)
-
-
-def validate(schema: type[SectionType], table: Table, origin: str) -> SectionType:
-    """`table` as a `schema`, or a `UserError` that names the first wrong key."""
-    try:
-        return schema.model_validate(table)
-    except pydantic.ValidationError as error:
-        problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
-        key, siblings = _locate(schema, problem["loc"])
-        if problem["type"] == "extra_forbidden":
-            advice = choices(str(problem["loc"][-1]), siblings)
-            raise UserError(f"In {origin}: there is no key '{key}'. {advice}") from error
-        found = "" if isinstance(problem["input"], dict) else f" (got {problem['input']!r})"
-        message = problem["msg"].removeprefix("Value error, ")
-        raise UserError(f"In {origin}: {key + ': ' if key else ''}{message}{found}.") from error
-
-
-def _locate(schema: type[Section], location: tuple[int | str, ...]) -> tuple[str, list[str]]:
-    """The dotted key of a pydantic error, without its union tags, and the keys allowed beside it."""
-    parts: list[str] = []
-    sections, siblings = [schema], []
-    for part in location:
-        tagged = [s for s in sections if "kind" in s.model_fields and s.model_fields["kind"].default == part]
-        if tagged:
-            sections = tagged
-        elif sections:
-            parts.append(str(part))
-            fields = sections[0].model_fields
-            siblings = list(fields)
-            sections = _sections_in(fields[str(part)].annotation) if part in fields else []
-    return ".".join(parts), siblings
-
-
-def _sections_in(annotation: Any) -> list[type[Section]]:
-    if isinstance(annotation, type) and issubclass(annotation, Section):
-        return [annotation]
-    return [section for inner in typing.get_args(annotation) for section in _sections_in(inner)]
-
-
 def _on_cpu() -> bool:
     import jax  # deferred: asking for the back end starts it
 
@@ -141,12 +99,16 @@ def _find(name: str, folder: Path) -> Path:
         return bundled[name]
     if (folder / name).is_file():
         return folder / name
-    raise UserError(f"'{name}' is neither a bundled config nor a file. {choices(Path(name).stem, bundled)}")
+    raise UserError(
+        f"'{name}' is neither a bundled config nor a file. {choices(Path(name).stem, bundled)}"
+    )
 
 
 def _own_budgets(budgets: Any, path: Path) -> dict[str, Table]:
     names = typing.get_args(Budget)
-    if not isinstance(budgets, dict) or not all(key in names and isinstance(budgets[key], dict) for key in budgets):
+    if not isinstance(budgets, dict) or not all(
+        key in names and isinstance(budgets[key], dict) for key in budgets
+    ):
         raise UserError(f"In {path}: 'budgets' may hold only the tables {', '.join(names)}.")
     return budgets
 
@@ -157,11 +119,15 @@ def _with_parents(path: Path, children: tuple[Path, ...]) -> Table:
         raise UserError(f"{path} extends itself. Break the circle of 'extends' keys.")
     table = read_toml(path)
     if isinstance(table.get("format"), int) and table["format"] > FORMAT:
-        raise UserError(f"{path} has config format {table['format']}; this version reads {FORMAT}. Upgrade wt-jax.")
+        raise UserError(
+            f"{path} has config format {table['format']}; this version reads {FORMAT}. Upgrade wt-jax."
+        )
     _anchor_paths(table, path.parent)
     if "extends" not in table:
         return table
-    parent = _with_parents(_find(str(table.pop("extends")), path.parent), (*children, path.resolve()))
+    parent = _with_parents(
+        _find(str(table.pop("extends")), path.parent), (*children, path.resolve())
+    )
     parent.pop("name", None)
     return _merge(parent, table)
 
@@ -180,7 +146,9 @@ def _anchor_paths(table: Table, folder: Path) -> None:
             data["logs"] = [str((folder / str(log)).resolve()) for log in logs]
         if isinstance(data.get("more_policies"), list):
             found = [(folder / str(name), name) for name in data["more_policies"]]
-            data["more_policies"] = [str(path.resolve()) if path.exists() else name for path, name in found]
+            data["more_policies"] = [
+                str(path.resolve()) if path.exists() else name for path, name in found
+            ]
         if isinstance(data.get("mapping"), str):
             data["mapping"] = str((folder / data["mapping"]).resolve())
 
@@ -198,7 +166,9 @@ def _robot(robot: Table, folder: Path) -> Table:
     path = envs / name / "robot.toml" if (envs / name / "robot.toml").is_file() else folder / name
     description = read_toml(path)
     if "extends" in description:
-        raise UserError(f"{path} is a robot's description, which cannot extend another. Write it out in full.")
+        raise UserError(
+            f"{path} is a robot's description, which cannot extend another. Write it out in full."
+        )
     return _robot(description, path.parent) | robot
 
 

@@ -8,7 +8,17 @@ from wt_jax.config.schema import Config
 NUMBERS = {
     "ppo": ("learning_rate", "final_rate", "discount", "gae_lambda", "clip", "entropy"),
     "fit": ("learning_rate", "weight_decay", "max_correction"),
-    "translator": ("kl", "blind", "classifier", "adversarial", "cycle", "identity", "displacement", "energy", "wrench"),
+    "translator": (
+        "kl",
+        "blind",
+        "classifier",
+        "adversarial",
+        "cycle",
+        "identity",
+        "displacement",
+        "energy",
+        "wrench",
+    ),
     "hidden": ("scale", "redraw"),
     "data": ("action_noise",),
 }
@@ -33,11 +43,19 @@ def split_numbers(config: Config) -> tuple[Config, Numbers]:
         section: {key: value for key in keys if (value := getattr(getattr(config, section), key))}
         for section, keys in NUMBERS.items()
     }
-    blank = config.model_copy(update={"name": ""} | {key: Config.model_fields[key].default for key in UNREAD})
-    blank = with_numbers(blank, {section: dict.fromkeys(keys, 0.0) for section, keys in NUMBERS.items()})
-    return with_numbers(blank, {section: dict.fromkeys(own, 1.0) for section, own in numbers.items()}), numbers
+    blank = config.model_copy(
+        update={"name": ""} | {key: Config.model_fields[key].default for key in UNREAD}
+    )
+    blank = with_numbers(
+        blank, {section: dict.fromkeys(keys, 0.0) for section, keys in NUMBERS.items()}
+    )
+    return with_numbers(
+        blank, {section: dict.fromkeys(own, 1.0) for section, own in numbers.items()}
+    ), numbers
 
 
 def with_numbers(config: Config, numbers: Numbers) -> Config:
     """Unchecked, so the numbers may be traced."""
-    return config.model_copy(update={key: getattr(config, key).model_copy(update=own) for key, own in numbers.items()})
+    return config.model_copy(
+        update={key: getattr(config, key).model_copy(update=own) for key, own in numbers.items()}
+    )

@@ -1,10 +1,8 @@
 """Every key of a config, with its default and its range."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import (
-    BaseModel,
-    ConfigDict,
     Field,
     NonNegativeFloat,
     PositiveFloat,
@@ -12,61 +10,29 @@ from pydantic import (
     model_validator,
 )
 
+from wt_jax.config.checking import Section
+from wt_jax.config.robot import RobotConfig
 from wt_jax.types import is_on
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Vector = tuple[float, float, float]
 Deviations = tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat]
-Factor = NonNegativeFloat | tuple[NonNegativeFloat, ...]  # one for all joints, or one each in the model's order
+Factor = (
+    NonNegativeFloat | tuple[NonNegativeFloat, ...]
+)  # one for all joints, or one each in the model's order
 Sizes = Annotated[tuple[PositiveInt, ...], Field(min_length=1)]
 Budget = Literal["smoke", "cpu", "full"]
 Backend = Literal["mjx", "mujoco", "warp"]
 Range = tuple[NonNegativeFloat, NonNegativeFloat]
-BY_JOINT = ("kp", "kd", "default_pose", "action_scale")
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-
-class RobotConfig(Section):
-    """A robot's description, the `robot.toml` beside its MJCF. Lists over joints follow `joints`.
-
-    A single number in the place of such a list serves every joint.
-    """
-
-    mjcf: str
-    joints: tuple[str, ...]  # in the order of the maker's SDK
-    kp: tuple[NonNegativeFloat, ...]
-    kd: tuple[NonNegativeFloat, ...]
-    default_pose: tuple[float, ...]
-    action_scale: tuple[PositiveFloat, ...]
-    load_body: str  # carries the payload and feels the hidden wrench
-    feet: tuple[tuple[str, ...], ...] = ()  # the sphere geoms of each foot; only these collide
-    tip: str | None = None  # an arm's end-effector site
-    gravity_compensation: bool = False
-
-    @model_validator(mode="before")
-    @classmethod
-    def _one_for_all(cls, table: Any) -> Any:
-        if not isinstance(table, dict) or not isinstance(table.get("joints"), list | tuple):
-            return table
-        single = [name for name in BY_JOINT if isinstance(table.get(name), int | float)]
-        return table | {name: [table[name]] * len(table["joints"]) for name in single}
-
-    @model_validator(mode="after")
-    def _one_value_a_joint(self) -> Self:
-        for name in BY_JOINT:
-            if len(getattr(self, name)) != len(self.joints):
-                raise ValueError(f"{name} needs one value for each of the {len(self.joints)} joints")
-        return self
 
 
 class SimConfig(Section):
     control_dt: PositiveFloat = 0.02
     substeps: PositiveInt = 4
     solver_iterations: PositiveInt = 6  # MJX's limit; the C engine runs to convergence
-    jacobian: Literal["auto", "dense", "sparse"] = "auto"  # auto is sparse on a TPU and from 60 degrees of freedom
+    jacobian: Literal["auto", "dense", "sparse"] = (
+        "auto"  # auto is sparse on a TPU and from 60 degrees of freedom
+    )
     fixed_base: bool = False  # hang the robot in the air
 
 
@@ -76,7 +42,9 @@ class UnmodelledConfig(Section):
     lag: NonNegativeFloat = 0.0  # s, the time constant of a filter on the motors' targets
     dead_band: NonNegativeFloat = 0.0  # rad of error that give no torque
     stall_torque: PositiveFloat = 1.0  # factor on the maker's torque limit, at rest
-    no_load_speed: PositiveFloat = 1e6  # rad/s at which the limit on a driving torque has fallen to zero
+    no_load_speed: PositiveFloat = (
+        1e6  # rad/s at which the limit on a driving torque has fallen to zero
+    )
     swing_mass: NonNegativeFloat = 0.0  # kg that hang under a free base
     swing_length: Annotated[float, Field(ge=0.01)] = 0.15  # m
 
@@ -187,7 +155,9 @@ class PpoConfig(Section):
     @model_validator(mode="after")
     def _minibatches_divide(self) -> Self:
         if self.envs % self.minibatches:
-            raise ValueError(f"envs ({self.envs}) must be a multiple of minibatches ({self.minibatches})")
+            raise ValueError(
+                f"envs ({self.envs}) must be a multiple of minibatches ({self.minibatches})"
+            )
         return self
 
 
@@ -195,7 +165,9 @@ class ImportedConfig(Section):
     """Fine-tuning a policy that comes without a critic, as a deploy bundle does."""
 
     critic_warmup: Share = 0.06  # share of the PPO steps during which only the new critic learns
-    stay_close: NonNegativeFloat = 0.05  # weight of the squared distance from the original's actions
+    stay_close: NonNegativeFloat = (
+        0.05  # weight of the squared distance from the original's actions
+    )
     action_std: PositiveFloat = 0.25  # exploration
 
 
@@ -213,7 +185,9 @@ class DataConfig(Section):
     logs: tuple[str, ...] = ()  # files or folders that take the simulated target's place
     more_policies: tuple[str, ...] = ()  # each records as many minutes again in a simulated target
     mapping: str | None = None  # how to read them; see docs/logs.md
-    estimator_steps: PositiveInt = 2000  # to learn the base's velocity and height, where the data lack them
+    estimator_steps: PositiveInt = (
+        2000  # to learn the base's velocity and height, where the data lack them
+    )
 
 
 class FitConfig(Section):
@@ -233,7 +207,9 @@ class FitConfig(Section):
 class TranslatorConfig(Section):
     """Our form. `translation.model.PAPER_FORM` holds the values that give the paper's."""
 
-    calibrate: bool = True  # fit the simulator's parameters first, and translate from that simulator
+    calibrate: bool = (
+        True  # fit the simulator's parameters first, and translate from that simulator
+    )
     stretch: PositiveInt = 4  # steps of a log that are trained on together, where a wrench lingers
     latent: PositiveInt = 24
     gan_width: PositiveInt = 64
@@ -256,7 +232,9 @@ class TranslatorConfig(Section):
     @model_validator(mode="after")
     def _energy_needs_replay(self) -> Self:
         if self.energy and not self.replay:
-            raise ValueError("the energy loss compares steps from one state, so without replay set energy = 0")
+            raise ValueError(
+                "the energy loss compares steps from one state, so without replay set energy = 0"
+            )
         return self
 
 
@@ -266,7 +244,9 @@ class ScoreConfig(Section):
 
 
 class VerdictConfig(Section):
-    rivals: bool | None = None  # also compare with the calibrated and residual simulators; by default, with logs
+    rivals: bool | None = (
+        None  # also compare with the calibrated and residual simulators; by default, with logs
+    )
 
 
 class EvaluationConfig(Section):
@@ -310,8 +290,14 @@ class Config(Section):
             if domain is None:
                 continue
             if domain.delay > self.sim.control_dt:
-                raise ValueError(f"{name}.delay must be at most one control step, {self.sim.control_dt} s")
-            if domain.unmodelled and domain.unmodelled.swing_mass and not isinstance(self.task, LocomotionConfig):
+                raise ValueError(
+                    f"{name}.delay must be at most one control step, {self.sim.control_dt} s"
+                )
+            if (
+                domain.unmodelled
+                and domain.unmodelled.swing_mass
+                and not isinstance(self.task, LocomotionConfig)
+            ):
                 raise ValueError(f"{name}.unmodelled.swing_mass needs a walking robot to hang from")
             for key in ("kp", "kd", "armature", "damping", "joint_friction"):
                 value = getattr(domain, key)
@@ -327,7 +313,9 @@ class Config(Section):
             if self.sim.fixed_base:
                 raise ValueError("a robot cannot walk with sim.fixed_base = true")
             if len(self.task.gait_offsets) != len(self.robot.feet):
-                raise ValueError(f"task.gait_offsets needs one value for each of the {len(self.robot.feet)} robot.feet")
+                raise ValueError(
+                    f"task.gait_offsets needs one value for each of the {len(self.robot.feet)} robot.feet"
+                )
         if isinstance(self.task, ReachingConfig) and self.robot.tip is None:
             raise ValueError("a reaching task needs robot.tip, the name of the end-effector site")
         return self

@@ -39,7 +39,9 @@ def record(env: Env, act: Act, key: Key, config: DataConfig, jit: Jit) -> tuple[
     @jit
     def run(key: Key) -> tuple[Transitions, Truth, Array]:
         states, steps = play(env, act, key, count, length)
-        recording, step = np.meshgrid(np.arange(count, dtype=np.int32), np.arange(length, dtype=np.int32))
+        recording, step = np.meshgrid(
+            np.arange(count, dtype=np.int32), np.arange(length, dtype=np.int32)
+        )
         data = Transitions(
             obs=states.sensed + np.where(measured, 0, np.nan),
             next_obs=steps.last.sensed + np.where(measured, 0, np.nan),
@@ -50,7 +52,11 @@ def record(env: Env, act: Act, key: Key, config: DataConfig, jit: Jit) -> tuple[
             step=step,
             measured=np.broadcast_to(measured, states.sensed.shape),
         )
-        return data, Truth(states.physics, states.wrench, observe(env.robot, steps.last.physics)), usable(states, steps)
+        return (
+            data,
+            Truth(states.physics, states.wrench, observe(env.robot, steps.last.physics)),
+            usable(states, steps),
+        )
 
     data, truth, keep = jax.tree.map(lambda x: np.asarray(x).swapaxes(0, 1), run(key))
     return take((data, truth), keep)

@@ -1,7 +1,6 @@
 """Transitions on disk: a versioned NPZ of plain arrays."""
 
 import contextlib
-import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from wt_jax.files import staged
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Array, Command, Transitions, UserError
 
@@ -20,9 +20,13 @@ _FORMAT_KEY = "wt_jax_transitions"
 def save_transitions(path: Path, transitions: Transitions, robot: Robot) -> None:
     """Writes atomically. Replaces an earlier file of transitions, and no other file."""
     if path.exists() and not _is_replaceable(path):
-        raise UserError(f"{path} exists and is not a file of transitions. Choose another name, or move it away.")
+        raise UserError(
+            f"{path} exists and is not a file of transitions. Choose another name, or move it away."
+        )
     fields = transitions._asdict() | transitions.command._asdict()
-    arrays: dict[str, Any] = {name: np.asarray(fields[name], kind) for name, (kind, _) in _schema(robot).items()}
+    arrays: dict[str, Any] = {
+        name: np.asarray(fields[name], kind) for name, (kind, _) in _schema(robot).items()
+    }
     arrays |= {_FORMAT_KEY: FORMAT, **_description(robot)}
     with staged(path) as draft, draft.open("wb") as file:
         np.savez(file, allow_pickle=False, **arrays)
@@ -31,19 +35,28 @@ def save_transitions(path: Path, transitions: Transitions, robot: Robot) -> None
 def load_transitions(path: Path, robot: Robot) -> Transitions:
     with open_npz(path) as archive:
         if _FORMAT_KEY not in archive:
-            raise UserError(f"{path} is not a file of transitions. Make one with `wt-jax import-logs`.")
+            raise UserError(
+                f"{path} is not a file of transitions. Make one with `wt-jax import-logs`."
+            )
         if (version := int(archive[_FORMAT_KEY])) > FORMAT:
-            raise UserError(f"{path} has transitions format {version}; this version reads {FORMAT}. Upgrade wt-jax.")
+            raise UserError(
+                f"{path} has transitions format {version}; this version reads {FORMAT}. Upgrade wt-jax."
+            )
         for name, wanted in _description(robot).items():
             if (found := archive[name].tolist()) != wanted:
                 raise UserError(
                     f"{path} was made with {name} = {found}, and this config has {wanted}. "
                     "Use the config that it was made with, or import the logs again."
                 )
-        arrays = {name: archive[name].astype(kind, copy=False) for name, (kind, _) in _schema(robot).items()}
+        arrays = {
+            name: archive[name].astype(kind, copy=False)
+            for name, (kind, _) in _schema(robot).items()
+        }
         for name, (_, shape) in _schema(robot).items():
             if arrays[name].shape != (len(arrays["step"]), *shape):
-                raise UserError(f"{path} is damaged: '{name}' has shape {arrays[name].shape}. Import the logs again.")
+                raise UserError(
+                    f"{path} is damaged: '{name}' has shape {arrays[name].shape}. Import the logs again."
+                )
     command = Command(*(arrays.pop(name) for name in Command._fields))
     return Transitions(command=command, **arrays)
 
@@ -61,23 +74,25 @@ def open_npz(path: Path) -> Iterator[Array]:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             yield archive
     except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror or error}. Check the path.") from error
-    except (ValueError, TypeError, KeyError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+        raise UserError(
+            f"Cannot read {path}: {error.strerror or error}. Check the path."
+        ) from error
+    except (
+        ValueError,
+        TypeError,
+        KeyError,
+        EOFError,
+        MemoryError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
         if "allow_pickle" in str(error):
-            raise UserError(f"{path} holds pickled objects, which are never loaded. Save plain arrays.") from error
-        raise UserError(f"{path} is damaged or not an NPZ file ({error}). Save or copy it again.") from error
-
-
-@contextlib.contextmanager
-def staged(path: Path) -> Iterator[Path]:
-    """Where to write a file or folder that becomes `path` only once it is whole."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as folder:
-            yield Path(folder, path.name)
-            Path(folder, path.name).replace(path)
-    except OSError as error:
-        raise UserError(f"Cannot write {path}: {error.strerror or error}. Choose another place.") from error
+            raise UserError(
+                f"{path} holds pickled objects, which are never loaded. Save plain arrays."
+            ) from error
+        raise UserError(
+            f"{path} is damaged or not an NPZ file ({error}). Save or copy it again."
+        ) from error
 
 
 def _is_replaceable(path: Path) -> bool:

@@ -21,7 +21,7 @@ from wt_jax.deploy.description import (
     read_description,
     write_description,
 )
-from wt_jax.deploy.folder import new_folder
+from wt_jax.files import new_folder
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Actor, Array, PolicySpec, Term, TermName, UserError
 
@@ -39,7 +39,10 @@ def read_bundle(folder: Path, robot: Robot) -> Actor:
     _check_robot(folder, description, robot)
     network = graph.read_network(folder / GRAPH)
     spec = _spec(description, network, robot)
-    found, wanted = (len(network.mean), len(network.layers[-1][1])), (spec.input_size, len(spec.joints))
+    found, wanted = (
+        (len(network.mean), len(network.layers[-1][1])),
+        (spec.input_size, len(spec.joints)),
+    )
     if found != wanted:
         raise UserError(
             f"{folder / GRAPH} maps {found[0]} inputs to {found[1]} actions, but the observations and joints of its "
@@ -48,10 +51,14 @@ def read_bundle(folder: Path, robot: Robot) -> Actor:
     return Actor(spec, network.mean, network.std, network.layers)
 
 
-def write_bundle(folder: Path, robot: Robot, actor: Actor, reference: Callable[[Array], Array]) -> float:
+def write_bundle(
+    folder: Path, robot: Robot, actor: Actor, reference: Callable[[Array], Array]
+) -> float:
     """Writes a new bundle, and returns onnxruntime's largest error against `reference`: [N, inputs] to actions."""
     description = _describe(actor.spec, robot)
-    network = graph.Network(actor.mean, actor.std, actor.spec.input_clip, actor.layers, actor.spec.activation)
+    network = graph.Network(
+        actor.mean, actor.std, actor.spec.input_clip, actor.layers, actor.spec.activation
+    )
     inputs = network.plausible_inputs()
     with new_folder(folder) as staged:
         with jax.default_matmul_precision("highest"):  # a GPU's default is good to 1e-3 only
@@ -64,12 +71,22 @@ def write_bundle(folder: Path, robot: Robot, actor: Actor, reference: Callable[[
 def _check_robot(folder: Path, description: Description, robot: Robot) -> None:
     count = len(description.joint_ids_map)
     if count != len(robot.sdk_joints):
-        raise UserError(f"{folder} drives {count} joints, and this robot has {len(robot.sdk_joints)}. Check --config.")
+        raise UserError(
+            f"{folder} drives {count} joints, and this robot has {len(robot.sdk_joints)}. Check --config."
+        )
     is_arm = isinstance(description, ArmDescription)
-    if isinstance(description, ArmDescription) and sorted(description.joints) != sorted(robot.sdk_joints):
-        raise UserError(f"The joints of {folder} are not this robot's, {', '.join(robot.sdk_joints)}. Check --config.")
-    if foreign := [name for name in description.observations if name in (BASE_TERMS if is_arm else ARM_TERMS)]:
-        raise UserError(f"In {folder}: observations.{foreign[0]} is not for this kind of robot. See docs/bundles.md.")
+    if isinstance(description, ArmDescription) and sorted(description.joints) != sorted(
+        robot.sdk_joints
+    ):
+        raise UserError(
+            f"The joints of {folder} are not this robot's, {', '.join(robot.sdk_joints)}. Check --config."
+        )
+    if foreign := [
+        name for name in description.observations if name in (BASE_TERMS if is_arm else ARM_TERMS)
+    ]:
+        raise UserError(
+            f"In {folder}: observations.{foreign[0]} is not for this kind of robot. See docs/bundles.md."
+        )
 
 
 def _spec(description: Description, network: graph.Network, robot: Robot) -> PolicySpec:
@@ -101,7 +118,9 @@ def _term(description: Description, name: TermName) -> Term:
 
 def _describe(spec: PolicySpec, robot: Robot) -> Description:
     if strange := sorted(set(spec.joints) ^ set(robot.sdk_joints)):
-        raise UserError(f"The policy is for another robot: only one of them has '{strange[0]}'. Check --config.")
+        raise UserError(
+            f"The policy is for another robot: only one of them has '{strange[0]}'. Check --config."
+        )
     by_motor = [spec.joints.index(name) for name in robot.sdk_joints]
     clip = spec.target_clip or _default_clip(spec, robot)
     action = {"clip": clip, "scale": spec.action_scale, "offset": spec.action_offset}
@@ -116,10 +135,16 @@ def _describe(spec: PolicySpec, robot: Robot) -> Description:
     }
     if any(term.name in ARM_TERMS for term in spec.terms):
         compensated = bool(robot.model.body_gravcomp.any())
-        table |= {"format": ARM_FORMAT, "joints": robot.sdk_joints, "gravity_compensation": compensated}
+        table |= {
+            "format": ARM_FORMAT,
+            "joints": robot.sdk_joints,
+            "gravity_compensation": compensated,
+        }
         return check(ArmDescription, table, "the policy")
     if spec.command_ranges is not None:
-        ranges = dict(zip(("lin_vel_x", "lin_vel_y", "ang_vel_z"), spec.command_ranges, strict=True))
+        ranges = dict(
+            zip(("lin_vel_x", "lin_vel_y", "ang_vel_z"), spec.command_ranges, strict=True)
+        )
         table["commands"] = {"base_velocity": {"ranges": ranges}}
     return check(Description, table, "the policy")
 
@@ -130,11 +155,21 @@ def _default_clip(spec: PolicySpec, robot: Robot) -> list[list[float]]:
     A policy trained without clips gets torque by aiming past a limit, so the bare limits would weaken it.
     """
     model, order = robot.model, [robot.layout.joints.index(name) for name in spec.joints]
-    torque = np.where(model.actuator_forcelimited[:, None], model.actuator_forcerange, [-np.inf, np.inf])[order]
+    torque = np.where(
+        model.actuator_forcelimited[:, None], model.actuator_forcerange, [-np.inf, np.inf]
+    )[order]
     margin = np.clip(torque / np.maximum(spec.kp, 1e-9)[:, None], -np.pi, np.pi)
     return (robot.limits[order] + margin).round(4).tolist()
 
 
 def _observation(term: Term) -> dict[str, Any]:
-    params = {"period": term.period, "command_name": "base_velocity" if term.name == "velocity_commands" else None}
-    return {"params": params, "clip": term.clip, "scale": term.scale, "history_length": term.history}
+    params = {
+        "period": term.period,
+        "command_name": "base_velocity" if term.name == "velocity_commands" else None,
+    }
+    return {
+        "params": params,
+        "clip": term.clip,
+        "scale": term.scale,
+        "history_length": term.history,
+    }

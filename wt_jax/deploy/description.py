@@ -9,7 +9,7 @@ import pydantic
 import yaml
 from pydantic import AfterValidator, Field, model_validator
 
-from wt_jax.config.schema import Section
+from wt_jax.config.checking import Section
 from wt_jax.types import TermName, UserError
 
 GRAPH = Path("exported/policy.onnx")
@@ -115,7 +115,9 @@ class Description(Section):
             return terms
         switches = ("use_gym_history", "scale_first")
         if on := [name for name in switches if terms.get(name)]:
-            raise ValueError(f"{on[0]} is not supported: terms are clipped, then scaled, then stacked term by term")
+            raise ValueError(
+                f"{on[0]} is not supported: terms are clipped, then scaled, then stacked term by term"
+            )
         return {name: term for name, term in terms.items() if name not in switches}
 
     @model_validator(mode="after")
@@ -123,9 +125,18 @@ class Description(Section):
         count, action = len(self.joint_ids_map), self.actions.JointPositionAction
         if sorted(self.joint_ids_map) != list(range(count)):
             raise ValueError(f"joint_ids_map must hold each of 0 to {count - 1} once")
-        lists = {key: (getattr(self, key), count) for key in ("stiffness", "damping", "default_joint_pos")}
-        lists |= {f"actions.JointPositionAction.{k}": (getattr(action, k), count) for k in ("clip", "scale", "offset")}
-        lists |= {f"observations.{k}.scale": (term.scale, self.term_size(k)) for k, term in self.observations.items()}
+        lists = {
+            key: (getattr(self, key), count)
+            for key in ("stiffness", "damping", "default_joint_pos")
+        }
+        lists |= {
+            f"actions.JointPositionAction.{k}": (getattr(action, k), count)
+            for k in ("clip", "scale", "offset")
+        }
+        lists |= {
+            f"observations.{k}.scale": (term.scale, self.term_size(k))
+            for k, term in self.observations.items()
+        }
         for key, (values, size) in lists.items():
             if values is not None and len(values) != size:
                 raise ValueError(f"{key} has {len(values)} entries and needs {size}")
@@ -154,15 +165,24 @@ class _Loader(yaml.SafeLoader):
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
         seen = set()
-        for key, _ in node.value:  # the robot's parser takes the first of two equal keys, and PyYAML the last
+        for (
+            key,
+            _,
+        ) in (
+            node.value
+        ):  # the robot's parser takes the first of two equal keys, and PyYAML the last
             if key.value in seen or key.value == "<<":
-                raise ValueError(f"the key '{key.value}' on line {key.start_mark.line + 1} repeats or merges others")
+                raise ValueError(
+                    f"the key '{key.value}' on line {key.start_mark.line + 1} repeats or merges others"
+                )
             seen.add(key.value)
         return super().construct_mapping(node, deep)
 
     def whole_slice(self, node: Any) -> None:
         if any(bound is not None for bound in self.construct_sequence(node)):
-            raise ValueError(f"the slice on line {node.start_mark.line + 1} selects only some joints")
+            raise ValueError(
+                f"the slice on line {node.start_mark.line + 1} selects only some joints"
+            )
 
 
 _Loader.add_constructor("tag:yaml.org,2002:python/object/apply:builtins.slice", _Loader.whole_slice)
@@ -174,7 +194,9 @@ def read_description(folder: Path) -> Description:
     path = folder / (ARM if is_arm else DEPLOY)
     table = _load(path)
     if is_arm and isinstance(table.get("format"), int) and table["format"] > ARM_FORMAT:
-        raise UserError(f"{path} has format {table['format']}; this version reads {ARM_FORMAT}. Upgrade wt-jax.")
+        raise UserError(
+            f"{path} has format {table['format']}; this version reads {ARM_FORMAT}. Upgrade wt-jax."
+        )
     return check(ArmDescription if is_arm else Description, table, str(path))
 
 
@@ -190,13 +212,17 @@ def check(schema: type[Description], table: dict[str, Any], origin: str) -> Desc
             message = "this key is not supported"
         elif not isinstance(problem["input"], dict):
             message += f" (got {reprlib.repr(problem['input'])})"
-        raise UserError(f"In {origin}: {key + ': ' if key else ''}{message}. See docs/bundles.md.") from error
+        raise UserError(
+            f"In {origin}: {key + ': ' if key else ''}{message}. See docs/bundles.md."
+        ) from error
 
 
 def write_description(folder: Path, description: Description) -> None:
     table = description.model_dump(mode="json")
     for term in table["observations"].values():
-        term["params"] = {key: value for key, value in (term["params"] or {}).items() if value is not None}
+        term["params"] = {
+            key: value for key, value in (term["params"] or {}).items() if value is not None
+        }
     path, header = folder / DEPLOY, ""
     if isinstance(description, ArmDescription):
         path, header = folder / ARM, ARM_HEADER
@@ -209,12 +235,25 @@ def write_description(folder: Path, description: Description) -> None:
 def _load(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_BYTES:
-            raise UserError(f"{path} is over {MAX_BYTES:,} bytes, so it is no policy's description. Check the file.")
+            raise UserError(
+                f"{path} is over {MAX_BYTES:,} bytes, so it is no policy's description. Check the file."
+            )
         table = yaml.load(path.read_bytes(), _Loader)
     except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}. A bundle holds {GRAPH} and {DEPLOY}.") from error
-    except (yaml.YAMLError, ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
-        raise UserError(f"{path} is not plain YAML: {' '.join(str(error).split())}. Correct the file.") from error
+        raise UserError(
+            f"Cannot read {path}: {error.strerror}. A bundle holds {GRAPH} and {DEPLOY}."
+        ) from error
+    except (
+        yaml.YAMLError,
+        ValueError,
+        TypeError,
+        LookupError,
+        AttributeError,
+        RecursionError,
+    ) as error:
+        raise UserError(
+            f"{path} is not plain YAML: {' '.join(str(error).split())}. Correct the file."
+        ) from error
     if not isinstance(table, dict):
         raise UserError(f"{path} holds no keys. Export the bundle again.")
     return table

@@ -17,7 +17,12 @@ OPSET = 18
 IR_VERSION = 8  # opset 18's own; onnxruntime 1.22 loads up to 10
 ACTIVATIONS: dict[str, Activation] = {"Elu": "elu", "Relu": "relu", "Tanh": "tanh", "SiLU": "silu"}
 ARITHMETIC = {"Add": np.add, "Sub": np.subtract, "Mul": np.multiply, "Div": np.divide}
-FOLDED: dict[str, Any] = {**ARITHMETIC, "Sqrt": np.sqrt, "Transpose": np.transpose, "Identity": np.asarray}
+FOLDED: dict[str, Any] = {
+    **ARITHMETIC,
+    "Sqrt": np.sqrt,
+    "Transpose": np.transpose,
+    "Identity": np.asarray,
+}
 FUNCTIONS: dict[Activation, Callable[[Array], Array]] = {
     "elu": lambda x: np.where(x > 0, x, np.expm1(np.minimum(x, 0))),
     "relu": lambda x: np.maximum(x, 0),
@@ -59,8 +64,12 @@ def load_model(path: Path) -> onnx.ModelProto:
     try:
         model = onnx.load(path)
         onnx.checker.check_model(model)
-    except Exception as error:  # protobuf's, the checker's and the file system's errors share no base
-        raise UserError(f"Cannot load {path}: {_brief(error)}. Copy it again, with its .data file if any.") from error
+    except (
+        Exception
+    ) as error:  # protobuf's, the checker's and the file system's errors share no base
+        raise UserError(
+            f"Cannot load {path}: {_brief(error)}. Copy it again, with its .data file if any."
+        ) from error
     return model
 
 
@@ -68,7 +77,9 @@ def runtime(path: Path) -> Callable[[Array], Array]:
     """The file as onnxruntime runs it: one row of inputs to one row of actions."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
-    session = onnxruntime.InferenceSession(load_model(path).SerializeToString(), options, ["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(
+        load_model(path).SerializeToString(), options, ["CPUExecutionProvider"]
+    )
     name = session.get_inputs()[0].name
     return lambda row: session.run(None, {name: np.asarray(row, np.float32)[None]})[0].reshape(-1)
 
@@ -78,7 +89,9 @@ def compare(path: Path, inputs: Array, expected: Array, tolerance: float) -> flo
     try:
         error = np.abs(np.array(list(map(runtime(path), inputs))) - expected)
     except Exception as failure:  # onnxruntime's errors share no base
-        raise UserError(f"onnxruntime cannot run {path}: {_brief(failure)}. Export the policy again.") from failure
+        raise UserError(
+            f"onnxruntime cannot run {path}: {_brief(failure)}. Export the policy again."
+        ) from failure
     if not np.all(error <= tolerance * np.maximum(np.abs(expected).max(-1, keepdims=True), 1)):
         raise UserError(
             f"The actions of {path.name} in onnxruntime differ from the policy's by {error.max():.2g}, more than "
@@ -93,7 +106,9 @@ def read_network(path: Path) -> Network:
         try:
             network = _extract(graph)
         except (ValueError, TypeError, LookupError) as error:
-            raise UserError(f"In {path}: {error}. Export a plain MLP, as docs/bundles.md describes.") from error
+            raise UserError(
+                f"In {path}: {error}. Export a plain MLP, as docs/bundles.md describes."
+            ) from error
         inputs = network.plausible_inputs()
         compare(path, inputs, network(inputs), 1e-4)
     return network
@@ -104,12 +119,17 @@ def write_network(path: Path, network: Network) -> None:
     tensors: list[onnx.TensorProto] = []
 
     def add(op: str, name: str, inputs: list[str], **constants: Array) -> str:
-        own = [numpy_helper.from_array(np.asarray(v, np.float32), f"{name}.{k}") for k, v in constants.items()]
+        own = [
+            numpy_helper.from_array(np.asarray(v, np.float32), f"{name}.{k}")
+            for k, v in constants.items()
+        ]
         tensors.extend(own)
         nodes.append(helper.make_node(op, inputs + [tensor.name for tensor in own], [name], name))
         return name
 
-    x = add("Div", "normalised", [add("Sub", "centred", ["obs"], mean=network.mean)], std=network.std)
+    x = add(
+        "Div", "normalised", [add("Sub", "centred", ["obs"], mean=network.mean)], std=network.std
+    )
     if network.clip is not None:
         x = add("Clip", "clipped", [x], low=-network.clip, high=network.clip)
     for index, (kernel, bias) in enumerate(network.layers[:-1]):
@@ -125,7 +145,12 @@ def write_network(path: Path, network: Network) -> None:
     graph = helper.make_graph(nodes, "policy", [obs], [actions], tensors)
     opsets = [helper.make_opsetid("", OPSET)]
     path.parent.mkdir()
-    onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="wt-jax"), path)
+    onnx.save(
+        helper.make_model(
+            graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="wt-jax"
+        ),
+        path,
+    )
 
 
 class _Operation(NamedTuple):
@@ -161,11 +186,19 @@ class _Layers:
             raise ValueError("this operation is not supported")
 
     def finish(self) -> Network:
-        if self.normaliser is None or not self.activations or len(self.layers) == len(self.activations):
-            raise ValueError("the graph needs a hidden layer, and a last layer with no activation after it")
+        if (
+            self.normaliser is None
+            or not self.activations
+            or len(self.layers) == len(self.activations)
+        ):
+            raise ValueError(
+                "the graph needs a hidden layer, and a last layer with no activation after it"
+            )
         self._fold_into_last_layer()
         single = functools.partial(np.array, dtype=np.float32)
-        mean, std = (single(np.broadcast_to(part, len(self.layers[0][0]))) for part in self.normaliser)
+        mean, std = (
+            single(np.broadcast_to(part, len(self.layers[0][0]))) for part in self.normaliser
+        )
         layers = tuple((single(kernel), single(bias)) for kernel, bias in self.layers)
         return Network(mean, std, self.clip, layers, self.activations[0])
 
@@ -187,20 +220,37 @@ class _Layers:
 
     def _clip(self, node: _Operation) -> None:
         bounds = node.operands[1:] or [node.attributes.get("min"), node.attributes.get("max")]
-        if self.normaliser is not None or len(bounds) != 2 or any(bound is None for bound in bounds):
-            raise ValueError("the only Clip supported has both bounds and comes before the first layer")
+        if (
+            self.normaliser is not None
+            or len(bounds) != 2
+            or any(bound is None for bound in bounds)
+        ):
+            raise ValueError(
+                "the only Clip supported has both bounds and comes before the first layer"
+            )
         low, high = (np.asarray(bound).item() for bound in bounds)
         middle, (shift, divisor) = (low + high) / 2, self._take()
-        self.normaliser, self.clip, self.shift = (shift + middle * divisor, divisor), high - middle, -middle
+        self.normaliser, self.clip, self.shift = (
+            (shift + middle * divisor, divisor),
+            high - middle,
+            -middle,
+        )
 
     def _dense(self, node: _Operation) -> None:
         flowing, kernel, bias = (*node.operands, 0.0)[:3]
-        if flowing is not None or np.ndim(kernel) != 2 or bias is None or node.attributes.get("transA"):
+        if (
+            flowing is not None
+            or np.ndim(kernel) != 2
+            or bias is None
+            or node.attributes.get("transA")
+        ):
             raise ValueError("it must multiply its input by a constant matrix")
         if len(self.layers) > len(self.activations):
             raise ValueError("no activation comes between it and the layer before")
         self.normaliser = self.normaliser or self._take()
-        kernel = node.attributes.get("alpha", 1.0) * (np.transpose(kernel) if node.attributes.get("transB") else kernel)
+        kernel = node.attributes.get("alpha", 1.0) * (
+            np.transpose(kernel) if node.attributes.get("transB") else kernel
+        )
         if self.layers and len(kernel) != len(self.layers[-1][1]):
             raise ValueError("its size differs from that of the layer before")
         shift, divisor = (np.broadcast_to(part, len(kernel)) for part in self._take())
@@ -211,7 +261,9 @@ class _Layers:
         if len(self.layers) == len(self.activations) or node.attributes.get("alpha", 1.0) != 1.0:
             raise ValueError("an activation must follow a layer, and have its default alpha")
         if self.activations and ACTIVATIONS[node.op] != self.activations[0]:
-            raise ValueError(f"every activation must be {self.activations[0]}, as the first is, and none may be last")
+            raise ValueError(
+                f"every activation must be {self.activations[0]}, as the first is, and none may be last"
+            )
         self._fold_into_last_layer()
         self.activations.append(ACTIVATIONS[node.op])
 
@@ -224,7 +276,9 @@ def _extract(graph: onnx.GraphProto) -> Network:
     layers = _Layers()
     for node in _chain(graph):
         try:
-            if not all(np.isfinite(operand).all() for operand in node.operands if operand is not None):
+            if not all(
+                np.isfinite(operand).all() for operand in node.operands if operand is not None
+            ):
                 raise ValueError("its constants are not finite")
             layers.add(node)
         except ValueError as error:
@@ -234,16 +288,28 @@ def _extract(graph: onnx.GraphProto) -> Network:
 
 def _chain(graph: onnx.GraphProto) -> list[_Operation]:
     """The nodes from input to output, with constants worked out and each x * Sigmoid(x) as one SiLU."""
-    constants = {tensor.name: numpy_helper.to_array(tensor).astype(np.float64) for tensor in graph.initializer}
+    constants = {
+        tensor.name: numpy_helper.to_array(tensor).astype(np.float64)
+        for tensor in graph.initializer
+    }
     inputs = [value.name for value in graph.input if value.name not in constants]
     if len(inputs) != 1 or len(graph.output) != 1:
-        raise ValueError(f"the graph has the inputs {inputs} and {len(graph.output)} outputs, and needs one of each")
+        raise ValueError(
+            f"the graph has the inputs {inputs} and {len(graph.output)} outputs, and needs one of each"
+        )
     flowing, gate, chain = inputs[0], None, []
     for node in graph.node:
-        label, names = f"node '{node.name or node.output[0]}' ({node.op_type})", [name for name in node.input if name]
-        attributes = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
+        label, names = (
+            f"node '{node.name or node.output[0]}' ({node.op_type})",
+            [name for name in node.input if name],
+        )
+        attributes = {
+            attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute
+        }
         if node.op_type == "Constant" and "value" in attributes:
-            constants[node.output[0]] = numpy_helper.to_array(attributes["value"]).astype(np.float64)
+            constants[node.output[0]] = numpy_helper.to_array(attributes["value"]).astype(
+                np.float64
+            )
         elif node.op_type in FOLDED and all(name in constants for name in names):
             constants[node.output[0]] = FOLDED[node.op_type](*(constants[name] for name in names))
         elif node.op_type == "Sigmoid" and names == [flowing] and gate is None:
@@ -252,10 +318,14 @@ def _chain(graph: onnx.GraphProto) -> list[_Operation]:
             chain.append(_Operation("SiLU", label, [None], {}))
             flowing, gate = node.output[0], None
         elif {name for name in names if name not in constants} == {flowing}:
-            chain.append(_Operation(node.op_type, label, [constants.get(name) for name in names], attributes))
+            chain.append(
+                _Operation(node.op_type, label, [constants.get(name) for name in names], attributes)
+            )
             flowing = node.output[0]
         else:
-            raise ValueError(f"{label}: it must take the result of the node before, and constants alone beside it")
+            raise ValueError(
+                f"{label}: it must take the result of the node before, and constants alone beside it"
+            )
     if flowing != graph.output[0].name:
         raise ValueError(f"the output '{graph.output[0].name}' is not the result of the last layer")
     return chain

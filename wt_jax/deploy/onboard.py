@@ -44,7 +44,11 @@ class Onboard:
     def clamp(self, command: Array) -> Array:
         """`command` within the bundle's ranges."""
         ranges = self.file.command_ranges
-        return np.asarray(command, float) if ranges is None else np.clip(command, *np.transpose(ranges))
+        return (
+            np.asarray(command, float)
+            if ranges is None
+            else np.clip(command, *np.transpose(ranges))
+        )
 
     def observe(self, reading: Reading, command: Array) -> Array:
         """The network's input. Call it once a control step."""
@@ -61,7 +65,9 @@ class Onboard:
         term = self.file.actions.JointPositionAction
         self._action = self._network(obs)
         target = self._action * np.array(term.scale or 1.0) + np.array(term.offset or 0.0)
-        return self._to_motors(target if term.clip is None else np.clip(target, *np.transpose(term.clip)))
+        return self._to_motors(
+            target if term.clip is None else np.clip(target, *np.transpose(term.clip))
+        )
 
     def _to_motors(self, values: Array) -> Array:
         ordered = np.empty(len(self._ids))
@@ -74,7 +80,9 @@ class Onboard:
                 return reading.gyro
             case "projected_gravity":
                 w, x, y, z = reading.quat
-                return np.array([2 * (w * y - x * z), -2 * (w * x + y * z), 2 * (x * x + y * y) - 1])
+                return np.array(
+                    [2 * (w * y - x * z), -2 * (w * x + y * z), 2 * (x * x + y * y) - 1]
+                )
             case "velocity_commands":
                 return self.clamp(command)
             case "joint_pos_rel":

@@ -8,10 +8,10 @@ from tqdm import tqdm
 
 from wt_jax.config.schema import Config, HiddenConfig
 from wt_jax.data.logs import BagRun, write_bag
-from wt_jax.deploy.folder import new_folder
 from wt_jax.deploy.onboard import Onboard, Reading
 from wt_jax.deploy.trial import take_over
 from wt_jax.deploy.world import World
+from wt_jax.files import new_folder
 from wt_jax.sim.robot import Robot, load_robot
 from wt_jax.types import Array, UserError
 
@@ -28,15 +28,24 @@ def rehearse(bundle: Path, config: Config, out: Path, minutes: float, seed: int)
     """Writes `minutes` of walking in `config.target` to the new folder `out`. Each bag starts from standing."""
     robot = load_robot(config)
     if config.target is None or not robot.layout.floating:
-        raise UserError(f"A rehearsal needs a walking robot and a [target], unlike {config.name}. Check --config.")
+        raise UserError(
+            f"A rehearsal needs a walking robot and a [target], unlike {config.name}. Check --config."
+        )
     if not 0 < minutes <= MAX_MINUTES:
-        raise UserError(f"A rehearsal lasts more than 0 minutes and at most {MAX_MINUTES}, not {minutes}.")
+        raise UserError(
+            f"A rehearsal lasts more than 0 minutes and at most {MAX_MINUTES}, not {minutes}."
+        )
     onboard = take_over(bundle, robot)
     step_dt, random = onboard.file.step_dt, np.random.default_rng(seed)
-    world = World(robot, config.target, onboard, _timestep_us(step_dt) / 1e6, int(random.integers(2**31)))
+    world = World(
+        robot, config.target, onboard, _timestep_us(step_dt) / 1e6, int(random.integers(2**31))
+    )
     left, least = max(round(60 * minutes / step_dt), 1), round(LEAST_SECONDS / step_dt)
     names: list[str] = []
-    with new_folder(out) as staged, tqdm(total=left, desc="rehearsal", unit="step", disable=None) as progress:
+    with (
+        new_folder(out) as staged,
+        tqdm(total=left, desc="rehearsal", unit="step", disable=None) as progress,
+    ):
         while left > 0:
             steps = min(max(left, least), round(BAG_SECONDS / step_dt))
             run = _lasting_run(robot, world, onboard, config.hidden, steps, random)
@@ -50,12 +59,19 @@ def rehearse(bundle: Path, config: Config, out: Path, minutes: float, seed: int)
 def _timestep_us(step_dt: float) -> int:
     timestep = math.gcd(STATE_PERIOD_US, round(step_dt * 1e6))
     if timestep < LEAST_TIMESTEP_US:
-        raise UserError(f"A rehearsal needs a step_dt that is a multiple of 0.1 ms, not {step_dt} s. Round it.")
+        raise UserError(
+            f"A rehearsal needs a step_dt that is a multiple of 0.1 ms, not {step_dt} s. Round it."
+        )
     return timestep
 
 
 def _lasting_run(
-    robot: Robot, world: World, onboard: Onboard, hidden: HiddenConfig, steps: int, random: np.random.Generator
+    robot: Robot,
+    world: World,
+    onboard: Onboard,
+    hidden: HiddenConfig,
+    steps: int,
+    random: np.random.Generator,
 ) -> BagRun:
     for _ in range(FALSE_STARTS):
         run = _record(robot, world, onboard, hidden, steps, random)
@@ -68,7 +84,12 @@ def _lasting_run(
 
 
 def _record(
-    robot: Robot, world: World, onboard: Onboard, hidden: HiddenConfig, steps: int, random: np.random.Generator
+    robot: Robot,
+    world: World,
+    onboard: Onboard,
+    hidden: HiddenConfig,
+    steps: int,
+    random: np.random.Generator,
 ) -> BagRun:
     """One run from standing, until it has lasted `steps` control steps or the robot falls."""
     world.reset()
@@ -105,12 +126,18 @@ def _record(
 def _joystick(onboard: Onboard, steps: int, random: np.random.Generator) -> Array:
     """[steps, 3] commands within the bundle's ranges and a stick's travel, each held for a few seconds."""
     step_dt = onboard.file.step_dt
-    holds = np.ceil(random.uniform(*HOLD_SECONDS, int(steps * step_dt / HOLD_SECONDS[0]) + 1) / step_dt).astype(int)
+    holds = np.ceil(
+        random.uniform(*HOLD_SECONDS, int(steps * step_dt / HOLD_SECONDS[0]) + 1) / step_dt
+    ).astype(int)
     low, high = np.clip(onboard.file.command_ranges or np.zeros((3, 2)), -1, 1).T
     return np.repeat(random.uniform(low, high, (len(holds), 3)), holds, 0)[:steps]
 
 
 def _wrenches(hidden: HiddenConfig, steps: int, random: np.random.Generator) -> Array:
     """[steps, 6] the hidden wrench, which each step redraws by chance."""
-    draws = hidden.scale * np.array([*hidden.force, *hidden.torque]) * random.standard_normal((steps, 6))
+    draws = (
+        hidden.scale
+        * np.array([*hidden.force, *hidden.torque])
+        * random.standard_normal((steps, 6))
+    )
     return draws[np.maximum.accumulate(np.arange(steps) * (random.random(steps) < hidden.redraw))]

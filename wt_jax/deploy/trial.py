@@ -52,11 +52,17 @@ def take_over(folder: Path, robot: Robot) -> Onboard:
 
 
 def try_bundle(
-    folder: Path, robot: Robot, domain: DomainConfig, command: tuple[float, float, float], seconds: float
+    folder: Path,
+    robot: Robot,
+    domain: DomainConfig,
+    command: tuple[float, float, float],
+    seconds: float,
 ) -> Trial:
     """`command` is a walker's forward, sideways and turning velocity, or the place where an arm holds its tip."""
     if not (0 < seconds < np.inf and np.isfinite(command).all()):
-        raise UserError(f"A trial needs a finite command and a positive length, not {command} and {seconds} s.")
+        raise UserError(
+            f"A trial needs a finite command and a positive length, not {command} and {seconds} s."
+        )
     onboard = take_over(folder, robot)
     step_dt, wanted = onboard.file.step_dt, onboard.clamp(command)
     substeps = max(round(step_dt / robot.model.opt.timestep), 1)

@@ -11,9 +11,9 @@ import numpy as np
 from wt_jax.compiling import jit
 from wt_jax.config.schema import DomainConfig
 from wt_jax.deploy.onboard import Onboard, Reading
-from wt_jax.sim.c_engine import COPIED
 from wt_jax.sim.channels import SENSOR_NOISE
 from wt_jax.sim.domain import make_domain, model_fields
+from wt_jax.sim.engines.c_engine import COPIED
 from wt_jax.sim.kinematics import locate
 from wt_jax.sim.robot import Robot
 from wt_jax.sim.terrain import height_at
@@ -24,12 +24,23 @@ FALL_HEIGHT = 0.5  # of the height at the start
 
 
 class World:
-    def __init__(self, robot: Robot, domain: DomainConfig, onboard: Onboard, timestep: float, seed: int = 0) -> None:
+    def __init__(
+        self, robot: Robot, domain: DomainConfig, onboard: Onboard, timestep: float, seed: int = 0
+    ) -> None:
         if domain.unmodelled:
-            raise UserError("Plain MuJoCo has none of a domain's `unmodelled` effects. Choose a config without them.")
-        self._robot, self._pose, self._noise, self._wrench = robot, onboard.pose, domain.noise, domain.wrench
+            raise UserError(
+                "Plain MuJoCo has none of a domain's `unmodelled` effects. Choose a config without them."
+            )
+        self._robot, self._pose, self._noise, self._wrench = (
+            robot,
+            onboard.pose,
+            domain.noise,
+            domain.wrench,
+        )
         self._motors = [robot.layout.joints.index(name) for name in robot.sdk_joints]
-        self._model = _make_model(robot, domain, *np.array([onboard.kp, onboard.kd])[:, np.argsort(self._motors)])
+        self._model = _make_model(
+            robot, domain, *np.array([onboard.kp, onboard.kd])[:, np.argsort(self._motors)]
+        )
         self._model.opt.timestep = timestep
         self._data = mujoco.MjData(self._model)
         self._qpos = np.array([self._model.joint(name).qposadr[0] for name in robot.sdk_joints])
@@ -38,7 +49,9 @@ class World:
         self._tip = None if robot.layout.floating else _find_tip(robot)
         self._random = np.random.default_rng(seed)
         if mujoco.get_mju_user_warning() is None:
-            mujoco.set_mju_user_warning(lambda message: None)  # a blow-up counts as a fall, with no MUJOCO_LOG.TXT
+            mujoco.set_mju_user_warning(
+                lambda message: None
+            )  # a blow-up counts as a fall, with no MUJOCO_LOG.TXT
         self.reset()
 
     def reset(self) -> None:
@@ -52,7 +65,9 @@ class World:
             mujoco.mj_kinematics(model, data)
             feet = model.geom_contype > 0
             ground = np.asarray(height_at(self._robot.ground, data.geom_xpos[feet, :2]))
-            data.qpos[2] += 0.003 - (data.geom_xpos[feet, 2] - model.geom_size[feet, 0] - ground).min()
+            data.qpos[2] += (
+                0.003 - (data.geom_xpos[feet, 2] - model.geom_size[feet, 0] - ground).min()
+            )
             self._least_height = FALL_HEIGHT * data.qpos[2]
 
     def push(self, wrench: Array) -> None:
@@ -87,7 +102,9 @@ class World:
             return True
         if not self._robot.layout.floating:
             return False
-        return bool(self._rotation()[2, 2] < np.cos(FALL_TILT) or self._data.qpos[2] < self._least_height)
+        return bool(
+            self._rotation()[2, 2] < np.cos(FALL_TILT) or self._data.qpos[2] < self._least_height
+        )
 
     def _rotation(self) -> Array:
         matrix = np.empty(9)
@@ -95,7 +112,9 @@ class World:
         return matrix.reshape(3, 3)
 
     def _noisy(self, group: str, values: Array) -> Array:
-        return values + self._noise * SENSOR_NOISE[group] * self._random.standard_normal(len(values))
+        return values + self._noise * SENSOR_NOISE[group] * self._random.standard_normal(
+            len(values)
+        )
 
 
 def _make_model(robot: Robot, domain: DomainConfig, kp: Array, kd: Array) -> mujoco.MjModel:

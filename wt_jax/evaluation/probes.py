@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from wt_jax.data.layers import regress
+from wt_jax.learning.layers import regress
 from wt_jax.sim import terrain
 from wt_jax.sim.channels import foot_positions
 from wt_jax.sim.robot import Robot

@@ -13,7 +13,9 @@ from wt_jax.config.schema import PpoConfig
 from wt_jax.tasks.env import Act, Inputs
 from wt_jax.types import Actor, Array, Key, Metrics, Params, PolicySpec
 
-with contextlib.redirect_stdout(io.StringIO()):  # brax imports MJX, which prints when Warp is absent
+with contextlib.redirect_stdout(
+    io.StringIO()
+):  # brax imports MJX, which prints when Warp is absent
     from brax.training import types as brax_types
     from brax.training.acme import running_statistics
     from brax.training.agents.ppo import losses, networks
@@ -74,14 +76,22 @@ class Agent:
 
     def init(self, key: Key) -> Weights:
         actor_key, critic_key = jax.random.split(key)
-        actor, critic = self._networks.policy_network.init(actor_key), self._networks.value_network.init(critic_key)
-        stats = (running_statistics.init_state(jnp.zeros(size)) for size in (self.spec.input_size, self.critic_inputs))
+        actor, critic = (
+            self._networks.policy_network.init(actor_key),
+            self._networks.value_network.init(critic_key),
+        )
+        stats = (
+            running_statistics.init_state(jnp.zeros(size))
+            for size in (self.spec.input_size, self.critic_inputs)
+        )
         return Weights(losses.PPONetworkParams(actor, critic), *stats)
 
     def distribution(self, weights: Weights, actor_input: Array) -> tuple[Array, Array]:
         """The action's mean and deviation."""
         seen = running_statistics.normalize(actor_input, weights.actor_stats, self.spec.input_clip)
-        return self._networks.policy_network.apply(self._unused, weights.params.policy, {"actor": seen})
+        return self._networks.policy_network.apply(
+            self._unused, weights.params.policy, {"actor": seen}
+        )
 
     def sample(self, distribution: tuple[Array, Array], key: Key) -> tuple[Array, Array]:
         action = self._distribution.sample_no_postprocessing(distribution, key)
@@ -97,11 +107,15 @@ class Agent:
         return act
 
     def value(self, weights: Weights, inputs: Inputs) -> Array:
-        return self._networks.value_network.apply(self._unused, weights.params.value, self._seen(weights, inputs))
+        return self._networks.value_network.apply(
+            self._unused, weights.params.value, self._seen(weights, inputs)
+        )
 
     def observe(self, weights: Weights, inputs: Inputs, actor_too: bool) -> Weights:
         """Updates the statistics of the inputs."""
-        critic = running_statistics.update(weights.critic_stats, inputs.critic, std_min_value=MIN_STD)
+        critic = running_statistics.update(
+            weights.critic_stats, inputs.critic, std_min_value=MIN_STD
+        )
         if not actor_too:
             return weights._replace(critic_stats=critic)
         actor = running_statistics.update(weights.actor_stats, inputs.actor, std_min_value=MIN_STD)
@@ -140,24 +154,39 @@ class Agent:
 
     def to_actor(self, weights: Weights) -> Actor:
         layers = tuple(
-            (np.asarray(layer["kernel"]), np.asarray(layer["bias"])) for layer in self.layers(weights.params)
+            (np.asarray(layer["kernel"]), np.asarray(layer["bias"]))
+            for layer in self.layers(weights.params)
         )
-        return Actor(self.spec, np.asarray(weights.actor_stats.mean), np.asarray(weights.actor_stats.std), layers)
+        return Actor(
+            self.spec,
+            np.asarray(weights.actor_stats.mean),
+            np.asarray(weights.actor_stats.std),
+            layers,
+        )
 
     def from_actor(self, actor: Actor, key: Key) -> Weights:
         """`actor`'s own actions, beside a critic that has learned nothing."""
         weights = self.init(key)
         for layer, (kernel, bias) in zip(self.layers(weights.params), actor.layers, strict=True):
             layer.update(kernel=jnp.asarray(kernel), bias=jnp.asarray(bias))
-        stats = weights.actor_stats.replace(mean=jnp.asarray(actor.mean), std=jnp.asarray(actor.std))
+        stats = weights.actor_stats.replace(
+            mean=jnp.asarray(actor.mean), std=jnp.asarray(actor.std)
+        )
         return weights._replace(actor_stats=stats)
 
     def layers(self, params: Params) -> list[dict[str, Array]]:
         tree = params.policy["params"]
-        return [*(tree["MLP_0"][f"hidden_{i}"] for i in range(len(self.spec.hidden_sizes))), tree["Dense_0"]]
+        return [
+            *(tree["MLP_0"][f"hidden_{i}"] for i in range(len(self.spec.hidden_sizes))),
+            tree["Dense_0"],
+        ]
 
     def _seen(self, weights: Weights, inputs: Inputs) -> dict[str, Array]:
         return {
-            "actor": running_statistics.normalize(inputs.actor, weights.actor_stats, self.spec.input_clip),
-            "critic": running_statistics.normalize(inputs.critic, weights.critic_stats, CRITIC_CLIP),
+            "actor": running_statistics.normalize(
+                inputs.actor, weights.actor_stats, self.spec.input_clip
+            ),
+            "critic": running_statistics.normalize(
+                inputs.critic, weights.critic_stats, CRITIC_CLIP
+            ),
         }

@@ -9,7 +9,9 @@ import jax.numpy as jnp
 from wt_jax.tasks.env import Env, EnvState
 from wt_jax.types import Array, Key, take
 
-with contextlib.redirect_stdout(io.StringIO()):  # brax imports MJX, which prints when Warp is absent
+with contextlib.redirect_stdout(
+    io.StringIO()
+):  # brax imports MJX, which prints when Warp is absent
     from brax.envs import base
 
 
@@ -25,7 +27,9 @@ class BraxEnv(base.Env):
     def reset(self, rng: Key) -> base.State:
         rng, key = jax.random.split(rng)
         zero, inner = jnp.zeros(()), self._env.reset(key, 1)
-        return base.State(take(inner, 0), self._observe(inner), zero, zero, {"scored_reward": zero}, {"rng": rng})
+        return base.State(
+            take(inner, 0), self._observe(inner), zero, zero, {"scored_reward": zero}, {"rng": rng}
+        )
 
     def step(self, state: base.State, action: Array) -> base.State:
         rng, key = jax.random.split(state.info["rng"])
@@ -42,11 +46,14 @@ class BraxEnv(base.Env):
 
     @property
     def observation_size(self) -> dict[str, tuple[int]]:
-        return {"state": (self._env.controller.spec.input_size,), "privileged_state": (self._env.critic_inputs,)}
+        return {
+            "state": (self._env.controller.spec.input_size,),
+            "privileged_state": (self._env.critic_inputs,),
+        }
 
     @property
     def action_size(self) -> int:
-        return len(self._env.robot.kp)
+        return len(self._env.controller.spec.joints)
 
     @property
     def backend(self) -> str:

@@ -14,7 +14,10 @@ from wt_jax.sim.robot import Robot
 from wt_jax.tasks.gait import Gait
 from wt_jax.types import Array, Params
 
-WEIGHT, END = 1.0, 0.1  # the imitation's first weight, and the share of training over which it falls to zero
+WEIGHT, END = (
+    1.0,
+    0.1,
+)  # the imitation's first weight, and the share of training over which it falls to zero
 LEAD = 0.04  # s, since a joint lags its target
 BY_JOINT = ("joint_pos_rel", "joint_vel_rel", "last_action")
 
@@ -33,7 +36,10 @@ class Guidance:
         parts = jnp.split(actor_input.reshape(-1, ends[-1]), ends[:-1], -1)
         seen = {term.name: part for term, part in zip(terms, parts, strict=True)}
         period = next(term.period for term in terms if term.period)
-        pose = self.gait.pose(seen["velocity_commands"], jnp.arctan2(*seen["gait_phase"].T) + 2 * np.pi * LEAD / period)
+        pose = self.gait.pose(
+            seen["velocity_commands"],
+            jnp.arctan2(*seen["gait_phase"].T) + 2 * np.pi * LEAD / period,
+        )
         miss = action - (pose / self.robot.action_scale).reshape(action.shape)
         return WEIGHT * jnp.maximum(1 - progress / END, 0) * jnp.square(miss).mean()
 
@@ -41,7 +47,10 @@ class Guidance:
         """Weights or their gradient, with zeros wherever the actor reads or drives another joint."""
         points = self.robot.points
         legs = np.isin(np.arange(len(self.robot.kp)), points.joint[points.axis.any(-1)])
-        inputs = [legs if term.name in BY_JOINT else np.ones(len(term.scale), bool) for term in self.agent.spec.terms]
+        inputs = [
+            legs if term.name in BY_JOINT else np.ones(len(term.scale), bool)
+            for term in self.agent.spec.terms
+        ]
         params = jax.tree.map(lambda x: x, params)  # new dictionaries around the same arrays
         first, *_, last = self.agent.layers(params)
         first["kernel"] *= np.concatenate(inputs)[:, None]

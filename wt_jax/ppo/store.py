@@ -28,7 +28,12 @@ def save_policy(folder: Path, policy: Policy) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     np.savez(folder / "weights.npz", **_named(policy.weights))
     critic = {"inputs": agent.critic_inputs, "hidden_sizes": agent.critic_sizes}
-    description = {"format": FORMAT, "origin": policy.origin, "critic": critic, "actor": dataclasses.asdict(agent.spec)}
+    description = {
+        "format": FORMAT,
+        "origin": policy.origin,
+        "critic": critic,
+        "actor": dataclasses.asdict(agent.spec),
+    }
     entries = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in description.items())
     (folder / "policy.json").write_text("{\n" + ",\n".join(entries) + "\n}\n", encoding="utf-8")
 
@@ -40,7 +45,10 @@ def load_policy(folder: Path) -> Policy:
             raise UserError(
                 f"{folder} has policy format {description['format']}; this version reads {FORMAT}. Upgrade."
             )
-        spec, critic = pydantic.TypeAdapter(PolicySpec).validate_python(description["actor"]), description["critic"]
+        spec, critic = (
+            pydantic.TypeAdapter(PolicySpec).validate_python(description["actor"]),
+            description["critic"],
+        )
         agent = Agent(spec, critic["inputs"], tuple(critic["hidden_sizes"]), initial_std=1.0)
         template = jax.eval_shape(agent.init, jax.random.key(0))
         with np.load(folder / "weights.npz") as stored:
@@ -58,4 +66,7 @@ def load_policy(folder: Path) -> Policy:
 
 
 def _named(weights: Weights) -> dict[str, Any]:
-    return {jax.tree_util.keystr(path, simple=True, separator="."): x for path, x in jax.tree.leaves_with_path(weights)}
+    return {
+        jax.tree_util.keystr(path, simple=True, separator="."): x
+        for path, x in jax.tree.leaves_with_path(weights)
+    }

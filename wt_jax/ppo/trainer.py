@@ -48,18 +48,26 @@ class Ppo:
         if self.guidance:
             weights = weights._replace(params=self.guidance.legs_only(weights.params))
         # Staggered ages, or all the environments would time out together.
-        envs = envs._replace(age=jax.random.randint(age_key, envs.age.shape, 0, self.config.episode_steps))
-        return PpoState(Learner(weights, self._optimizer().init(weights.params)), weights, envs, jnp.int32(0))
+        envs = envs._replace(
+            age=jax.random.randint(age_key, envs.age.shape, 0, self.config.episode_steps)
+        )
+        return PpoState(
+            Learner(weights, self._optimizer().init(weights.params)), weights, envs, jnp.int32(0)
+        )
 
     def step(self, env: Env, state: PpoState, key: Key) -> tuple[PpoState, Metrics]:
         rollout_key, learn_key = jax.random.split(key)
         env = dataclasses.replace(env, episode_steps=self.config.episode_steps)
         envs, samples, metrics = self._rollout(env, state.learner.weights, state.envs, rollout_key)
         learner, losses = self._learn(state, samples, env.inputs(envs), learn_key)
-        learner = learner._replace(weights=self.agent.observe(learner.weights, samples.inputs, self.from_scratch))
+        learner = learner._replace(
+            weights=self.agent.observe(learner.weights, samples.inputs, self.from_scratch)
+        )
         return PpoState(learner, state.original, envs, state.iteration + 1), metrics | losses
 
-    def _rollout(self, env: Env, weights: Weights, envs: EnvState, key: Key) -> tuple[EnvState, Sample, Metrics]:
+    def _rollout(
+        self, env: Env, weights: Weights, envs: EnvState, key: Key
+    ) -> tuple[EnvState, Sample, Metrics]:
         def advance(envs: EnvState, key: Key) -> tuple[EnvState, tuple[Sample, Metrics]]:
             action_key, step_key = jax.random.split(key)
             inputs = env.inputs(envs)
@@ -68,20 +76,38 @@ class Ppo:
             envs, step = env.step(envs, action, step_key)
             outcome = step.outcome
             # A time-out is no failure: the value of the state that it cut short stands in for the rest.
-            rest = step.timed_out * self.config.discount * self.agent.value(weights, env.inputs(step.last))
+            rest = (
+                step.timed_out
+                * self.config.discount
+                * self.agent.value(weights, env.inputs(step.last))
+            )
             reward = REWARD_SCALE * (outcome.reward + outcome.shaping) + rest
             ended = outcome.fallen | step.timed_out | step.diverged
-            metrics = {"reward": outcome.reward, "falls_per_1000": 1000.0 * outcome.fallen, **outcome.squared_errors}
-            metrics = {name: value.mean() for name, value in metrics.items()} | {"diverged": step.diverged.sum()}
-            return envs, (Sample(inputs, action, log_prob, distribution, reward, ended, step.diverged), metrics)
+            metrics = {
+                "reward": outcome.reward,
+                "falls_per_1000": 1000.0 * outcome.fallen,
+                **outcome.squared_errors,
+            }
+            metrics = {name: value.mean() for name, value in metrics.items()} | {
+                "diverged": step.diverged.sum()
+            }
+            return envs, (
+                Sample(inputs, action, log_prob, distribution, reward, ended, step.diverged),
+                metrics,
+            )
 
         envs, stacked = jax.lax.scan(advance, envs, jax.random.split(key, self.config.unroll))
         samples, series = stacked
-        metrics = {name: jnp.sqrt(x.mean()) if name.endswith("rmse") else x.mean() for name, x in series.items()}
+        metrics = {
+            name: jnp.sqrt(x.mean()) if name.endswith("rmse") else x.mean()
+            for name, x in series.items()
+        }
         metrics["diverged"] = series["diverged"].sum().astype(jnp.float32)
         return envs, jax.tree.map(lambda x: x.swapaxes(0, 1), samples), metrics
 
-    def _learn(self, state: PpoState, samples: Sample, final: Inputs, key: Key) -> tuple[Learner, Metrics]:
+    def _learn(
+        self, state: PpoState, samples: Sample, final: Inputs, key: Key
+    ) -> tuple[Learner, Metrics]:
         config = self.config
         progress = state.iteration / max(self.iterations, 1)
         rate = config.learning_rate * (1 - (1 - config.final_rate) * progress)
@@ -97,7 +123,8 @@ class Ppo:
                 mean = self.agent.distribution(weights, seen)[0]
                 if self.stay_close:
                     total += (
-                        self.stay_close * jnp.square(mean - self.agent.distribution(state.original, seen)[0]).mean()
+                        self.stay_close
+                        * jnp.square(mean - self.agent.distribution(state.original, seen)[0]).mean()
                     )
                 if self.guidance:
                     total += self.guidance.loss(seen, mean, progress)
@@ -110,12 +137,25 @@ class Ppo:
                 policy=jax.tree.map(lambda x: -actor_rate * x, change.policy),
                 value=jax.tree.map(lambda x: -rate * x, change.value),
             )
-            weights = learner.weights._replace(params=optax.apply_updates(learner.weights.params, change))
-            kept = {"loss": "total_loss", "value_loss": "v_loss", "kl": "kl_mean", "action_std": "policy_dist_mean_std"}
-            return Learner(weights, optimizer), {name: metrics[theirs] for name, theirs in kept.items()}
+            weights = learner.weights._replace(
+                params=optax.apply_updates(learner.weights.params, change)
+            )
+            kept = {
+                "loss": "total_loss",
+                "value_loss": "v_loss",
+                "kl": "kl_mean",
+                "action_std": "policy_dist_mean_std",
+            }
+            return Learner(weights, optimizer), {
+                name: metrics[theirs] for name, theirs in kept.items()
+            }
 
-        orders = jax.vmap(lambda key: jax.random.permutation(key, config.envs))(jax.random.split(key, config.epochs))
-        learner, metrics = jax.lax.scan(update, state.learner, orders.reshape(config.epochs * config.minibatches, -1))
+        orders = jax.vmap(lambda key: jax.random.permutation(key, config.envs))(
+            jax.random.split(key, config.epochs)
+        )
+        learner, metrics = jax.lax.scan(
+            update, state.learner, orders.reshape(config.epochs * config.minibatches, -1)
+        )
         return learner, jax.tree.map(jnp.mean, metrics)
 
     def _optimizer(self) -> optax.GradientTransformation:

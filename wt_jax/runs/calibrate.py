@@ -10,8 +10,8 @@ from wt_jax.calibration.attribution import shares_of_gap
 from wt_jax.calibration.identify import Estimate, identify
 from wt_jax.calibration.parameters import Part, unknowns, with_values
 from wt_jax.config.schema import DomainConfig
-from wt_jax.data.dataset import follows, windows
 from wt_jax.evaluation.prediction import Cases, Simulator, logged_cases
+from wt_jax.learning.dataset import follows, windows
 from wt_jax.runs import workdir
 from wt_jax.runs.study import Study
 from wt_jax.types import Array, UserError, take
@@ -29,26 +29,42 @@ def calibration_of(study: Study, folder: Path) -> Calibration:
     """Fitted on the training recordings alone, or taken from the work folder if that was done before."""
     robot, source = study.world.robot, study.config.source
     if "calibration" not in workdir.read_results(folder):
-        workdir.update_results(folder, {"calibration": [estimate._asdict() for estimate in _fit(study)]})
+        workdir.update_results(
+            folder, {"calibration": [estimate._asdict() for estimate in _fit(study)]}
+        )
     estimates = [Estimate(**entry) for entry in workdir.read_results(folder)["calibration"]]
-    return Calibration(with_values(robot, source, unknowns(robot, source), [e.value for e in estimates]), estimates)
+    return Calibration(
+        with_values(robot, source, unknowns(robot, source), [e.value for e in estimates]), estimates
+    )
 
 
 def describe_gap(study: Study, folder: Path) -> workdir.Results:
     """On the held-out recordings: the error by channel and horizon, and its split into parts."""
-    robot, source, examiner, cases = study.world.robot, study.config.source, study.examiner, study.logged
+    robot, source, examiner, cases = (
+        study.world.robot,
+        study.config.source,
+        study.examiner,
+        study.logged,
+    )
     calibration = calibration_of(study, folder)
 
     def errors(parts: frozenset[Part]) -> Array:
         fitted = [
-            (u, e.value) for u, e in zip(unknowns(robot, source), calibration.estimates, strict=True) if u.part in parts
+            (u, e.value)
+            for u, e in zip(unknowns(robot, source), calibration.estimates, strict=True)
+            if u.part in parts
         ]
         domain = with_values(robot, source, [u for u, _ in fitted], [value for _, value in fitted])
         return _scaled_errors(study, domain, cases)[:, : len(examiner.channels)]
 
     def by_horizon(domain: DomainConfig) -> dict[str, Array]:
-        attempts = (examiner.horizons(Simulator(study.world.domain(domain)), cases, n) for n in reversed(HORIZONS))
-        rmse = next((found.rmse for found in attempts if found), np.zeros((0, len(examiner.channels))))
+        attempts = (
+            examiner.horizons(Simulator(study.world.domain(domain)), cases, n)
+            for n in reversed(HORIZONS)
+        )
+        rmse = next(
+            (found.rmse for found in attempts if found), np.zeros((0, len(examiner.channels)))
+        )
         return examiner.rmse_by_group(rmse[None, [n - 1 for n in HORIZONS if n <= len(rmse)]])
 
     shares = shares_of_gap(errors, follows(cases.data))
@@ -57,7 +73,10 @@ def describe_gap(study: Study, folder: Path) -> workdir.Results:
         "mse": float(np.mean(errors(frozenset()) ** 2)),
         "shares": shares,
         "largest": max(shares.keys() - {"unexplained"}, key=shares.__getitem__),
-        "horizons_ms": [1000 * robot.control_dt * n for n in HORIZONS[: len(next(iter(rmse["raw_sim"].values())))]],
+        "horizons_ms": [
+            1000 * robot.control_dt * n
+            for n in HORIZONS[: len(next(iter(rmse["raw_sim"].values())))]
+        ],
         "rmse": rmse,
     }
 
@@ -70,7 +89,10 @@ def _fit(study: Study) -> list[Estimate]:
             f"Calibration needs stretches of {STRETCH} unbroken steps, and the logs have none. Record more."
         )
     cases = logged_cases(robot, take(study.train, rows.T.ravel()), study.world.key("calibration"))
-    chosen, measure = unknowns(robot, source), _new_errors if study.base_is_measured else _stretch_errors
+    chosen, measure = (
+        unknowns(robot, source),
+        _new_errors if study.base_is_measured else _stretch_errors,
+    )
     with tqdm.tqdm(desc="calibrating", unit=" batches", mininterval=2) as bar:
 
         def errors(values: Array) -> Array:
@@ -80,7 +102,10 @@ def _fit(study: Study) -> list[Estimate]:
         found = identify(chosen, errors, config.iterations)
     # The base's estimated state comes from the source's dynamics, and so explains part of any payload away.
     biased = () if study.base_is_measured else ("payload",)
-    return [estimate._replace(determined=False) if estimate.name.startswith(biased) else estimate for estimate in found]
+    return [
+        estimate._replace(determined=False) if estimate.name.startswith(biased) else estimate
+        for estimate in found
+    ]
 
 
 def _new_errors(study: Study, domain: DomainConfig, cases: Cases) -> Array:
@@ -101,7 +126,9 @@ def _stretch_errors(study: Study, domain: DomainConfig, cases: Cases) -> Array:
 
 
 def _scaled_errors(study: Study, domain: DomainConfig, cases: Cases) -> Array:
-    return _scaled(study, study.examiner.simulate(study.world.domain(domain), cases).next_obs, cases)
+    return _scaled(
+        study, study.examiner.simulate(study.world.domain(domain), cases).next_obs, cases
+    )
 
 
 def _scaled(study: Study, predicted: Array, cases: Cases) -> Array:

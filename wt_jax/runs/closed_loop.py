@@ -9,15 +9,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from wt_jax.data.dataset import Scales
 from wt_jax.data.record import usable
 from wt_jax.evaluation.prediction import Simulator
 from wt_jax.evaluation.score import summarise
+from wt_jax.learning.dataset import Scales
 from wt_jax.ppo.agent import Agent, Weights
-from wt_jax.runs.world import World
 from wt_jax.sim.channels import context, observe, split
 from wt_jax.sim.kinematics import locate
 from wt_jax.tasks.env import Env, EnvState, play
+from wt_jax.tasks.world import World
 from wt_jax.types import Array, Corrector, Domain, Key, Metrics, Step, take
 
 TRACE_STEPS = 250
@@ -34,11 +34,14 @@ class Scorer:
 
     world: World
     agent: Agent
-    scales: Scales | None = None  # with them, a corrected simulator's score tells the share of steps outside the data
+    scales: Scales | None = (
+        None  # with them, a corrected simulator's score tells the share of steps outside the data
+    )
 
     def __call__(self, simulator: Simulator, weights: Weights) -> Scored:
         return jax.tree.map(
-            np.asarray, self._compiled(simulator.corrector)(simulator.domain, weights, self.world.key("score"))
+            np.asarray,
+            self._compiled(simulator.corrector)(simulator.domain, weights, self.world.key("score")),
         )
 
     @functools.cache  # noqa: B019 (a scorer lives as long as its run)
@@ -49,21 +52,32 @@ class Scorer:
             score = summarise(env, states, steps)
             if corrector and self.scales:
                 obs = observe(env.robot, states.physics)
-                met = Step(obs, context(env.robot, obs, steps.command, states.physics.previous), obs)
-                score["outside_data"] = jnp.mean(self.scales.outside(met), where=usable(states, steps))
+                met = Step(
+                    obs, context(env.robot, obs, steps.command, states.physics.previous), obs
+                )
+                score["outside_data"] = jnp.mean(
+                    self.scales.outside(met), where=usable(states, steps)
+                )
             return Scored(score, _trace(env, take(states, np.s_[:TRACE_STEPS, 0])))
 
         return self.world.jit(run, busy=self.world.config.budget != "smoke")
 
 
 def _trace(env: Env, states: EnvState) -> dict[str, Array]:
-    part, asked = split(env.robot.layout, observe(env.robot, states.physics)), env.command_of(states)
+    part, asked = (
+        split(env.robot.layout, observe(env.robot, states.physics)),
+        env.command_of(states),
+    )
     if env.robot.layout.floating:
         names = ("forward speed, m/s", "sideways speed, m/s", "yaw rate, rad/s")
         done = jnp.concatenate([part["lin_vel"][:, :2], part["gyro"][:, 2:]], -1)
     else:
-        names, done = ("tip x, m", "tip y, m", "tip z, m"), locate(env.robot.points, part["q"])[:, 0]
+        names, done = (
+            ("tip x, m", "tip y, m", "tip z, m"),
+            locate(env.robot.points, part["q"])[:, 0],
+        )
     standing = (states.age == jnp.arange(len(asked)))[:, None]
     return {
-        name: jnp.where(standing, jnp.stack([asked[:, i], done[:, i]], -1), jnp.nan) for i, name in enumerate(names)
+        name: jnp.where(standing, jnp.stack([asked[:, i], done[:, i]], -1), jnp.nan)
+        for i, name in enumerate(names)
     }

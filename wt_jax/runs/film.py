@@ -5,16 +5,16 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from wt_jax.config.load import choices
+from wt_jax.config.checking import choices
 from wt_jax.evaluation.prediction import Simulator
 from wt_jax.evaluation.verdict import OURS
 from wt_jax.ppo.store import Policy, load_policy
+from wt_jax.report.video import check_format, write_video
 from wt_jax.runs import methods, workdir
 from wt_jax.runs.study import Study
 from wt_jax.sim.robot import compose
 from wt_jax.tasks.env import play
 from wt_jax.types import Array, UserError, take
-from wt_jax.video.write import check_format, write_video
 
 SHOWS = ("policies", "simulators")
 STEPS, STEPS_A_FRAME = 300, 3
@@ -25,7 +25,9 @@ def film(study: Study, folder: Path, show: str, out: Path) -> None:
     if show not in SHOWS:
         raise UserError(f"There is no --show={show}. {choices(show, SHOWS)}")
     if not (folder / "policy").is_dir():
-        raise UserError(f"{folder} holds no fine-tuned policy. Let `wt-jax run` finish there first.")
+        raise UserError(
+            f"{folder} holds no fine-tuned policy. Let `wt-jax run` finish there first."
+        )
     check_format(out)
     with study.working_in(folder):
         panels = _panels(study, folder, show)
@@ -54,10 +56,16 @@ def _panels(study: Study, folder: Path, show: str) -> dict[str, tuple[Simulator,
 
 def _play(study: Study, name: str, simulator: Simulator, policy: Policy) -> tuple[Array, Array]:
     """The pose and the caption of each step."""
-    env, length = study.world.env(policy.agent.spec, *simulator), min(STEPS, study.config.score.steps)
+    env, length = (
+        study.world.env(policy.agent.spec, *simulator),
+        min(STEPS, study.config.score.steps),
+    )
     run = study.world.jit(lambda key: play(env, policy.agent.act(policy.weights), key, 1, length))
     states, steps = take(jax.tree.map(np.asarray, run(study.world.key("film"))), np.s_[:, 0])
-    rewards, falls = np.cumsum(steps.outcome.reward) / np.arange(1, length + 1), np.cumsum(steps.outcome.fallen)
+    rewards, falls = (
+        np.cumsum(steps.outcome.reward) / np.arange(1, length + 1),
+        np.cumsum(steps.outcome.fallen),
+    )
     captions = [
         f"{name}\nmean reward {reward:.2f}" + f", falls {count}" * env.robot.layout.floating
         for reward, count in zip(rewards, falls, strict=True)

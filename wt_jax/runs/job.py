@@ -30,8 +30,16 @@ def run_study(study: Study, folder: Path, names: tuple[str, ...]) -> workdir.Res
         trained = {name: methods.train(study, name, folder, fine_tune=True) for name in names}
         _save_policies(trained, config, folder)
         compare = config.verdict.rivals if config.verdict.rivals is not None else bool(study.logs)
-        others = {name: methods.train(study, name, folder, False) for name in RIVALS if compare and name not in trained}
-        predictors = {name: one.simulator for name, one in (trained | others).items() if name not in methods.TRAINING}
+        others = {
+            name: methods.train(study, name, folder, False)
+            for name in RIVALS
+            if compare and name not in trained
+        }
+        predictors = {
+            name: one.simulator
+            for name, one in (trained | others).items()
+            if name not in methods.TRAINING
+        }
         results: workdir.Results = {
             "prediction": {
                 name: prediction_of(study, simulator)
@@ -44,14 +52,18 @@ def run_study(study: Study, folder: Path, names: tuple[str, ...]) -> workdir.Res
         if OURS in trained:
             rivals = {name: predictors[name] for name in RIVALS if name in predictors}
             seconds = len(study.train.step) * study.world.robot.control_dt
-            results["verdict"] = judge(seconds, lambda: judgement.find(study, trained[OURS], rivals))
+            results["verdict"] = judge(
+                seconds, lambda: judgement.find(study, trained[OURS], rivals)
+            )
         return publish(study, folder, results)
 
 
 def score_policy(config: Config, folder: Path) -> workdir.Results:
     study = Study.open_in(config, folder)
     if study.start is None:
-        raise UserError(f"The config {config.name} has no [task], so it has no policy to score. Choose one that has.")
+        raise UserError(
+            f"The config {config.name} has no [task], so it has no policy to score. Choose one that has."
+        )
     with study.working_in(folder):
         scores = workdir.plain(_closed_loop(study, {})["fidelity"])
         workdir.update_results(folder, {"fidelity": scores})
@@ -59,12 +71,17 @@ def score_policy(config: Config, folder: Path) -> workdir.Results:
 
 
 def _save_policies(trained: dict[str, methods.Trained], config: Config, folder: Path) -> None:
-    places = [(name, folder / "policies" / name) for name in trained] + [(next(iter(trained)), folder / "policy")]
+    places = [(name, folder / "policies" / name) for name in trained] + [
+        (next(iter(trained)), folder / "policy")
+    ]
     for name, place in places:
         if policy := trained[name].policy:
             with workdir.replacing(place) as scratch:
                 save_policy(
-                    scratch, policy._replace(origin={"config": config.name, "method": name, "seed": config.seed})
+                    scratch,
+                    policy._replace(
+                        origin={"config": config.name, "method": name, "seed": config.seed}
+                    ),
                 )
 
 
@@ -80,8 +97,16 @@ def _closed_loop(study: Study, trained: dict[str, methods.Trained]) -> workdir.R
     simulators |= {"target": Simulator(study.target)} if study.target else {}
     unadapted = {name: score(simulator, original) for name, simulator in simulators.items()}
     policies = {name: one.policy.weights for name, one in trained.items() if one.policy}
-    promised = {name: score(trained[name].simulator, own) for name, own in policies.items() if name != "oracle"}
-    tuned = {name: score(simulators["target"], own) for name, own in policies.items()} if study.target else promised
+    promised = {
+        name: score(trained[name].simulator, own)
+        for name, own in policies.items()
+        if name != "oracle"
+    }
+    tuned = (
+        {name: score(simulators["target"], own) for name, own in policies.items()}
+        if study.target
+        else promised
+    )
     results = {
         "fidelity": {name: scored.score for name, scored in unadapted.items()},
         "promised": {name: scored.score for name, scored in promised.items()},

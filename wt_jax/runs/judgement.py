@@ -26,20 +26,27 @@ ENVS, STEPS = 64, 200  # of the closed-loop check, at most
 def find(study: Study, ours: Trained, rivals: dict[str, Simulator]) -> Findings:
     examiner, cases, world = study.examiner, study.logged, study.world
     simulators = {RAW: Simulator(world.source), OURS: ours.simulator, **rivals}
-    horizons = {name: examiner.horizons(simulator, cases, HORIZON) for name, simulator in simulators.items()}
+    horizons = {
+        name: examiner.horizons(simulator, cases, HORIZON) for name, simulator in simulators.items()
+    }
     # The same states again, with hidden variables of the source's own.
     shaken = logged_cases(world.robot, cases.data, world.key("other spots"))
-    shaken = shaken._replace(wrench=draw_wrenches(study.config.hidden, world.key("wrench"), len(cases.wrench)))
+    shaken = shaken._replace(
+        wrench=draw_wrenches(study.config.hidden, world.key("wrench"), len(cases.wrench))
+    )
     calm, source = (examiner.simulate(ours.simulator.domain, one) for one in (cases, shaken))
     hidden = examiner.mse(np.asarray(source.next_obs - calm.next_obs)[:, examiner.channels])
     return Findings(
         one_step={
-            name: examiner.mse(examiner.one_step_error(simulator, cases)) for name, simulator in simulators.items()
+            name: examiner.mse(examiner.one_step_error(simulator, cases))
+            for name, simulator in simulators.items()
         },
         many_steps={name: float(found.mse.mean()) for name, found in horizons.items() if found},
         horizon=HORIZON,
         persistent=study.config.hidden.lasting**2 * hidden,
-        closed_loop={name: _closed_loop(study, simulators[name]) for name in (RAW, OURS) if study.start},
+        closed_loop={
+            name: _closed_loop(study, simulators[name]) for name in (RAW, OURS) if study.start
+        },
         health=health_of(study, ours, source, calm._replace(next_obs=cases.data.next_obs)),
     )
 
@@ -48,7 +55,9 @@ def health_of(study: Study, trained: Trained, source: Step, target: Step) -> Hea
     translator, scales = trained.learner, study.scales
     assert isinstance(translator, Translator)
     lasting = translator.stretches.lasting
-    check = jit(lambda params, a, b: examine(translator.bind(params, scales), scales, a, b, lasting))
+    check = jit(
+        lambda params, a, b: examine(translator.bind(params, scales), scales, a, b, lasting)
+    )
     return check(trained.params, source, target)
 
 
@@ -77,4 +86,8 @@ def _closed_loop(study: Study, simulator: Simulator) -> float:
 
     sensed, keep = map(np.asarray, run(study.world.key("closed loop")))
     channels = study.examiner.channels
-    return statistics_distance(sensed[keep][:, channels], data.obs[:, channels]) if keep.any() else np.inf
+    return (
+        statistics_distance(sensed[keep][:, channels], data.obs[:, channels])
+        if keep.any()
+        else np.inf
+    )

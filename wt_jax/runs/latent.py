@@ -33,15 +33,25 @@ def describe_codes(study: Study, trained: Trained) -> Results:
 
     @jit
     def read(step: Step) -> tuple[Array, Array, Array]:
-        networks, x, y = translator.bind(trained.params, scales), scales.inputs(step), scales.change(step)
+        networks, x, y = (
+            translator.bind(trained.params, scales),
+            scales.inputs(step),
+            scales.change(step),
+        )
         z = networks.encode(x, y)[0]
         return z, networks.translate("target", x, z), jax.numpy.concatenate([x, y], -1)
 
     (source_z, moved, source_whole), (target_z, _, target_whole) = jax.tree.map(
         np.asarray, (read(source), read(target))
     )
-    codes, whole = np.concatenate([source_z, target_z]), np.concatenate([source_whole, target_whole])
-    probe, both_held = Probe(study.world.key("probe"), study.config.evaluation.probe_steps), np.tile(held, 2)
+    codes, whole = (
+        np.concatenate([source_z, target_z]),
+        np.concatenate([source_whole, target_whole]),
+    )
+    probe, both_held = (
+        Probe(study.world.key("probe"), study.config.evaluation.probe_steps),
+        np.tile(held, 2),
+    )
     found: Results = {
         "domain_accuracy": probe.accuracy(codes, np.repeat([False, True], len(held)), both_held),
         **health_of(study, trained, take(source, held), take(target, held))._asdict(),
@@ -52,7 +62,9 @@ def describe_codes(study: Study, trained: Trained) -> Results:
         found |= {"hidden_r2": each.mean(), "hidden_r2_each": each}
         found["hidden_r2_from_transitions"] = probe.r2(whole, hidden, both_held).mean()
     if study.config.evaluation.umap:
-        found |= _picture({"source": source_z[held], "target": target_z[held], "translated": moved[held]})
+        found |= _picture(
+            {"source": source_z[held], "target": target_z[held], "translated": moved[held]}
+        )
     return found
 
 
@@ -64,5 +76,7 @@ def _picture(codes: dict[str, Array]) -> Results:
         return {}
     rows = np.random.default_rng(0).permutation(len(codes["source"]))[:PICTURED]
     with warnings.catch_warnings(action="ignore"):  # a seed makes it say that it runs on one core
-        points = umap.UMAP(random_state=0).fit_transform(np.concatenate([z[rows] for z in codes.values()]))
+        points = umap.UMAP(random_state=0).fit_transform(
+            np.concatenate([z[rows] for z in codes.values()])
+        )
     return {"umap": dict(zip(codes, np.split(points.round(2), len(codes)), strict=True))}

@@ -9,20 +9,20 @@ import jax
 from wt_jax import devices
 from wt_jax.baselines.forward import ForwardModel
 from wt_jax.baselines.rssm import Rssm
-from wt_jax.calibration.randomization import within_intervals
-from wt_jax.config.load import choices
+from wt_jax.calibration.intervals import within_intervals
+from wt_jax.config.checking import choices
 from wt_jax.config.numbers import split_numbers
 from wt_jax.config.schema import Config
-from wt_jax.data.dataset import Learner, padded
 from wt_jax.evaluation.prediction import Simulator
 from wt_jax.evaluation.verdict import OURS
-from wt_jax.loop import Given, Loop
+from wt_jax.learning.dataset import Learner, padded
 from wt_jax.ppo.store import Policy
-from wt_jax.runs import checkpoints
 from wt_jax.runs.calibrate import calibration_of
-from wt_jax.runs.driver import drive
-from wt_jax.runs.program import Program, Settings
 from wt_jax.runs.study import Study
+from wt_jax.training import checkpoints
+from wt_jax.training.driver import drive
+from wt_jax.training.loop import Given, Loop
+from wt_jax.training.program import Program, Settings
 from wt_jax.translation.model import PAPER_FORM, Translator
 from wt_jax.types import Domain, Metrics, Params, UserError
 
@@ -39,10 +39,14 @@ LEARNERS: dict[str, Callable[[Config], Learner]] = {
     "rssm": lambda config: Rssm(config.fit),
     OURS: _ours,
     UNCALIBRATED: _ours,
-    "world_translation_paper": lambda config: Translator(config.translator.model_copy(update=PAPER_FORM), config.fit),
+    "world_translation_paper": lambda config: Translator(
+        config.translator.model_copy(update=PAPER_FORM), config.fit
+    ),
 }
 _OWN = tuple(LEARNERS.values())  # these allow traced settings, which a user's learner may not
-PREDICTING = ("calibrated",)  # methods without a corrector: one that models the target, and those that only train
+PREDICTING = (
+    "calibrated",
+)  # methods without a corrector: one that models the target, and those that only train
 TRAINING = ("source_only", "domain_randomization", "domain_randomization_calibrated", "oracle")
 
 
@@ -60,11 +64,16 @@ def check_methods(study: Study, names: Iterable[str], plain: tuple[str, ...]) ->
         if name not in (*LEARNERS, *plain):
             raise UserError(f"There is no method '{name}'. {choices(name, (*LEARNERS, *plain))}")
         if name == "oracle" and study.target is None:
-            raise UserError("The oracle trains in the target itself, and logs cannot be stepped. Leave it out.")
+            raise UserError(
+                "The oracle trains in the target itself, and logs cannot be stepped. Leave it out."
+            )
         if study.start is None and (
-            name in TRAINING or (name in LEARNERS and LEARNERS[name](study.config).source == "policy")
+            name in TRAINING
+            or (name in LEARNERS and LEARNERS[name](study.config).source == "policy")
         ):
-            raise UserError(f"{name} needs a policy, and {study.config.name} has none. Leave it out.")
+            raise UserError(
+                f"{name} needs a policy, and {study.config.name} has none. Leave it out."
+            )
 
 
 def train(study: Study, name: str, folder: Path, fine_tune: bool) -> Trained:
@@ -93,12 +102,19 @@ def prepare(
     """The program that fits `make`'s learner on top of `simulator`, and its arguments."""
     config, numbers = split_numbers(study.config) if make in (None, *_OWN) else (study.config, {})
     agent, weights, _ = study.policy if study.start else (None, None, None)
-    has_critic, measured = bool(study.start and study.start.has_critic), not make or study.base_is_measured
+    has_critic, measured = (
+        bool(study.start and study.start.has_critic),
+        not make or study.base_is_measured,
+    )
     program = Program(config, make, agent, fine_tune, has_critic, measured, simulator.corrector)
     settings = Settings(numbers, simulator.domain, weights)
-    given = Given(study.world.key("loop"), weights=weights if fine_tune else None, settings=settings)
+    given = Given(
+        study.world.key("loop"), weights=weights if fine_tune else None, settings=settings
+    )
     if make:
-        dataset = study.dataset._replace(calm=study.calm if make(study.config).source == "calm" else None)
+        dataset = study.dataset._replace(
+            calm=study.calm if make(study.config).source == "calm" else None
+        )
         transitions, dataset = jax.device_put(padded(study.train, dataset, study.capacity))
         given = given._replace(transitions=transitions, dataset=dataset)
     return program, given

@@ -3,19 +3,19 @@
 from pathlib import Path
 
 from wt_jax.config.schema import Config
+from wt_jax.deploy.policies import digest, find_policy
 from wt_jax.evaluation.score import score
-from wt_jax.loop import Given, Loop, PolicyPart
 from wt_jax.ppo.agent import Agent
 from wt_jax.ppo.guidance import Guidance
 from wt_jax.ppo.store import Policy, save_policy
 from wt_jax.ppo.trainer import Ppo
 from wt_jax.runs import workdir
-from wt_jax.runs.driver import drive
-from wt_jax.runs.memory import check_memory
-from wt_jax.runs.policies import digest, find_policy
-from wt_jax.runs.world import World
 from wt_jax.tasks.controller import default_spec
 from wt_jax.tasks.locomotion import Locomotion
+from wt_jax.tasks.world import World
+from wt_jax.training.driver import drive
+from wt_jax.training.loop import Given, Loop, PolicyPart
+from wt_jax.training.memory import check_memory
 
 
 def pretrain(config: Config, folder: Path, command: str, go_on: bool = False) -> workdir.Results:
@@ -39,14 +39,26 @@ def pretrain(config: Config, folder: Path, command: str, go_on: bool = False) ->
         state = drive(loop, Given(world.key("pretrain"), weights=weights), folder, "pretrain")
         assert state.ppo
         weights = state.ppo.learner.weights
-        scores = workdir.plain(world.jit(lambda w: score(env, agent.act(w), world.key("score"), config.score))(weights))
-        origin = {"command": command, "steps": config.pretrain.steps, "backend": config.backend, "score": scores}
+        scores = workdir.plain(
+            world.jit(lambda w: score(env, agent.act(w), world.key("score"), config.score))(weights)
+        )
+        origin = {
+            "command": command,
+            "steps": config.pretrain.steps,
+            "backend": config.backend,
+            "score": scores,
+        }
         with workdir.replacing(folder / "policy") as scratch:
-            save_policy(scratch, Policy(agent, weights, origin | ({"started_from": earlier} if earlier else {})))
+            save_policy(
+                scratch,
+                Policy(agent, weights, origin | ({"started_from": earlier} if earlier else {})),
+            )
     return scores
 
 
 def untrained(world: World) -> Policy:
     spec, networks = default_spec(world.robot, world.config), world.config.networks
-    agent = Agent(spec, world.env(spec, world.source).critic_inputs, networks.critic, networks.initial_std)
+    agent = Agent(
+        spec, world.env(spec, world.source).critic_inputs, networks.critic, networks.initial_std
+    )
     return Policy(agent, agent.init(world.key("weights")))

@@ -13,18 +13,18 @@ import numpy as np
 
 from wt_jax.compiling import jit
 from wt_jax.config.schema import Config, DataConfig, HiddenConfig, LocomotionConfig
-from wt_jax.data.collect import Replay, fill
-from wt_jax.data.dataset import Dataset, Scales, as_steps, fit_scales, follows, hold_out
 from wt_jax.data.logs import ImportReport, read_logs
 from wt_jax.data.odometry import estimate_base
 from wt_jax.data.record import Truth, record, recordings
+from wt_jax.deploy.policies import Start, digest, find_policy
 from wt_jax.evaluation.prediction import Cases, Examiner, known_cases, logged_cases
+from wt_jax.learning.collect import Replay, fill
+from wt_jax.learning.dataset import Dataset, Scales, as_steps, fit_scales, follows, hold_out
 from wt_jax.ppo.store import Policy
 from wt_jax.runs import workdir
-from wt_jax.runs.memory import check_memory
-from wt_jax.runs.policies import Start, digest, find_policy
 from wt_jax.runs.pretrain import pretrain, untrained
-from wt_jax.runs.world import World
+from wt_jax.tasks.world import World
+from wt_jax.training.memory import check_memory
 from wt_jax.types import Array, Domain, Transitions, UserError, take
 
 ESTIMATOR_MINUTES = 6.0  # of source data, at most
@@ -43,7 +43,10 @@ class Evidence(NamedTuple):
 
 def read_target_logs(world: World, start: Start | None) -> Logs:
     data, task = world.config.data, world.config.task
-    spec, mapping = start.policy.agent.spec if start else None, Path(data.mapping) if data.mapping else None
+    spec, mapping = (
+        start.policy.agent.spec if start else None,
+        Path(data.mapping) if data.mapping else None,
+    )
     tilt = (task if isinstance(task, LocomotionConfig) else LocomotionConfig()).fall_tilt
     return Logs(*read_logs([Path(log) for log in data.logs], world.robot, spec, mapping, tilt))
 
@@ -64,7 +67,9 @@ class Study:
         if config.policy or not (config.task and config.target) or config.data.logs:
             return cls.open(config)
         if not (made / "policy").is_dir():
-            agent = untrained(World(config)).agent  # the model and the task are checked before anything is written
+            agent = untrained(
+                World(config)
+            ).agent  # the model and the task are checked before anything is written
             check_memory(World(config), agent)
             with workdir.claim(folder, config, {}):
                 pretrain(config, made, "wt-jax run")
@@ -75,21 +80,35 @@ class Study:
         """Reads and checks all of the user's files. Nothing slow happens here."""
         world = World(config)
         if not config.data.logs and (config.target is None or config.task is None):
-            raise UserError(f"The config {config.name} has no simulated target. Give logs with --target_logs=PATH.")
+            raise UserError(
+                f"The config {config.name} has no simulated target. Give logs with --target_logs=PATH."
+            )
         if config.data.logs and config.data.more_policies:
-            raise UserError("data.more_policies record in a simulated target. Give their logs with --target_logs.")
+            raise UserError(
+                "data.more_policies record in a simulated target. Give their logs with --target_logs."
+            )
         start = find_policy(world, policy) if config.task else None
         check_memory(world, start.policy.agent if start else None)
         logs = read_target_logs(world, start) if config.data.logs else None
         if logs:
             _check_usable(world, logs.transitions, start)
-        return cls(world, start, logs, tuple(find_policy(world, name).policy for name in config.data.more_policies))
+        return cls(
+            world,
+            start,
+            logs,
+            tuple(find_policy(world, name).policy for name in config.data.more_policies),
+        )
 
     @contextlib.contextmanager
     def working_in(self, folder: Path) -> Iterator[None]:
         actor = self.policy.agent.to_actor(self.policy.weights) if self.start else None
-        inputs = {"logs": digest(self.logs and self.logs.transitions), "policy": digest(actor and actor[1:])}
-        inputs["further policies"] = digest([policy.weights.params.policy for policy in self.more_policies])
+        inputs = {
+            "logs": digest(self.logs and self.logs.transitions),
+            "policy": digest(actor and actor[1:]),
+        }
+        inputs["further policies"] = digest(
+            [policy.weights.params.policy for policy in self.more_policies]
+        )
         with workdir.claim(folder, self.config, inputs):
             yield
 
@@ -105,14 +124,20 @@ class Study:
     @property
     def target(self) -> Domain | None:
         """For making the data and for scoring. No learner may be given it."""
-        return None if self.logs or self.config.target is None else self.world.domain(self.config.target)
+        return (
+            None
+            if self.logs or self.config.target is None
+            else self.world.domain(self.config.target)
+        )
 
     def record(
         self, domain: Domain, purpose: str, config: DataConfig, policy: Policy | None = None
     ) -> tuple[Transitions, Truth]:
         agent, weights, _ = policy or self.policy
         act = agent.act(weights, config.action_noise)
-        return record(self.world.env(agent.spec, domain), act, self.world.key(purpose), config, self.world.jit)
+        return record(
+            self.world.env(agent.spec, domain), act, self.world.key(purpose), config, self.world.jit
+        )
 
     @functools.cached_property
     def evidence(self) -> Evidence:
@@ -125,7 +150,9 @@ class Study:
             for index, policy in enumerate(self.more_policies):
                 more, its_truth = self.record(self.target, f"target data {index}", config, policy)
                 more = more._replace(recording=more.recording + data.recording.max() + 1)
-                data, truth = jax.tree.map(lambda *parts: np.concatenate(parts), (data, truth), (more, its_truth))
+                data, truth = jax.tree.map(
+                    lambda *parts: np.concatenate(parts), (data, truth), (more, its_truth)
+                )
         held = hold_out(data, config.held_out, self.config.seed)
         if not np.isfinite(data.obs).all():
             lessons = config.model_copy(
@@ -133,8 +160,12 @@ class Study:
             )
             # In one domain, the estimator would learn to read the base from that domain's dynamics.
             domains = self.world.randomized(recordings(lessons, self.world.robot.control_dt))
-            source = self.record(domains._replace(noise=np.ones_like(domains.noise)), "estimator data", lessons)[0]
-            data = estimate_base(self.world.robot, data, source, self.world.key("estimator"), config.estimator_steps)
+            source = self.record(
+                domains._replace(noise=np.ones_like(domains.noise)), "estimator data", lessons
+            )[0]
+            data = estimate_base(
+                self.world.robot, data, source, self.world.key("estimator"), config.estimator_steps
+            )
         return Evidence(data, held, truth)
 
     @functools.cached_property
@@ -154,14 +185,16 @@ class Study:
     def dataset(self) -> Dataset:
         """Without the source's buffer, which the loop fills."""
         steps = jit(functools.partial(as_steps, self.world.robot))(self.train)
-        return Dataset(steps, jnp.asarray(follows(self.train)), fit_scales(steps, self.train.measured))
+        return Dataset(
+            steps, jnp.asarray(follows(self.train)), fit_scales(steps, self.train.measured)
+        )
 
     @functools.cached_property
     def calm(self) -> Array:
         replay = Replay(self.world.robot, self.world.dynamics(self.world.source), HiddenConfig())
-        return self.world.jit(lambda data: fill(replay, data, self.world.key("calm"), draws=1).steps.next_obs)(
-            self.train
-        )
+        return self.world.jit(
+            lambda data: fill(replay, data, self.world.key("calm"), draws=1).steps.next_obs
+        )(self.train)
 
     @property
     def base_is_measured(self) -> bool:
@@ -182,7 +215,9 @@ class Study:
         A step's own estimate of its base has seen the o' that is to be predicted, so it takes that of the step before.
         """
         data = take(self.evidence.transitions, self.evidence.held)
-        obs = np.where(follows(data)[:, None] & ~data.measured, np.roll(data.next_obs, 1, 0), data.obs)
+        obs = np.where(
+            follows(data)[:, None] & ~data.measured, np.roll(data.next_obs, 1, 0), data.obs
+        )
         return logged_cases(self.world.robot, data._replace(obs=obs), self.world.key("spots"))
 
     @functools.cached_property

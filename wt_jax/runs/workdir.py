@@ -18,8 +18,14 @@ from wt_jax.types import UserError
 RESULTS_FORMAT = 1
 BY_METHOD = ("prediction", "transfer", "promised", "fidelity", "curves")
 LOCK = ".lock"
-FREE = ("verdict.", "evaluation.")  # settings that change nothing that is stored, so they may differ on resuming
-FORMERLY = {"calibrate": False, "stretch": 1}  # how a folder whose config lacks these `translator` keys was trained
+FREE = (
+    "verdict.",
+    "evaluation.",
+)  # settings that change nothing that is stored, so they may differ on resuming
+FORMERLY = {
+    "calibrate": False,
+    "stretch": 1,
+}  # how a folder whose config lacks these `translator` keys was trained
 Results = dict[str, Any]
 
 
@@ -31,13 +37,20 @@ def claim(folder: Path, config: Config, inputs: dict[str, str]) -> Iterator[None
         folder.mkdir(parents=True, exist_ok=True)
         lock = filelock.FileLock(folder / LOCK).acquire(blocking=False)
     except filelock.Timeout as error:
-        raise UserError(f"Another run is using {folder}. Wait for it, or choose another --workdir.") from error
+        raise UserError(
+            f"Another run is using {folder}. Wait for it, or choose another --workdir."
+        ) from error
     except OSError as error:
-        raise UserError(f"Cannot write to {folder}: {error.strerror}. Choose another --workdir.") from error
+        raise UserError(
+            f"Cannot write to {folder}: {error.strerror}. Choose another --workdir."
+        ) from error
     with lock:
         if not (folder / "config.toml").exists():
             write_text(folder / "config.toml", dump_config(config))
-        write_text(folder / "inputs.json", json.dumps(_read_json(folder / "inputs.json") | inputs, indent=1))
+        write_text(
+            folder / "inputs.json",
+            json.dumps(_read_json(folder / "inputs.json") | inputs, indent=1),
+        )
         yield
 
 
@@ -45,7 +58,10 @@ def as_begun(folder: Path, config: Config) -> Config:
     """`config`, with the `FORMERLY` values that the run in `folder` needs in order to go on."""
     if not (folder / "config.toml").is_file():
         return config
-    known = {*read_toml(folder / "config.toml").get("translator", {}), *config.translator.model_fields_set}
+    known = {
+        *read_toml(folder / "config.toml").get("translator", {}),
+        *config.translator.model_fields_set,
+    }
     former = {key: value for key, value in FORMERLY.items() if key not in known}
     return config.model_copy(update={"translator": config.translator.model_copy(update=former)})
 
@@ -55,7 +71,9 @@ def check(folder: Path, config: Config, inputs: dict[str, str]) -> None:
     remedy = "Choose another --workdir."
     if not (folder / "config.toml").is_file():
         ours = (LOCK, "config.toml.partial")
-        if folder.is_file() or (folder.is_dir() and any(path.name not in ours for path in folder.iterdir())):
+        if folder.is_file() or (
+            folder.is_dir() and any(path.name not in ours for path in folder.iterdir())
+        ):
             raise UserError(f"{folder} exists and is not a work folder. {remedy}")
         return
     stored = as_begun(folder, load_config(str(folder / "config.toml")))
@@ -67,7 +85,9 @@ def check(folder: Path, config: Config, inputs: dict[str, str]) -> None:
             )
     for name, digest in _read_json(folder / "inputs.json").items():
         if inputs.get(name, digest) != digest:
-            raise UserError(f"{folder} holds another run: the contents of the {name} have changed since. {remedy}")
+            raise UserError(
+                f"{folder} holds another run: the contents of the {name} have changed since. {remedy}"
+            )
     read_results(folder)
 
 
@@ -128,11 +148,15 @@ def _read_json(path: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(path.read_text(encoding="utf-8"))) if path.exists() else {}
     except (ValueError, TypeError) as error:
-        raise UserError(f"{path} is damaged. Delete it, and run the command again to make it anew.") from error
+        raise UserError(
+            f"{path} is damaged. Delete it, and run the command again to make it anew."
+        ) from error
 
 
 def _flatten(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in table.items():
-        flat |= _flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+        flat |= (
+            _flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+        )
     return flat

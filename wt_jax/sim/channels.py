@@ -21,7 +21,9 @@ def observe(robot: Robot, state: State) -> Array:
     position, quat, q = state.qpos[..., :3], state.qpos[..., 3:7], state.qpos[..., 7:]
     height = position[..., 2:] - _ground_level(robot, position[..., :2], quat, q)
     velocity, gyro, dq = state.qvel[..., :3], state.qvel[..., 3:6], state.qvel[..., 6:]
-    return jnp.concatenate([q, dq, gyro, unrotate(quat, DOWN), unrotate(quat, velocity), height], -1)
+    return jnp.concatenate(
+        [q, dq, gyro, unrotate(quat, DOWN), unrotate(quat, velocity), height], -1
+    )
 
 
 def split(layout: Layout, obs: Array) -> dict[str, Array]:
@@ -55,7 +57,9 @@ def overwrite(robot: Robot, state: State, obs: Array) -> State:
 
 def foot_positions(robot: Robot, state: State) -> Array:
     """[..., P, 3] the centres of the foot spheres in the world."""
-    return state.qpos[..., None, :3] + rotate(state.qpos[..., None, 3:7], locate(robot.points, state.qpos[..., 7:]))
+    return state.qpos[..., None, :3] + rotate(
+        state.qpos[..., None, 3:7], locate(robot.points, state.qpos[..., 7:])
+    )
 
 
 def clearance(robot: Robot, feet: Array) -> Array:
@@ -76,7 +80,9 @@ def feet_motion(robot: Robot, obs: Array) -> tuple[Array, Array]:
     part = split(robot.layout, obs)
     feet, swing = jax.jvp(lambda q: locate(robot.points, q), (part["q"],), (part["dq"],))
     height = part["height"] - (feet * part["gravity"][..., None, :]).sum(-1) - robot.points.radius
-    return height, part["lin_vel"][..., None, :] + jnp.cross(part["gyro"][..., None, :], feet) + swing
+    return height, part["lin_vel"][..., None, :] + jnp.cross(
+        part["gyro"][..., None, :], feet
+    ) + swing
 
 
 def context(robot: Robot, obs: Array, command: Command, previous: Array) -> Array:
@@ -92,7 +98,10 @@ def context(robot: Robot, obs: Array, command: Command, previous: Array) -> Arra
     if robot.layout.floating:
         height, velocity = feet_motion(robot, obs)
         sinking = (velocity * obs[..., None, robot.layout.groups["gravity"]]).sum(-1)
-        parts += [jnp.tanh(height / NEAR_GROUND), jnp.tanh((height - sinking * robot.control_dt) / NEAR_GROUND)]
+        parts += [
+            jnp.tanh(height / NEAR_GROUND),
+            jnp.tanh((height - sinking * robot.control_dt) / NEAR_GROUND),
+        ]
     return jnp.concatenate(parts, -1)
 
 

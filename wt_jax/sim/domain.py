@@ -18,7 +18,11 @@ def make_domain(robot: Robot, config: DomainConfig) -> Domain:
     """One domain, without a batch axis."""
     values = {name: f32(value) for name, value in config if name != "unmodelled"}
     values |= {name: np.broadcast_to(values[name], robot.kp.shape) for name in PER_JOINT}
-    effects = Unmodelled(**{name: f32(value) for name, value in config.unmodelled}) if config.unmodelled else None
+    effects = (
+        Unmodelled(**{name: f32(value) for name, value in config.unmodelled})
+        if config.unmodelled
+        else None
+    )
     return Domain(**values, unmodelled=effects)
 
 
@@ -49,7 +53,9 @@ def model_fields(robot: Robot, domain: Domain, command: Command) -> ModelFields:
     model, body = robot.model, robot.load_body
     mass = domain.mass * f32(model.body_mass)
     loaded = mass.at[body].add(domain.payload)
-    centre = (mass[body] * f32(model.body_ipos[body]) + domain.payload * domain.payload_pos) / loaded[body]
+    centre = (
+        mass[body] * f32(model.body_ipos[body]) + domain.payload * domain.payload_pos
+    ) / loaded[body]
     inertia = domain.mass * f32(model.body_inertia)
 
     def dofs(nominal: Array, factor: Array) -> Array:

@@ -24,14 +24,18 @@ def find_footing(robot: Robot, key: Key, obs: Array) -> Array:
     if robot.ground is None:
         return jnp.zeros((len(obs), 3))
     part = split(robot.layout, obs)
-    feet = rotate(orientation(part["gravity"], jnp.zeros(len(obs)))[:, None], locate(robot.points, part["q"]))
+    feet = rotate(
+        orientation(part["gravity"], jnp.zeros(len(obs)))[:, None], locate(robot.points, part["q"])
+    )
     resting = jnp.exp(-jnp.square(feet_motion(robot, obs)[1] / REST_SPEED).sum(-1))
 
     def best_of(key: Key) -> tuple[Array, Array]:
         spots = draw_spot(key, len(obs) * CANDIDATES).reshape(len(obs), CANDIDATES, 3)
         cos, sin = jnp.cos(spots[..., 2:]), jnp.sin(spots[..., 2:])
         x, y, z = (feet[:, None, :, axis] for axis in range(3))
-        places = jnp.stack([spots[..., :1] + cos * x - sin * y, spots[..., 1:2] + sin * x + cos * y], -1)
+        places = jnp.stack(
+            [spots[..., :1] + cos * x - sin * y, spots[..., 1:2] + sin * x + cos * y], -1
+        )
         gaps = z - terrain.height_at(robot.ground, places)
         misfit = (resting[:, None] * (gaps - gaps.min(-1, keepdims=True))).sum(-1)
         return misfit.min(1), spots[jnp.arange(len(obs)), misfit.argmin(1)]

@@ -29,7 +29,9 @@ def heading(quat: Array) -> Array:
 def orientation(gravity: Array, yaw: Array) -> Array:
     """The quaternion with `heading` `yaw` of a body that sees the unit vector `gravity`."""
     tilt = jnp.stack([1 - gravity[..., 2], -gravity[..., 1], gravity[..., 0]], -1)
-    w, x, y = jnp.moveaxis(tilt / jnp.maximum(jnp.linalg.norm(tilt, axis=-1, keepdims=True), 1e-9), -1, 0)
+    w, x, y = jnp.moveaxis(
+        tilt / jnp.maximum(jnp.linalg.norm(tilt, axis=-1, keepdims=True), 1e-9), -1, 0
+    )
     c, s = jnp.cos(yaw / 2), jnp.sin(yaw / 2)
     return jnp.stack([c * w, c * x - s * y, c * y + s * x, s * w], -1)
 
@@ -46,7 +48,9 @@ class Points(NamedTuple):
     quat: Array  # [L, P, 4]
 
 
-def find_points(model: mujoco.MjModel, joints: tuple[str, ...], spheres: list[str], tip: str | None) -> Points:
+def find_points(
+    model: mujoco.MjModel, joints: tuple[str, ...], spheres: list[str], tip: str | None
+) -> Points:
     elements = [model.site(tip)] if tip else [model.geom(name) for name in spheres]
     chains = [_chain(model, joints, int(element.bodyid[0])) for element in elements]
     depth = max(map(len, chains), default=0)
@@ -69,8 +73,12 @@ def locate(points: Points, q: Array) -> Array:
     return place
 
 
-def _link(joint: int = 0, axis: Array = (0, 0, 0), anchor: Array = (0, 0, 0), frame: Array = None) -> Array:
-    return np.concatenate([[joint], axis, anchor, (0, 0, 0, 1, 0, 0, 0) if frame is None else frame])
+def _link(
+    joint: int = 0, axis: Array = (0, 0, 0), anchor: Array = (0, 0, 0), frame: Array = None
+) -> Array:
+    return np.concatenate(
+        [[joint], axis, anchor, (0, 0, 0, 1, 0, 0, 0) if frame is None else frame]
+    )
 
 
 def _chain(model: mujoco.MjModel, joints: tuple[str, ...], body: int) -> list[Array]:
@@ -82,7 +90,14 @@ def _chain(model: mujoco.MjModel, joints: tuple[str, ...], body: int) -> list[Ar
             break
         frame = np.concatenate([model.body_pos[body], model.body_quat[body]])
         for joint in reversed(own):
-            chain.append(_link(joints.index(joint.name), joint.axis, joint.pos, frame if joint is own[0] else None))
+            chain.append(
+                _link(
+                    joints.index(joint.name),
+                    joint.axis,
+                    joint.pos,
+                    frame if joint is own[0] else None,
+                )
+            )
         if not own:
             chain.append(_link(frame=frame))
         body = model.body_parentid[body]

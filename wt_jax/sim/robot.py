@@ -7,8 +7,10 @@ from pathlib import Path
 import mujoco
 import numpy as np
 
-from wt_jax.config.load import bundled_folder, choices
-from wt_jax.config.schema import Config, RobotConfig, SimConfig
+from wt_jax.config.checking import choices
+from wt_jax.config.load import bundled_folder
+from wt_jax.config.robot import RobotConfig
+from wt_jax.config.schema import Config, SimConfig
 from wt_jax.sim import terrain
 from wt_jax.sim.kinematics import Points, find_points
 from wt_jax.types import Array, Layout, UserError, f32
@@ -37,7 +39,9 @@ def load_robot(config: Config) -> Robot:
     return _build(config.robot, config.sim, config.hidden.terrain)
 
 
-def compose(description: RobotConfig, sim: SimConfig, relief: float) -> tuple[mujoco.MjSpec, Layout, Array | None]:
+def compose(
+    description: RobotConfig, sim: SimConfig, relief: float
+) -> tuple[mujoco.MjSpec, Layout, Array | None]:
     """The MJCF with its motors and ground, its channels, and the ground's heights."""
     spec = _read(description)
     free = [joint for joint in spec.joints if joint.type == mujoco.mjtJoint.mjJNT_FREE]
@@ -62,9 +66,16 @@ def compose(description: RobotConfig, sim: SimConfig, relief: float) -> tuple[mu
 @functools.cache
 def _build(description: RobotConfig, sim: SimConfig, relief: float) -> Robot:
     spec, layout, ground = compose(description, sim, relief)
-    model, joints, spheres = spec.compile(), layout.joints, [name for foot in description.feet for name in foot]
+    model, joints, spheres = (
+        spec.compile(),
+        layout.joints,
+        [name for foot in description.feet for name in foot],
+    )
     order = [description.joints.index(name) for name in joints]
-    ranges = [model.joint(name).range if model.joint(name).limited else (-np.inf, np.inf) for name in joints]
+    ranges = [
+        model.joint(name).range if model.joint(name).limited else (-np.inf, np.inf)
+        for name in joints
+    ]
     return Robot(
         model=model,
         layout=layout,
@@ -86,7 +97,9 @@ def _read(description: RobotConfig) -> mujoco.MjSpec:
     path = Path(description.mjcf)
     path = path if path.is_file() else bundled_folder("envs") / path
     if not path.is_file():
-        raise UserError(f"robot.mjcf: there is no file {description.mjcf}. Give its path from the robot's description.")
+        raise UserError(
+            f"robot.mjcf: there is no file {description.mjcf}. Give its path from the robot's description."
+        )
     try:
         spec = mujoco.MjSpec.from_file(str(path))
         spec.compile()
@@ -95,23 +108,38 @@ def _read(description: RobotConfig) -> mujoco.MjSpec:
     return spec
 
 
-def _check_names(spec: mujoco.MjSpec, description: RobotConfig, joints: tuple[str, ...], floating: bool) -> None:
-    spheres = [geom.name for geom in spec.geoms if geom.name and geom.type == mujoco.mjtGeom.mjGEOM_SPHERE]
+def _check_names(
+    spec: mujoco.MjSpec, description: RobotConfig, joints: tuple[str, ...], floating: bool
+) -> None:
+    spheres = [
+        geom.name for geom in spec.geoms if geom.name and geom.type == mujoco.mjtGeom.mjGEOM_SPHERE
+    ]
     hinges = [joint.name for joint in spec.joints if joint.type == mujoco.mjtJoint.mjJNT_HINGE]
     wanted = (
         ("joints", "hinge", description.joints, hinges),
         ("load_body", "body", [description.load_body], [body.name for body in spec.bodies[1:]]),
         ("feet", "sphere", [name for foot in description.feet for name in foot], spheres),
-        ("tip", "site", [description.tip] if description.tip else [], [site.name for site in spec.sites]),
+        (
+            "tip",
+            "site",
+            [description.tip] if description.tip else [],
+            [site.name for site in spec.sites],
+        ),
     )
     for key, kind, names, present in wanted:
         for name in names:
             if name not in present:
-                raise UserError(f"robot.{key}: {description.mjcf} has no {kind} '{name}'. {choices(name, present)}")
+                raise UserError(
+                    f"robot.{key}: {description.mjcf} has no {kind} '{name}'. {choices(name, present)}"
+                )
     if missing := [name for name in joints if name not in description.joints]:
-        raise UserError(f"robot.joints lacks {missing} of {description.mjcf}. List each hinge, or weld it.")
+        raise UserError(
+            f"robot.joints lacks {missing} of {description.mjcf}. List each hinge, or weld it."
+        )
     if floating and not description.feet:
-        raise UserError("A robot with a free base needs robot.feet. List them, or set sim.fixed_base = true.")
+        raise UserError(
+            "A robot with a free base needs robot.feet. List them, or set sim.fixed_base = true."
+        )
 
 
 def _add_motors(spec: mujoco.MjSpec, joints: tuple[str, ...]) -> None:
@@ -123,7 +151,9 @@ def _add_motors(spec: mujoco.MjSpec, joints: tuple[str, ...]) -> None:
         joint = spec.joint(name)
         motor = spec.add_actuator(name=name, target=name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
         motor.biastype = mujoco.mjtBias.mjBIAS_AFFINE
-        motor.forcerange = joint.actfrcrange if joint.actfrcrange.any() else limits.get(name, (0, 0))
+        motor.forcerange = (
+            joint.actfrcrange if joint.actfrcrange.any() else limits.get(name, (0, 0))
+        )
         motor.forcelimited, motor.ctrllimited = int(motor.forcerange.any()), 0
         motor.gear[0] = 1
         joint.actfrclimited = mujoco.mjtLimited.mjLIMITED_FALSE
@@ -132,7 +162,11 @@ def _add_motors(spec: mujoco.MjSpec, joints: tuple[str, ...]) -> None:
 def _torque_limits(actuator: mujoco.MjsActuator) -> Array:
     """What one of the MJCF's own actuators can give, or zeros if it sets no limit."""
     is_motor = actuator.biastype == mujoco.mjtBias.mjBIAS_NONE
-    force = actuator.forcerange if actuator.forcerange.any() else is_motor * actuator.gainprm[0] * actuator.ctrlrange
+    force = (
+        actuator.forcerange
+        if actuator.forcerange.any()
+        else is_motor * actuator.gainprm[0] * actuator.ctrlrange
+    )
     return np.sort(actuator.gear[0] * force)
 
 
@@ -147,5 +181,11 @@ def _add_ground(spec: mujoco.MjSpec, spheres: list[str], ground: Array | None) -
         floor.type, floor.size = mujoco.mjtGeom.mjGEOM_PLANE, (0, 0, 1)
         return
     size = (terrain.HALF_WIDTH, terrain.HALF_WIDTH, ground.max(), 0.1)
-    spec.add_hfield(name="wt_ground", size=size, nrow=len(ground), ncol=len(ground), userdata=ground.ravel().tolist())
+    spec.add_hfield(
+        name="wt_ground",
+        size=size,
+        nrow=len(ground),
+        ncol=len(ground),
+        userdata=ground.ravel().tolist(),
+    )
     floor.type, floor.hfieldname = mujoco.mjtGeom.mjGEOM_HFIELD, "wt_ground"

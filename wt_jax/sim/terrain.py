@@ -7,7 +7,9 @@ from wt_jax.types import Array, f32
 
 HALF_WIDTH = 14.0  # m
 CELL = 0.2  # m
-START_AREA = 4.0  # m from the centre within which a robot starts; a ten-second walk stays on the field
+START_AREA = (
+    4.0  # m from the centre within which a robot starts; a ten-second walk stays on the field
+)
 
 
 def heights(relief: float) -> Array:

@@ -6,33 +6,53 @@ from pathlib import Path
 
 import numpy as np
 
-from wt_jax.runs import figures
-from wt_jax.runs.tables import Table
+from wt_jax.report import figures
+from wt_jax.report.tables import Table
 from wt_jax.runs.workdir import Results, read_results, write_text
 from wt_jax.sweep.plan import Trial
 
-PARTS = (("transfer", "reward"), ("promised", "reward"), ("prediction", "mse"))  # the first that there is, is plotted
+PARTS = (
+    ("transfer", "reward"),
+    ("promised", "reward"),
+    ("prediction", "mse"),
+)  # the first that there is, is plotted
 Measures = dict[str, float | None]
 
 
 def compare(root: Path, failures: dict[str, str], trials: list[Trial]) -> Table:
     """Writes `sweep.csv` with a row for each trial, and `sweep.png`. Returns the means over seeds."""
-    found = {t.name: _measures(read_results(root / t.name)) if not failures.get(t.name) else {} for t in trials}
+    found = {
+        t.name: _measures(read_results(root / t.name)) if not failures.get(t.name) else {}
+        for t in trials
+    }
     columns = list(dict.fromkeys(name for measures in found.values() for name in measures))
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(["settings", "seed", *columns, "failure", "folder"])
     for trial in trials:
-        row = [trial.label, trial.seed, *map(found[trial.name].get, columns), failures.get(trial.name), trial.name]
+        row = [
+            trial.label,
+            trial.seed,
+            *map(found[trial.name].get, columns),
+            failures.get(trial.name),
+            trial.name,
+        ]
         writer.writerow(map(_inert, row))
     write_text(root / "sweep.csv", text.getvalue())
-    shown = next((own for part, _ in PARTS if (own := [name for name in columns if name.startswith(part)])), [])
+    shown = next(
+        (own for part, _ in PARTS if (own := [name for name in columns if name.startswith(part)])),
+        [],
+    )
     groups: dict[str, list[Measures]] = {}
     for trial in trials:
         groups.setdefault(trial.label, []).append(found[trial.name])
     _plot(root / "sweep.png", groups, shown)
     rows = [
-        [label, f"{sum(map(bool, runs))} of {len(runs)}", *(_spread(_values(runs, name)) for name in shown)]
+        [
+            label,
+            f"{sum(map(bool, runs))} of {len(runs)}",
+            *(_spread(_values(runs, name)) for name in shown),
+        ]
         for label, runs in groups.items()
     ]
     return Table("The mean and deviation over seeds", [["", "finished", *shown], *rows])
@@ -40,7 +60,9 @@ def compare(root: Path, failures: dict[str, str], trials: list[Trial]) -> Table:
 
 def _measures(results: Results) -> Measures:
     return {
-        f"{part}.{method}.{key}": entry[key] for part, key in PARTS for method, entry in results.get(part, {}).items()
+        f"{part}.{method}.{key}": entry[key]
+        for part, key in PARTS
+        for method, entry in results.get(part, {}).items()
     }
 
 
@@ -51,7 +73,9 @@ def _values(runs: list[Measures], name: str) -> list[float]:
 def _spread(values: list[float]) -> str:
     if not values:
         return "-"
-    return f"{np.mean(values):.4g}" + (f" +- {np.std(values, ddof=1):.2g}" if len(values) > 1 else "")
+    return f"{np.mean(values):.4g}" + (
+        f" +- {np.std(values, ddof=1):.2g}" if len(values) > 1 else ""
+    )
 
 
 def _inert(cell: object) -> object:
@@ -63,8 +87,14 @@ def _plot(path: Path, groups: dict[str, list[Measures]], columns: list[str]) -> 
     figure, (axis,) = figures.panels(1, height=1.6 + 0.35 * len(groups), width=9.0)
     for name in columns:
         part, method, key = name.split(".")
-        points = [(value, row) for row, runs in enumerate(groups.values()) for value in _values(runs, name)]
-        axis.plot(*np.transpose(points), "o", alpha=0.7, color=figures.COLOURS.get(method), label=method)
+        points = [
+            (value, row)
+            for row, runs in enumerate(groups.values())
+            for value in _values(runs, name)
+        ]
+        axis.plot(
+            *np.transpose(points), "o", alpha=0.7, color=figures.COLOURS.get(method), label=method
+        )
         axis.set_xlabel(f"{part}: {key}, a point for each seed")
     axis.set_yticks(range(len(groups)), list(groups), parse_math=False)
     axis.set_ylim(len(groups) - 0.5, -0.5)

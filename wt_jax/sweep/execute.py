@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 from wt_jax.compiling import keep_compiled
 from wt_jax.config.load import load_config
 from wt_jax.extras import require
-from wt_jax.runs.stopping import Stopped
 from wt_jax.runs.workdir import write_text
+from wt_jax.training.stopping import Stopped
 from wt_jax.types import TrainingError, UserError
 
 MARK = "finished.json"
@@ -32,7 +32,9 @@ class Job(NamedTuple):
     @property
     def mark(self) -> str:
         anywhere = load_config(self.config, {"budget": "cpu", "backend": "mujoco"} | self.changes)
-        return json.dumps({"format": 1, "config": anywhere.model_dump(mode="json"), "methods": self.methods})
+        return json.dumps(
+            {"format": 1, "config": anywhere.model_dump(mode="json"), "methods": self.methods}
+        )
 
     def finished(self) -> bool:
         """It raises `UserError` if the config is wrong."""
@@ -61,14 +63,18 @@ def locally(jobs: list[Job]) -> Iterator[str]:
     """In turn in one worker, which keeps its compiled programs. A worker that dies is replaced."""
     remaining = list(jobs)
     while remaining:
-        with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        with concurrent.futures.ProcessPoolExecutor(
+            1, multiprocessing.get_context("spawn")
+        ) as pool:
             try:
                 while remaining:
                     yield pool.submit(attempt, remaining.pop(0)).result()
             except concurrent.futures.BrokenExecutor:
                 yield "Its process was killed, perhaps for lack of memory."
             except Stopped as stop:
-                for worker in multiprocessing.active_children() if stop.number != signal.SIGINT else ():
+                for worker in (
+                    multiprocessing.active_children() if stop.number != signal.SIGINT else ()
+                ):
                     worker.terminate()  # it saves first; Ctrl-C reaches it by itself
                 raise
 

@@ -14,11 +14,24 @@ from wt_jax.types import Array, Command, Metrics, PolicySpec, Term, TermName, Us
 def default_spec(robot: Robot, config: Config) -> PolicySpec:
     """The policy that `pretrain` makes for this robot and task."""
     count = len(robot.kp)
-    sizes: dict[TermName, int] = {"joint_pos_rel": count, "joint_vel_rel": count, "last_action": count}
+    sizes: dict[TermName, int] = {
+        "joint_pos_rel": count,
+        "joint_vel_rel": count,
+        "last_action": count,
+    }
     period, ranges = None, None
     if isinstance(config.task, LocomotionConfig):
-        sizes = {"base_ang_vel": 3, "projected_gravity": 3, "velocity_commands": 3, "gait_phase": 2, **sizes}
-        period, ranges = config.task.gait_period, tuple((-limit, limit) for limit in config.task.command_limits)
+        sizes = {
+            "base_ang_vel": 3,
+            "projected_gravity": 3,
+            "velocity_commands": 3,
+            "gait_phase": 2,
+            **sizes,
+        }
+        period, ranges = (
+            config.task.gait_period,
+            tuple((-limit, limit) for limit in config.task.command_limits),
+        )
     else:
         sizes = {"tip_target": 6, "tip_error": 3, **sizes}
 
@@ -34,7 +47,8 @@ def default_spec(robot: Robot, config: Config) -> PolicySpec:
         action_offset=plain(robot.default_pose),
         target_clip=tuple(map(plain, np.clip(robot.limits, -1e3, 1e3))),
         terms=tuple(
-            Term(name, (1.0,) * n, period=period if name == "gait_phase" else None) for name, n in sizes.items()
+            Term(name, (1.0,) * n, period=period if name == "gait_phase" else None)
+            for name, n in sizes.items()
         ),
         control_dt=robot.control_dt,
         command_ranges=ranges,
@@ -51,12 +65,18 @@ class Controller:
 
     def __post_init__(self) -> None:
         if strange := sorted(set(self.spec.joints) ^ set(self.robot.layout.joints)):
-            raise UserError(f"The policy is for another robot: only one of them has '{strange[0]}'. Check --config.")
+            raise UserError(
+                f"The policy is for another robot: only one of them has '{strange[0]}'. Check --config."
+            )
         if abs(self.spec.control_dt - self.robot.control_dt) > 1e-9:
-            raise UserError(f"The policy acts every {self.spec.control_dt} s. Set sim.control_dt to that.")
+            raise UserError(
+                f"The policy acts every {self.spec.control_dt} s. Set sim.control_dt to that."
+            )
 
     def in_model_order(self, values: Array) -> Array:
-        return jnp.asarray(values)[..., np.array([self.spec.joints.index(name) for name in self.robot.layout.joints])]
+        return jnp.asarray(values)[
+            ..., np.array([self.spec.joints.index(name) for name in self.robot.layout.joints])
+        ]
 
     def command(self, action: Array) -> Command:
         spec = self.spec
@@ -64,10 +84,15 @@ class Controller:
         if spec.target_clip is not None:
             target = jnp.clip(target, *f32(spec.target_clip).T)
         held = jnp.repeat(self.in_model_order(target)[:, None], self.robot.substeps, 1)
-        kp, kd = (jnp.broadcast_to(self.in_model_order(f32(gain)), action.shape) for gain in (spec.kp, spec.kd))
+        kp, kd = (
+            jnp.broadcast_to(self.in_model_order(f32(gain)), action.shape)
+            for gain in (spec.kp, spec.kd)
+        )
         return Command(held, kp, kd)
 
-    def frames(self, obs: Array, last_action: Array, time: Array, task_terms: Metrics) -> tuple[Array, ...]:
+    def frames(
+        self, obs: Array, last_action: Array, time: Array, task_terms: Metrics
+    ) -> tuple[Array, ...]:
         """The newest frame [N, size] of each term."""
         part = split(self.robot.layout, obs)
         order = np.array([self.robot.layout.joints.index(name) for name in self.spec.joints])
@@ -82,18 +107,28 @@ class Controller:
         def frame(term: Term) -> Array:
             value = known.get(term.name) if term.period is None else self._phase(time, term.period)
             if value is None:
-                raise UserError(f"The policy reads '{term.name}', which this task does not have. Check --config.")
+                raise UserError(
+                    f"The policy reads '{term.name}', which this task does not have. Check --config."
+                )
             return (value if term.clip is None else jnp.clip(value, *term.clip)) * f32(term.scale)
 
         return tuple(map(frame, self.spec.terms))
 
     def first_history(self, frames: tuple[Array, ...]) -> tuple[Array, ...]:
-        return tuple(jnp.tile(frame, term.history) for frame, term in zip(frames, self.spec.terms, strict=True))
+        return tuple(
+            jnp.tile(frame, term.history)
+            for frame, term in zip(frames, self.spec.terms, strict=True)
+        )
 
     def _phase(self, time: Array, period: float) -> Array:
-        angle = 2 * np.pi * (time + self.spec.control_dt) / period  # the controller advances it before reading
+        angle = (
+            2 * np.pi * (time + self.spec.control_dt) / period
+        )  # the controller advances it before reading
         return jnp.stack([jnp.sin(angle), jnp.cos(angle)], -1)
 
 
 def push_history(history: tuple[Array, ...], frames: tuple[Array, ...]) -> tuple[Array, ...]:
-    return tuple(jnp.concatenate([old[:, new.shape[1] :], new], -1) for old, new in zip(history, frames, strict=True))
+    return tuple(
+        jnp.concatenate([old[:, new.shape[1] :], new], -1)
+        for old, new in zip(history, frames, strict=True)
+    )

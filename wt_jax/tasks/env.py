@@ -61,7 +61,7 @@ class Env:
 
     def reset(self, key: Key, count: int) -> EnvState:
         start_key, spot_key, wrench_key, goal_key, noise_key = jax.random.split(key, 5)
-        action = jnp.zeros((count, len(self.robot.kp)))
+        action = jnp.zeros((count, len(self.controller.spec.joints)))
         held = self.controller.command(action).target
         obs = self.task.start(start_key, count)
         physics = place(self.robot, obs, held, draw_spot(spot_key, count))
@@ -83,7 +83,14 @@ class Env:
         command = self.controller.command(action)
         physics, diverged = self.dynamics(state.physics, command, state.wrench)
         age, ordered = state.age + 1, self.controller.in_model_order
-        move = Move(state.physics, physics, ordered(action), ordered(state.last_action), state.goal, self._time(age))
+        move = Move(
+            state.physics,
+            physics,
+            ordered(action),
+            ordered(state.last_action),
+            state.goal,
+            self._time(age),
+        )
         outcome = self.task.assess(move)
         outcome = where(diverged, jax.tree.map(jnp.zeros_like, outcome), outcome)
         last = EnvState(
@@ -92,7 +99,9 @@ class Env:
             goal=self.task.next_goal(goal_key, state.goal),
             age=age,
             last_action=action,
-            sensed=add_noise(self.robot.layout, noise_key, observe(self.robot, physics), jnp.asarray(self.noise)),
+            sensed=add_noise(
+                self.robot.layout, noise_key, observe(self.robot, physics), jnp.asarray(self.noise)
+            ),
             history=state.history,
         )
         last = last._replace(history=push_history(state.history, self._frames(last)))
@@ -131,9 +140,13 @@ def actor_input(state: EnvState) -> Array:
 def make_env(config: Config, spec: PolicySpec, dynamics: Dynamics, noise: Array = 0.0) -> Env:
     robot = load_robot(config)
     if config.task is None:
-        raise UserError(f"The config {config.name} has no [task], so no policy can act in it. Choose one that has.")
+        raise UserError(
+            f"The config {config.name} has no [task], so no policy can act in it. Choose one that has."
+        )
     if isinstance(config.task, LocomotionConfig) != robot.layout.floating:
-        raise UserError(f"A {config.task.kind} task does not suit this robot's base. Walking needs a free joint.")
+        raise UserError(
+            f"A {config.task.kind} task does not suit this robot's base. Walking needs a free joint."
+        )
     task: Task
     if isinstance(config.task, LocomotionConfig):
         task = _locomotion(config, config.task, spec)
@@ -150,7 +163,11 @@ def _locomotion(config: Config, settings: LocomotionConfig, spec: PolicySpec) ->
         settings = settings.model_copy(update={"gait_weight": 0.0, "guide_weight": 0.0})
     robot, sizes = load_robot(config), tuple(map(len, config.robot.feet))
     return Locomotion(
-        robot, settings, sizes, ranges, plan_gait(robot, settings, sizes) if settings.guide_weight else None
+        robot,
+        settings,
+        sizes,
+        ranges,
+        plan_gait(robot, settings, sizes) if settings.guide_weight else None,
     )
 
 

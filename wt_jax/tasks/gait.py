@@ -37,7 +37,9 @@ def plan_gait(robot: Robot, config: LocomotionConfig, foot_sizes: tuple[int, ...
             for _ in range(50):
                 place, slope = map(np.asarray, feet(q))
                 slope, miss = slope.reshape(-1, len(q)), (rest + shift - place).ravel()
-                q = f32(q + np.linalg.solve(slope.T @ slope + 1e-3 * np.eye(len(q)), slope.T @ miss))
+                q = f32(
+                    q + np.linalg.solve(slope.T @ slope + 1e-3 * np.eye(len(q)), slope.T @ miss)
+                )
             return q - robot.default_pose
 
         masks = np.repeat(np.eye(len(foot_sizes)), foot_sizes, axis=1)[..., None]
@@ -46,7 +48,10 @@ def plan_gait(robot: Robot, config: LocomotionConfig, foot_sizes: tuple[int, ...
         lift = [reach(mask * up) for mask in masks]
         # Measured with the foot half lifted, where a straight leg has room to move.
         stride = [
-            [(reach(mask * (up + v * quarter) / 2) - reach(mask * (up - v * quarter) / 2)) for v in speeds]
+            [
+                (reach(mask * (up + v * quarter) / 2) - reach(mask * (up - v * quarter) / 2))
+                for v in speeds
+            ]
             for mask in masks
         ]
     return Gait(f32(config.gait_offsets), f32(lift), f32(stride))

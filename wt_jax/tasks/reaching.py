@@ -22,11 +22,15 @@ class Reaching:
     config: ReachingConfig
 
     def start(self, key: Key, count: int) -> Array:
-        q = self.robot.default_pose + jax.random.uniform(key, (count, len(self.robot.kp)), minval=-0.2, maxval=0.2)
+        q = self.robot.default_pose + jax.random.uniform(
+            key, (count, len(self.robot.kp)), minval=-0.2, maxval=0.2
+        )
         return jnp.concatenate([q, 0 * q], -1)
 
     def draw_goal(self, key: Key, count: int) -> Array:
-        most = f32([self.config.reach, [2 * np.pi * self.config.max_frequency] * 3, [2 * np.pi] * 3])
+        most = f32(
+            [self.config.reach, [2 * np.pi * self.config.max_frequency] * 3, [2 * np.pi] * 3]
+        )
         least = most * f32([[0.5], [0.25], [0.0]])
         return jax.random.uniform(key, (count, 3, 3), minval=least, maxval=most)
 
@@ -34,11 +38,18 @@ class Reaching:
         return goal
 
     def command(self, goal: Array, time: Array) -> Array:
-        return f32(self.config.centre) + goal[:, 0] * jnp.sin(goal[:, 1] * time[:, None] + goal[:, 2])
+        return f32(self.config.centre) + goal[:, 0] * jnp.sin(
+            goal[:, 1] * time[:, None] + goal[:, 2]
+        )
 
     def terms(self, state: State, goal: Array, time: Array) -> Metrics:
-        position, velocity = jax.jvp(lambda t: self.command(goal, t), (time,), (jnp.ones_like(time),))
-        return {"tip_target": jnp.concatenate([position, velocity], -1), "tip_error": position - self._tip(state)}
+        position, velocity = jax.jvp(
+            lambda t: self.command(goal, t), (time,), (jnp.ones_like(time),)
+        )
+        return {
+            "tip_target": jnp.concatenate([position, velocity], -1),
+            "tip_error": position - self._tip(state),
+        }
 
     def privileged(self, state: State, goal: Array, time: Array) -> Array:
         return jnp.linalg.norm(self.command(goal, time) - self._tip(state), axis=-1, keepdims=True)
@@ -54,7 +65,9 @@ class Reaching:
             - 2e-3 * square(move.after.qvel)
         )
         reward = jnp.maximum(total, 0.0)
-        return Outcome(reward, total - reward, jnp.zeros(len(error), bool), {"position_rmse": error})
+        return Outcome(
+            reward, total - reward, jnp.zeros(len(error), bool), {"position_rmse": error}
+        )
 
     def _tip(self, state: State) -> Array:
         return locate(self.robot.points, state.qpos)[:, 0]

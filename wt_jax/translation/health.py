@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from wt_jax.data.dataset import Scales
+from wt_jax.learning.dataset import Scales
 from wt_jax.translation.losses import Stretches, mse
 from wt_jax.translation.networks import Networks
 from wt_jax.types import Array, Step
@@ -13,12 +13,18 @@ from wt_jax.types import Array, Step
 
 class Health(NamedTuple):
     active_units: Array  # of the code: those whose means vary more than their own noise
-    code_use: Array  # the decoder's error with other transitions' codes, over that with the right ones
-    discriminator_accuracy: Array  # at telling real target codes from translated ones; 0.5 is chance
+    code_use: (
+        Array  # the decoder's error with other transitions' codes, over that with the right ones
+    )
+    discriminator_accuracy: (
+        Array  # at telling real target codes from translated ones; 0.5 is chance
+    )
     cycle_error: Array  # mean |F(G(z)) - z| over the codes' deviation
 
 
-def examine(networks: Networks, scales: Scales, source: Step, target: Step, lasting: float = 0.0) -> Health:
+def examine(
+    networks: Networks, scales: Scales, source: Step, target: Step, lasting: float = 0.0
+) -> Health:
     """The steps are consecutive. `lasting` is that of the translator's `Stretches`."""
     x, y = scales.inputs(target), scales.change(target)
     z, log_variance = networks.encode(x, y)
@@ -27,11 +33,14 @@ def examine(networks: Networks, scales: Scales, source: Step, target: Step, last
     source_z = networks.encode(source_x, scales.change(source))[0]
     moved = networks.translate("target", source_x, source_z)
     new = Stretches(len(x) if lasting else 1, lasting)
-    real, made = (networks.judge("target", new.later(a), new.new(b)) for a, b in ((x, z), (source_x, moved)))
+    real, made = (
+        networks.judge("target", new.later(a), new.new(b)) for a, b in ((x, z), (source_x, moved))
+    )
     right = (real > 0.5).mean() + (made < 0.5).mean()
     return Health(
         active_units=(z.var(0) > 0.1 * jnp.exp(log_variance).mean(0)).sum(),
         code_use=mse(networks.decode(x, shuffled), y) / (mse(networks.decode(x, z), y) + 1e-12),
         discriminator_accuracy=right / 2,
-        cycle_error=jnp.abs(networks.translate("source", source_x, moved) - source_z).mean() / (source_z.std() + 1e-12),
+        cycle_error=jnp.abs(networks.translate("source", source_x, moved) - source_z).mean()
+        / (source_z.std() + 1e-12),
     )

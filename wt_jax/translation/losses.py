@@ -34,7 +34,9 @@ class Stretches(NamedTuple):
 
     def later(self, values: Array) -> Array:
         *lead, _, size = values.shape
-        return values.reshape(*lead, -1, self.length, size)[..., int(self.length > 1) :, :].reshape(*lead, -1, size)
+        return values.reshape(*lead, -1, self.length, size)[..., int(self.length > 1) :, :].reshape(
+            *lead, -1, size
+        )
 
 
 class Batch(NamedTuple):
@@ -85,7 +87,9 @@ def autoencoder_terms(
     }
 
 
-def cycle_gan_terms(live: Networks, frozen: Networks, x: Array, z: Array, stretches: Stretches) -> Metrics:
+def cycle_gan_terms(
+    live: Networks, frozen: Networks, x: Array, z: Array, stretches: Stretches
+) -> Metrics:
     """Least-squares CycleGAN on codes [2, B], averaged over the two directions."""
 
     def one_way(own: int) -> Metrics:
@@ -111,7 +115,9 @@ def cycle_gan_terms(live: Networks, frozen: Networks, x: Array, z: Array, stretc
     return jax.tree.map(lambda a, b: (a + b) / 2, one_way(0), one_way(1))
 
 
-def terms(live: Networks, frozen: Networks, batch: Batch, stretches: Stretches, key: Key) -> Metrics:
+def terms(
+    live: Networks, frozen: Networks, batch: Batch, stretches: Stretches, key: Key
+) -> Metrics:
     mean, log_variance = live.encode(batch.x, batch.y)
     pair = jax.tree.map(lambda part: part[1:], batch)
     found = cycle_gan_terms(
@@ -119,8 +125,14 @@ def terms(live: Networks, frozen: Networks, batch: Batch, stretches: Stretches, 
     )  # the GAN does not move the encoder
     if live.config.codes:
         found |= autoencoder_terms(live, frozen, pair, mean[1:], log_variance[1:], key)
-    if live.config.codes and is_on(live.config.wrench) and (count := min(batch.wrench.shape[-1], mean.shape[-1])):
-        found["wrench"] = mse(mean[:2, :, :count], batch.wrench[..., :count])  # the code's first units read it
+    if (
+        live.config.codes
+        and is_on(live.config.wrench)
+        and (count := min(batch.wrench.shape[-1], mean.shape[-1]))
+    ):
+        found["wrench"] = mse(
+            mean[:2, :, :count], batch.wrench[..., :count]
+        )  # the code's first units read it
     if is_on(live.config.energy):
         first, second = live.predict(batch.x[0], batch.y[:2], stop_gradient(mean[:2]))
         found["energy"] = energy_score(*map(stretches.new, (first, second, batch.y[2])))

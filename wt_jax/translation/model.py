@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from wt_jax.config.schema import FitConfig, HiddenConfig, TranslatorConfig
-from wt_jax.data.dataset import Dataset, Scales, Source
+from wt_jax.learning.dataset import Dataset, Scales, Source
 from wt_jax.translation import losses
 from wt_jax.translation.networks import Networks
 from wt_jax.types import Array, Corrector, Key, Metrics, Params, Step, is_on, take
@@ -48,16 +48,26 @@ class Translator:
 
     def init(self, key: Key, data: Dataset) -> Params:
         step = take(data.target, 0)
-        return self._networks(data.scales).init(key, data.scales.inputs(step), data.scales.change(step))
+        return self._networks(data.scales).init(
+            key, data.scales.inputs(step), data.scales.change(step)
+        )
 
     def loss(self, params: Params, data: Dataset, key: Key) -> tuple[Array, Metrics]:
         rows_key, noise_key = jax.random.split(key)
         length, scales = self.stretches.length, data.scales
-        rows = (data.draw(rows_key, self.fit.batch // length)[:, None] + jnp.arange(length)).ravel() % data.size
+        rows = (
+            data.draw(rows_key, self.fit.batch // length)[:, None] + jnp.arange(length)
+        ).ravel() % data.size
         assert data.source
         source = take(data.source, jnp.stack([rows, rows + data.size]))
-        steps = jax.tree.map(lambda two, one: jnp.concatenate([two, one[None]]), source.steps, take(data.target, rows))
-        batch = losses.Batch(scales.inputs(steps), scales.change(steps), scales.outcome(steps), source.wrench)
+        steps = jax.tree.map(
+            lambda two, one: jnp.concatenate([two, one[None]]),
+            source.steps,
+            take(data.target, rows),
+        )
+        batch = losses.Batch(
+            scales.inputs(steps), scales.change(steps), scales.outcome(steps), source.wrench
+        )
         live, frozen = self.bind(params, scales), self.bind(jax.lax.stop_gradient(params), scales)
         found = losses.terms(live, frozen, batch, self.stretches, noise_key)
         return losses.total(self.config, found), found

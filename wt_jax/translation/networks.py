@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 
 from wt_jax.config.schema import TranslatorConfig
-from wt_jax.data.layers import Mlp
+from wt_jax.learning.layers import Mlp
 from wt_jax.types import Array
 
 INITIAL_LOG_VARIANCE = -4.0
@@ -28,7 +28,9 @@ class Decoder(nn.Module):
         for _ in range(DECODER_DEPTH):
             hidden = nn.Dense(self.width)(hidden)
             if self.film:
-                gain, shift = jnp.split(nn.Dense(2 * self.width, kernel_init=nn.initializers.normal(0.03))(z), 2, -1)
+                gain, shift = jnp.split(
+                    nn.Dense(2 * self.width, kernel_init=nn.initializers.normal(0.03))(z), 2, -1
+                )
                 hidden = (1 + gain) * hidden + shift
             hidden = nn.silu(hidden)
         return nn.Dense(self.outputs)(hidden)
@@ -42,12 +44,17 @@ class Networks(nn.Module):
     channels: int
 
     def setup(self) -> None:
-        small, latent = self.config.gan_width, self.config.latent if self.config.codes else self.channels
+        small, latent = (
+            self.config.gan_width,
+            self.config.latent if self.config.codes else self.channels,
+        )
         self.encoder = Mlp(self.width, 2, 2 * latent)
         self.decoder = Decoder(self.width, self.channels, self.config.film)
         self.blind_decoder = Mlp(small, 2, self.channels)
         self.classifier = Mlp(small, 1, 1)
-        self.generators = {name: Mlp(small, 2, latent, start_at_zero=True) for name in ("source", "target")}
+        self.generators = {
+            name: Mlp(small, 2, latent, start_at_zero=True) for name in ("source", "target")
+        }
         self.discriminators = {name: Mlp(small, 2, 1) for name in ("source", "target")}
 
     def encode(self, x: Array, y: Array) -> tuple[Array, Array]:
@@ -74,7 +81,9 @@ class Networks(nn.Module):
 
     def judge(self, domain: str, x: Array, z: Array) -> Array:
         """Near 1 for a real code of `domain`, near 0 for a translated one."""
-        return self.discriminators[domain](self._beside(x, z) if self.config.conditional else z)[..., 0]
+        return self.discriminators[domain](self._beside(x, z) if self.config.conditional else z)[
+            ..., 0
+        ]
 
     def predict(self, x: Array, y: Array, z: Array) -> Array:
         """The target's change for a source step y with code z: D(x, G(z)), or anchored, y + D(x, G(z)) - D(x, z)."""

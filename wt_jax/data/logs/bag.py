@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 from wt_jax.data.logs.mapping import in_model_order
 from wt_jax.data.logs.messages import HEADER, Message, message, typestore
 from wt_jax.data.logs.signals import CHUNK, Collector, Quantity, Signals, check_size
-from wt_jax.data.store import staged
+from wt_jax.files import staged
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Array, UserError
 
@@ -42,7 +42,9 @@ class _Topic(NamedTuple):
     name: str
     message: Message
     decode: Callable[[Message, Array, Array], dict[Quantity, Array]]  # (message, payloads, motors)
-    encode: Callable[[Message, Array, Array, BagRun, slice], None]  # fills the payloads from those rows of the run
+    encode: Callable[
+        [Message, Array, Array, BagRun, slice], None
+    ]  # fills the payloads from those rows of the run
 
 
 def read_bag(path: Path, robot: Robot) -> Signals:
@@ -51,7 +53,9 @@ def read_bag(path: Path, robot: Robot) -> Signals:
     for topic, time, payloads in _chunks(path, topics):
         matrix = _matrix(payloads, topic, path)
         if "mode_pr" in topic.message.fields and topic.message.get(matrix, "mode_pr").any():
-            raise UserError(f"{path} drives the ankles and waist by motor (mode_pr = 1). Record with mode_pr = 0.")
+            raise UserError(
+                f"{path} drives the ankles and waist by motor (mode_pr = 1). Record with mode_pr = 0."
+            )
         for quantity, values in topic.decode(topic.message, matrix, _motors(robot)).items():
             collector.add(quantity, time, values)
     signals = collector.finish()
@@ -70,9 +74,15 @@ def write_bag(path: Path, robot: Robot, run: BagRun, storage: Literal["mcap", "s
     with staged(path) as draft, Writer(draft, version=8, storage_plugin=plugin) as writer:
         streams = [
             _encoded(
-                topic, time, run, robot, writer.add_connection(topic.name, topic.message.name, typestore=typestore())
+                topic,
+                time,
+                run,
+                robot,
+                writer.add_connection(topic.name, topic.message.name, typestore=typestore()),
             )
-            for topic, time in zip(topics, (run.time, run.command_time, run.command_time), strict=True)
+            for topic, time in zip(
+                topics, (run.time, run.command_time, run.command_time), strict=True
+            )
         ]
         for stamp, connection, payload in heapq.merge(*streams, key=lambda item: item[0]):
             writer.write(connection, stamp, payload)
@@ -80,12 +90,19 @@ def write_bag(path: Path, robot: Robot, run: BagRun, storage: Literal["mcap", "s
 
 def _topics(robot: Robot) -> tuple[_Topic, ...]:
     if len(robot.sdk_joints) not in _PACKAGES:
-        raise UserError("Bags hold Unitree's messages, for 12 joints (Go2) or 29 (G1). Use tables for this robot.")
+        raise UserError(
+            "Bags hold Unitree's messages, for 12 joints (Go2) or 29 (G1). Use tables for this robot."
+        )
     package = _PACKAGES[len(robot.sdk_joints)]
     return (
         _Topic("/lowstate", message(f"{package}/msg/LowState"), _decode_state, _encode_state),
         _Topic("/lowcmd", message(f"{package}/msg/LowCmd"), _decode_command, _encode_command),
-        _Topic("/wirelesscontroller", message("unitree_go/msg/WirelessController"), _decode_sticks, _encode_sticks),
+        _Topic(
+            "/wirelesscontroller",
+            message("unitree_go/msg/WirelessController"),
+            _decode_sticks,
+            _encode_sticks,
+        ),
     )
 
 
@@ -110,10 +127,16 @@ def _chunks(path: Path, topics: tuple[_Topic, ...]) -> Iterator[tuple[_Topic, Ar
                 if len(stamps) == CHUNK:
                     yield chosen[connection.topic], np.array(stamps) / 1e9, payloads
                     pending[connection.topic] = ([], [])
-            yield from ((chosen[name], np.array(t) / 1e9, rest) for name, (t, rest) in pending.items() if rest)
+            yield from (
+                (chosen[name], np.array(t) / 1e9, rest)
+                for name, (t, rest) in pending.items()
+                if rest
+            )
     except UserError:
         raise
-    except Exception as error:  # a damaged bag fails in whichever of rosbags' back ends meets the damage
+    except (
+        Exception
+    ) as error:  # a damaged bag fails in whichever of rosbags' back ends meets the damage
         raise UserError(
             f"{path} is damaged or not a ROS 2 bag ({str(error).rstrip('.')}). "
             "Copy it again, or mend it with `ros2 bag reindex` or `mcap recover`."
@@ -140,7 +163,9 @@ def _choose(reader: Reader, topics: tuple[_Topic, ...], path: Path) -> dict[str,
 def _matrix(payloads: list[bytes], topic: _Topic, path: Path) -> Array:
     size = topic.message.size
     sizes = set(map(len, payloads))
-    if wrong := [found for found in sizes if not size <= found < size + 4]:  # senders may pad to four bytes
+    if wrong := [
+        found for found in sizes if not size <= found < size + 4
+    ]:  # senders may pad to four bytes
         raise UserError(
             f"{path}: a message of {topic.name} has {wrong[0]} bytes, where {topic.message.name} has {size}. "
             "The bag is damaged or uses other definitions; export it as a table."
@@ -148,7 +173,9 @@ def _matrix(payloads: list[bytes], topic: _Topic, path: Path) -> Array:
     joined = b"".join(payloads if sizes == {size} else [payload[:size] for payload in payloads])
     matrix = np.frombuffer(joined, np.uint8).reshape(-1, size)
     if (matrix[:, :2] != list(HEADER[:2])).any():
-        raise UserError(f"{path}: {topic.name} is damaged or not little-endian CDR. Export it as a table.")
+        raise UserError(
+            f"{path}: {topic.name} is damaged or not little-endian CDR. Export it as a table."
+        )
     return matrix
 
 
@@ -163,12 +190,23 @@ def _decode_state(state: Message, payloads: Array, motors: Array) -> dict[Quanti
 
 def _decode_command(command: Message, payloads: Array, motors: Array) -> dict[Quantity, Array]:
     enabled = command.get(payloads, "motor_cmd.mode", motors) != 0
-    fields: dict[Quantity, str] = {"target": "q", "kp": "kp", "kd": "kd", "dq_target": "dq", "feedforward": "tau"}
-    return {key: np.where(enabled, command.get(payloads, f"motor_cmd.{f}", motors), 0) for key, f in fields.items()}
+    fields: dict[Quantity, str] = {
+        "target": "q",
+        "kp": "kp",
+        "kd": "kd",
+        "dq_target": "dq",
+        "feedforward": "tau",
+    }
+    return {
+        key: np.where(enabled, command.get(payloads, f"motor_cmd.{f}", motors), 0)
+        for key, f in fields.items()
+    }
 
 
 def _decode_sticks(sticks: Message, payloads: Array, _: Array) -> dict[Quantity, Array]:
-    return {"goal": np.concatenate([sign * sticks.get(payloads, axis) for axis, sign in _STICKS], -1)}
+    return {
+        "goal": np.concatenate([sign * sticks.get(payloads, axis) for axis, sign in _STICKS], -1)
+    }
 
 
 def _encoded(
@@ -181,7 +219,10 @@ def _encoded(
         if "head" in topic.message.fields:
             topic.message.put(payloads, "head", (0xFE, 0xEF))
         topic.encode(topic.message, payloads, _motors(robot), run, rows)
-        yield from ((stamp, connection, row.tobytes()) for stamp, row in zip(stamps.tolist(), payloads, strict=True))
+        yield from (
+            (stamp, connection, row.tobytes())
+            for stamp, row in zip(stamps.tolist(), payloads, strict=True)
+        )
 
 
 def _encode_state(state: Message, payloads: Array, motors: Array, run: BagRun, rows: slice) -> None:
@@ -194,8 +235,15 @@ def _encode_state(state: Message, payloads: Array, motors: Array, run: BagRun, r
     state.put(payloads, "tick", np.round((run.time[rows, None] - run.time[0]) * 1000))
 
 
-def _encode_command(command: Message, payloads: Array, motors: Array, run: BagRun, rows: slice) -> None:
-    for field, values in (("mode", 1), ("q", run.target[rows]), ("kp", run.kp[rows]), ("kd", run.kd[rows])):
+def _encode_command(
+    command: Message, payloads: Array, motors: Array, run: BagRun, rows: slice
+) -> None:
+    for field, values in (
+        ("mode", 1),
+        ("q", run.target[rows]),
+        ("kp", run.kp[rows]),
+        ("kd", run.kd[rows]),
+    ):
         command.put(payloads, f"motor_cmd.{field}", values, motors)
 
 

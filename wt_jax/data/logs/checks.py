@@ -53,7 +53,9 @@ def limp(q: Array, target: Array, dt: float) -> Array:
 
 
 def _span(values: Array) -> str:
-    return f"{values.min():.4g}" + (f" to {values.max():.4g}" if values.max() > values.min() else "")
+    return f"{values.min():.4g}" + (
+        f" to {values.max():.4g}" if values.max() > values.min() else ""
+    )
 
 
 def _joint_range(q: Array, robot: Robot) -> Iterator[str]:
@@ -71,7 +73,9 @@ def _joint_order(q: Array, target: Array, robot: Robot) -> Iterator[str]:
         wrong = joints[best != joints]
         if cost[wrong, best[wrong]].sum() + 1e-4 * len(wrong) < margin * cost[wrong, wrong].sum():
             names = [short(joint) for joint in robot.layout.joints]
-            pairs = ", ".join(f"{names[i]} follows the target of {names[best[i]]}" for i in wrong[:3])
+            pairs = ", ".join(
+                f"{names[i]} follows the target of {names[best[i]]}" for i in wrong[:3]
+            )
             yield f"the joint order of states and commands seems to differ: {pairs}"
             return
 
@@ -85,14 +89,18 @@ def _orientation(before: Rotation, after: Rotation, gyro: Array, dt: float) -> I
     """Tries the other order of the quaternion, and the other frame of the gyro."""
 
     def misfit(shift: int) -> tuple[float, float, float]:
-        start, end = (Rotation.from_quat(np.roll(turn.as_quat(), shift, -1)) for turn in (before, after))
+        start, end = (
+            Rotation.from_quat(np.roll(turn.as_quat(), shift, -1)) for turn in (before, after)
+        )
         rate = (start.inv() * end).as_rotvec() / dt
         tilt = np.arccos(np.clip(start.apply(DOWN, inverse=True) @ DOWN, -1, 1))
         return _rms(rate - gyro), _rms(start.apply(rate) - gyro), float(np.median(tilt))
 
     error, world_error, tilt = misfit(0)
     for order, (other_error, _, other_tilt) in (("x y z w", misfit(1)), ("w x y z", misfit(-1))):
-        if other_tilt < 0.5 and (other_error + 0.02 < 0.5 * error or (tilt > 1 and not error < other_error)):
+        if other_tilt < 0.5 and (
+            other_error + 0.02 < 0.5 * error or (tilt > 1 and not error < other_error)
+        ):
             yield f"the quaternion order seems to be {order}; check the columns' names, or the mapping's 'quaternion'"
             return
     if world_error + 0.02 < 0.5 * error:

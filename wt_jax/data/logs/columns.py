@@ -31,12 +31,17 @@ _VECTORS: dict[str, tuple[tuple[str, ...], ...]] = {
         ("qw", "qx", "qy", "qz"),
     ),
     "rpy": (("roll", "pitch", "yaw"),),
-    **{stem: (tuple(f"{stem}_{axis}" for axis in "xyz"),) for stem in ("gravity", "gyro", "lin_vel")},
+    **{
+        stem: (tuple(f"{stem}_{axis}" for axis in "xyz"),)
+        for stem in ("gravity", "gyro", "lin_vel")
+    },
     "height": (("height",),),
     "goal": (("cmd_vx", "cmd_vy", "cmd_wz"),),
 }
 _UNIT = re.compile(r"(.+?)\s*[(\[]\s*([^\d\s()\[\]][^()\[\]]*?)\s*[)\]]")
-Choice = tuple[str, ...] | str  # columns in our order, or the pattern of columns whose joint order is unknown
+Choice = (
+    tuple[str, ...] | str
+)  # columns in our order, or the pattern of columns whose joint order is unknown
 
 
 class Source(NamedTuple):
@@ -74,29 +79,47 @@ class Names:
                 f"{short(self.robot.sdk_joints[0])}_q, or describe them in a mapping file (docs/logs.md)."
             )
         if time is None and self.mapping.rate is None:
-            raise UserError(f"{path} has no column 'time'. In a mapping file, name it in columns.time or give a rate.")
+            raise UserError(
+                f"{path} has no column 'time'. In a mapping file, name it in columns.time or give a rate."
+            )
         return Sources(None if self.mapping.rate else time, cast(dict[Quantity, Source], found))
 
     def _source(self, key: str, cells: list[tuple[str, str]], path: Path) -> Source | None:
         names = [name for name, _ in cells]
         lists = [choice for choice in self._choices[key] if isinstance(choice, tuple)]
-        best = max(lists, key=lambda choice: sum(plain(name) in names for name in choice), default=())
+        best = max(
+            lists, key=lambda choice: sum(plain(name) in names for name in choice), default=()
+        )
         missing = [name for name in best if plain(name) not in names]
         if len(missing) == len(best):
             self._refuse_numbered(key, names, path)
             return None
         if missing:
-            if key in _VECTORS and key not in self.mapping.columns and len(missing) == len(best) - 1:
+            if (
+                key in _VECTORS
+                and key not in self.mapping.columns
+                and len(missing) == len(best) - 1
+            ):
                 return None  # a lone `yaw` is not meant as an orientation
-            raise UserError(f"{path} has some of the columns for {key} but lacks {', '.join(missing)}. Add them.")
+            raise UserError(
+                f"{path} has some of the columns for {key} but lacks {', '.join(missing)}. Add them."
+            )
         if twice := [name for name in best if names.count(plain(name)) > 1]:
-            raise UserError(f"{path} has more than one column '{twice[0]}'. Rename or remove all but one.")
+            raise UserError(
+                f"{path} has more than one column '{twice[0]}'. Rename or remove all but one."
+            )
         columns = [names.index(plain(name)) for name in best]
-        return Source(columns, np.array([self._factor(key, *cells[column], path) for column in columns]))
+        return Source(
+            columns, np.array([self._factor(key, *cells[column], path) for column in columns])
+        )
 
     def _refuse_numbered(self, key: str, names: list[str], path: Path) -> None:
         for pattern in self._choices[key]:
-            if isinstance(pattern, str) and (first := self._numbered(pattern, 1)[0]) and plain(first) in names:
+            if (
+                isinstance(pattern, str)
+                and (first := self._numbered(pattern, 1)[0])
+                and plain(first) in names
+            ):
                 raise UserError(
                     f"{path} does not say which joint its column '{first}' is. "
                     'In a mapping file, set joints = "sdk", "model", "policy" or a list of the joints.'
@@ -118,35 +141,64 @@ class Names:
     @functools.cached_property
     def _known(self) -> set[str]:
         every = [choice for choices in self._choices.values() for choice in choices]
-        return {plain(name) for c in every for name in (self._numbered(c, 2) if isinstance(c, str) else c)}
+        return {
+            plain(name)
+            for c in every
+            for name in (self._numbered(c, 2) if isinstance(c, str) else c)
+        }
 
     @functools.cached_property
     def _choices(self) -> dict[str, list[Choice]]:
-        time = self.mapping.columns.get("time") or [f"{n}_{unit}" for unit in ("", *UNITS["time"]) for n in _TIME]
-        choices: dict[str, list[Choice]] = {"time": [(name,) for name in ([time] if isinstance(time, str) else time)]}
+        time = self.mapping.columns.get("time") or [
+            f"{n}_{unit}" for unit in ("", *UNITS["time"]) for n in _TIME
+        ]
+        choices: dict[str, list[Choice]] = {
+            "time": [(name,) for name in ([time] if isinstance(time, str) else time)]
+        }
         choices |= {key: self._joint_choices(key) for key in _OVER_JOINTS}
         return choices | {key: self._vector_choices(key) for key in _VECTORS}
 
     def _joint_choices(self, key: str) -> list[Choice]:
-        joints, order, given = self.robot.layout.joints, self._order(key), self.mapping.columns.get(key)
+        joints, order, given = (
+            self.robot.layout.joints,
+            self._order(key),
+            self.mapping.columns.get(key),
+        )
         if isinstance(given, tuple):
             self._check_length(key, given, len(joints))
             if order is None:
-                raise UserError(f"The mapping lists columns.{key} in an unknown order. Add the key 'joints'.")
+                raise UserError(
+                    f"The mapping lists columns.{key} in an unknown order. Add the key 'joints'."
+                )
             return [tuple(in_model_order(given, order, self.robot).tolist())]
         forms = ("{joint}_STEM", "STEM_{joint}", "STEM_{i}", "STEM{i}")
         stems = _OVER_JOINTS[key] if given is None else (given,)
-        patterns = [given] if given and "{" in given else [form.replace("STEM", s) for s in stems for form in forms]
+        patterns = (
+            [given]
+            if given and "{" in given
+            else [form.replace("STEM", s) for s in stems for form in forms]
+        )
         found: list[Choice] = []
         for pattern in patterns:
             if "{joint}" in pattern:
-                found += [tuple(pattern.replace("{joint}", spell(j)) for j in joints) for spell in (short, str)]
+                found += [
+                    tuple(pattern.replace("{joint}", spell(j)) for j in joints)
+                    for spell in (short, str)
+                ]
             elif "{i}" not in pattern:
-                raise UserError(f"The mapping's columns.{key} is '{pattern}'. Use {{joint}} or {{i}} in it.")
+                raise UserError(
+                    f"The mapping's columns.{key} is '{pattern}'. Use {{joint}} or {{i}} in it."
+                )
             elif order is None:
                 found.append(pattern)
             else:
-                found.append(tuple(in_model_order(self._numbered(pattern, len(joints)), order, self.robot).tolist()))
+                found.append(
+                    tuple(
+                        in_model_order(
+                            self._numbered(pattern, len(joints)), order, self.robot
+                        ).tolist()
+                    )
+                )
         return found
 
     def _vector_choices(self, key: str) -> list[Choice]:
@@ -169,7 +221,9 @@ class Names:
         return cast(tuple[str, ...] | None, order or self.mapping.joints)
 
     def _numbered(self, pattern: str, count: int) -> tuple[str, ...]:
-        return tuple(pattern.replace("{i}", str(self.mapping.first_index + i)) for i in range(count))
+        return tuple(
+            pattern.replace("{i}", str(self.mapping.first_index + i)) for i in range(count)
+        )
 
     @staticmethod
     def _check_length(key: str, given: tuple[str, ...], size: int) -> None:

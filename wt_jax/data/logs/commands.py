@@ -30,7 +30,9 @@ class Steps(NamedTuple):
     off: Array  # [K]
 
 
-def gather_commands(signals: Signals, name: str, robot: Robot, spec: PolicySpec | None, mapping: Mapping) -> Commands:
+def gather_commands(
+    signals: Signals, name: str, robot: Robot, spec: PolicySpec | None, mapping: Mapping
+) -> Commands:
     notes = []
     logged = signals["target"] if "target" in signals else signals["action"]
     new = changes(logged.values)
@@ -38,7 +40,9 @@ def gather_commands(signals: Signals, name: str, robot: Robot, spec: PolicySpec 
     if "target" not in signals:
         target = Signal(target.time, _from_actions(target.values, name, robot, spec, mapping))
         notes.append("targets were computed from raw actions, as offset + scale × action")
-    (kp, kp_from), (kd, kd_from) = (_gain(key, signals, name, robot, spec, mapping) for key in ("kp", "kd"))
+    (kp, kp_from), (kd, kd_from) = (
+        _gain(key, signals, name, robot, spec, mapping) for key in ("kp", "kd")
+    )
     if kp.values.min() < 0 or kd.values.min() < 0:
         raise UserError(f"{name} has a negative gain. Check which columns are kp and kd.")
     if max(target.values.max(), -target.values.min()) > _STOP:
@@ -46,16 +50,24 @@ def gather_commands(signals: Signals, name: str, robot: Robot, spec: PolicySpec 
         time = np.union1d(kp.time, target.time[changes(stopped)])
         kp = Signal(time, np.where(Signal(target.time, stopped).held(time), 0, kp.held(time)))
         target = Signal(target.time, np.where(stopped, 0, target.values))
-    extras = {key: _unstopped(signals[key]) for key in ("dq_target", "feedforward") if key in signals}
+    extras = {
+        key: _unstopped(signals[key]) for key in ("dq_target", "feedforward") if key in signals
+    }
     if any(signal.values.any() for signal in extras.values()):
         target = _fold(target, kp, kd, extras.get("dq_target"), extras.get("feedforward"))
-        notes.append("feed-forward torques and target speeds were folded into the targets, which gives the same torque")
-    return Commands(logged.time, target, kp, kd, " and ".join(dict.fromkeys((kp_from, kd_from))), notes)
+        notes.append(
+            "feed-forward torques and target speeds were folded into the targets, which gives the same torque"
+        )
+    return Commands(
+        logged.time, target, kp, kd, " and ".join(dict.fromkeys((kp_from, kd_from))), notes
+    )
 
 
 def sample_commands(commands: Commands, grid: Grid, robot: Robot) -> Steps:
     dt, time = robot.control_dt, grid.time
-    target, kp, kd = (Signal(grid.snap(s.time, dt), s.values) for s in (commands.target, commands.kp, commands.kd))
+    target, kp, kd = (
+        Signal(grid.snap(s.time, dt), s.values) for s in (commands.target, commands.kp, commands.kd)
+    )
     gains = (mean_between(gain, time, 1)[:, 0] for gain in (kp, kd))
     period = usual_interval(commands.stamps)
     stamps = np.append(min(commands.stamps[0], target.time[0]), commands.stamps)
@@ -72,8 +84,14 @@ def sample_goal(signals: Signals, time: Array, spec: PolicySpec | None) -> Array
     if "goal" not in signals:
         return np.full((len(time) - 1, 3), np.nan, np.float32)
     moments = time[:-1] + SLACK
-    goal = np.where(moments[:, None] >= signals["goal"].time[0], signals["goal"].held(moments), np.nan)
-    return np.clip(goal, *np.array(spec.command_ranges, np.float32).T) if spec and spec.command_ranges else goal
+    goal = np.where(
+        moments[:, None] >= signals["goal"].time[0], signals["goal"].held(moments), np.nan
+    )
+    return (
+        np.clip(goal, *np.array(spec.command_ranges, np.float32).T)
+        if spec and spec.command_ranges
+        else goal
+    )
 
 
 def expected_gain(key: str, robot: Robot, spec: PolicySpec | None) -> Array:
@@ -81,7 +99,12 @@ def expected_gain(key: str, robot: Robot, spec: PolicySpec | None) -> Array:
 
 
 def _gain(
-    key: Quantity, signals: Signals, name: str, robot: Robot, spec: PolicySpec | None, mapping: Mapping
+    key: Quantity,
+    signals: Signals,
+    name: str,
+    robot: Robot,
+    spec: PolicySpec | None,
+    mapping: Mapping,
 ) -> tuple[Signal, str]:
     if key in signals:
         return signals[key].rows(changes(signals[key].values)), "the log"
@@ -104,17 +127,23 @@ def _gain_in_name(key: str, name: str) -> float | None:
     return float(f"{match[1]}.{match[3] or 0}") if match else None
 
 
-def _from_actions(actions: Array, name: str, robot: Robot, spec: PolicySpec | None, mapping: Mapping) -> Array:
+def _from_actions(
+    actions: Array, name: str, robot: Robot, spec: PolicySpec | None, mapping: Mapping
+) -> Array:
     def setting(key: str) -> Array:
         if getattr(mapping, key) is not None:
             return np.float32(getattr(mapping, key))
         if spec is None:
-            raise UserError(f"{name} has raw actions. Give the policy with --policy, or {key} in a mapping file.")
+            raise UserError(
+                f"{name} has raw actions. Give the policy with --policy, or {key} in a mapping file."
+            )
         return in_model_order(np.float32(getattr(spec, key)), spec.joints, robot)
 
     target = setting("action_offset") + setting("action_scale") * actions
     if spec and spec.target_clip:
-        return np.clip(target, *in_model_order(np.array(spec.target_clip, np.float32), spec.joints, robot).T)
+        return np.clip(
+            target, *in_model_order(np.array(spec.target_clip, np.float32), spec.joints, robot).T
+        )
     return target
 
 
@@ -122,12 +151,21 @@ def _unstopped(signal: Signal) -> Signal:
     return Signal(signal.time, np.where(np.abs(signal.values) > _STOP, 0, signal.values))
 
 
-def _fold(target: Signal, kp: Signal, kd: Signal, speed: Signal | None, torque: Signal | None) -> Signal:
+def _fold(
+    target: Signal, kp: Signal, kd: Signal, speed: Signal | None, torque: Signal | None
+) -> Signal:
     """kp (target - q) + kd (speed - dq) + torque is kp (target' - q) - kd dq."""
-    every = np.unique(np.concatenate([s.time[changes(s.values)] for s in (target, kp, kd, speed, torque) if s]))
+    every = np.unique(
+        np.concatenate([s.time[changes(s.values)] for s in (target, kp, kd, speed, torque) if s])
+    )
     parts = []
     for time in np.split(every, range(CHUNK, len(every), CHUNK)):
-        extra = (kd.held(time) * speed.held(time) if speed else 0) + (torque.held(time) if torque else 0)
+        extra = (kd.held(time) * speed.held(time) if speed else 0) + (
+            torque.held(time) if torque else 0
+        )
         stiffness = kp.held(time)
-        parts.append(target.held(time) + np.divide(extra, stiffness, out=np.zeros_like(stiffness), where=stiffness > 0))
+        parts.append(
+            target.held(time)
+            + np.divide(extra, stiffness, out=np.zeros_like(stiffness), where=stiffness > 0)
+        )
     return Signal(every, np.concatenate(parts))

@@ -22,7 +22,9 @@ class Grid(NamedTuple):
         if not self.aligned or len(self.time) < 2:
             return moments
         nearest = self.time[np.searchsorted((self.time[1:] + self.time[:-1]) / 2, moments)]
-        return np.where(_isolated(moments, dt) & (np.abs(moments - nearest) <= _JITTER * dt), nearest, moments)
+        return np.where(
+            _isolated(moments, dt) & (np.abs(moments - nearest) <= _JITTER * dt), nearest, moments
+        )
 
 
 def make_grid(start: float, end: float, moments: Array, dt: float) -> Grid:
@@ -51,7 +53,9 @@ def mean_between(signal: Signal, time: Array, parts: int) -> Array:
 
 def overlaps(time: Array, starts: Array, ends: Array) -> Array:
     """[K] whether each step meets one of the sorted, disjoint intervals."""
-    return np.searchsorted(starts, time[1:] - SLACK) > np.searchsorted(ends, time[:-1] + SLACK, "right")
+    return np.searchsorted(starts, time[1:] - SLACK) > np.searchsorted(
+        ends, time[:-1] + SLACK, "right"
+    )
 
 
 def gaps(time: Array, stamps: Array, longest: float, hold: float = 0.0) -> Array:
@@ -74,9 +78,15 @@ def _follow(moments: Array, start: float, end: float, dt: float) -> Array | None
         return None
     count = np.concatenate([[0], np.cumsum(np.round(np.diff(beats) / dt))])
     phase = beats - beats[0] - count * dt
-    smooth = ndimage.uniform_filter1d(ndimage.median_filter(phase, _WINDOW, mode="mirror"), _WINDOW, mode="nearest")
+    smooth = ndimage.uniform_filter1d(
+        ndimage.median_filter(phase, _WINDOW, mode="mirror"), _WINDOW, mode="nearest"
+    )
     stretch = np.abs(np.diff(smooth)) / (np.diff(count) * dt)
-    if np.percentile(np.abs(phase - smooth), 80) > 0.2 * dt or (len(stretch) and np.percentile(stretch, 75) > 0.02):
+    if np.percentile(np.abs(phase - smooth), 80) > 0.2 * dt or (
+        len(stretch) and np.percentile(stretch, 75) > 0.02
+    ):
         return None
-    steps = np.arange(np.floor((start - beats[0]) / dt) - 2, count[-1] + np.ceil((end - beats[-1]) / dt) + 2)
+    steps = np.arange(
+        np.floor((start - beats[0]) / dt) - 2, count[-1] + np.ceil((end - beats[-1]) / dt) + 2
+    )
     return beats[0] + steps * dt + np.interp(steps, count, smooth)

@@ -9,14 +9,21 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, model_validator
 
-from wt_jax.config.load import choices, read_toml, validate
-from wt_jax.config.schema import Section
+from wt_jax.config.checking import Section, choices, validate
+from wt_jax.config.load import read_toml
 from wt_jax.data.logs.signals import Quantity
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Array, PolicySpec, UserError
 
 FORMAT = 1
-_ANGLE = {"rad": 1.0, "radians": 1.0, "deg": math.pi / 180, "degrees": math.pi / 180, "°": math.pi / 180, "mrad": 1e-3}
+_ANGLE = {
+    "rad": 1.0,
+    "radians": 1.0,
+    "deg": math.pi / 180,
+    "degrees": math.pi / 180,
+    "°": math.pi / 180,
+    "mrad": 1e-3,
+}
 _SPIN = {f"{unit}/s": factor for unit, factor in _ANGLE.items()} | {"rpm": math.pi / 30}
 _LENGTH = {"m": 1.0, "cm": 0.01, "mm": 1e-3}
 UNITS: dict[str, dict[str, float]] = {
@@ -33,9 +40,13 @@ def _is_number(value: Any) -> bool:
 
 
 def _numbers(value: Any) -> Any:
-    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else [value]
+    items = (
+        value.values() if isinstance(value, dict) else value if isinstance(value, list) else [value]
+    )
     if not all(map(_is_number, items)):
-        raise ValueError("give a number, a list of numbers, or a table such as { hip = 20, calf = 40 }")
+        raise ValueError(
+            "give a number, a list of numbers, or a table such as { hip = 20, calf = 40 }"
+        )
     return value
 
 
@@ -52,7 +63,9 @@ Frame = Literal["body", "world"]
 
 class Mapping(Section):
     format: Literal[1] = 1
-    joints: Names | None = None  # the order of numbered columns and of lists: "sdk", "model", "policy" or names
+    joints: Names | None = (
+        None  # the order of numbered columns and of lists: "sdk", "model", "policy" or names
+    )
     command_joints: Names | None = None  # the same for the commands' columns, where it differs
     first_index: NonNegativeInt = 0
     rate: PositiveFloat | None = None  # Hz, in place of a time column
@@ -69,13 +82,18 @@ class Mapping(Section):
 
     @model_validator(mode="after")
     def _keys_are_known(self) -> Self:
-        for table, known in (("columns", ("time", *typing.get_args(Quantity))), ("units", tuple(UNITS))):
+        for table, known in (
+            ("columns", ("time", *typing.get_args(Quantity))),
+            ("units", tuple(UNITS)),
+        ):
             for key in getattr(self, table):
                 if key not in known:
                     raise ValueError(f"there is no key '{table}.{key}'. {choices(key, known)[:-1]}")
         for key, unit in self.units.items():
             if unit.strip().lower() not in UNITS[key]:
-                raise ValueError(f"units.{key} cannot be '{unit}'. {choices(unit, UNITS[key])[:-1]}")
+                raise ValueError(
+                    f"units.{key} cannot be '{unit}'. {choices(unit, UNITS[key])[:-1]}"
+                )
         return self
 
 
@@ -85,7 +103,9 @@ def load_mapping(path: Path | None, robot: Robot, spec: PolicySpec | None) -> Ma
         return Mapping()
     table = read_toml(path)
     if isinstance(table.get("format"), int) and table["format"] > FORMAT:
-        raise UserError(f"{path} has mapping format {table['format']}; this version reads {FORMAT}. Upgrade wt-jax.")
+        raise UserError(
+            f"{path} has mapping format {table['format']}; this version reads {FORMAT}. Upgrade wt-jax."
+        )
     mapping = validate(Mapping, table, f"mapping {path}")
     resolved: dict[str, Any] = {}
     for key in ("joints", "command_joints"):
@@ -93,9 +113,13 @@ def load_mapping(path: Path | None, robot: Robot, spec: PolicySpec | None) -> Ma
             resolved[key] = _order(names, robot, spec, f"In mapping {path}: {key}")
     for key in ("kp", "kd", "action_scale", "action_offset"):
         if (value := getattr(mapping, key)) is not None:
-            resolved[key] = _per_joint(value, resolved.get("joints"), robot, f"In mapping {path}: {key}")
+            resolved[key] = _per_joint(
+                value, resolved.get("joints"), robot, f"In mapping {path}: {key}"
+            )
             if key in ("kp", "kd") and min(resolved[key]) < 0:
-                raise UserError(f"In mapping {path}: {key} is negative. Give the gain that the motors were sent.")
+                raise UserError(
+                    f"In mapping {path}: {key} is negative. Give the gain that the motors were sent."
+                )
     return mapping.model_copy(update=resolved)
 
 
@@ -112,32 +136,48 @@ def in_model_order(values: Any, order: tuple[str, ...], robot: Robot) -> Array:
     return np.asarray(values)[[order.index(name) for name in robot.layout.joints]]
 
 
-def _order(names: str | tuple[str, ...], robot: Robot, spec: PolicySpec | None, origin: str) -> tuple[str, ...]:
+def _order(
+    names: str | tuple[str, ...], robot: Robot, spec: PolicySpec | None, origin: str
+) -> tuple[str, ...]:
     if isinstance(names, str):
-        known = {"sdk": robot.sdk_joints, "model": robot.layout.joints} | ({"policy": spec.joints} if spec else {})
+        known = {"sdk": robot.sdk_joints, "model": robot.layout.joints} | (
+            {"policy": spec.joints} if spec else {}
+        )
         if plain(names) not in known:
-            raise UserError(f"{origin} cannot be '{names}'. {choices(names, known)} Or list the joints.")
+            raise UserError(
+                f"{origin} cannot be '{names}'. {choices(names, known)} Or list the joints."
+            )
         return known[plain(names)]
     joints = {plain(form): joint for joint in robot.layout.joints for form in (joint, short(joint))}
     for name in names:
         if plain(name) not in joints:
-            raise UserError(f"{origin}: the robot has no joint '{name}'. {choices(name, robot.layout.joints)}")
+            raise UserError(
+                f"{origin}: the robot has no joint '{name}'. {choices(name, robot.layout.joints)}"
+            )
     order = tuple(joints[plain(name)] for name in names)
     if wrong := [joint for joint in robot.layout.joints if order.count(joint) != 1]:
-        raise UserError(f"{origin} has {wrong[0]} {order.count(wrong[0])} times. List every joint once.")
+        raise UserError(
+            f"{origin} has {wrong[0]} {order.count(wrong[0])} times. List every joint once."
+        )
     return order
 
 
-def _per_joint(value: Any, order: tuple[str, ...] | None, robot: Robot, origin: str) -> tuple[float, ...]:
+def _per_joint(
+    value: Any, order: tuple[str, ...] | None, robot: Robot, origin: str
+) -> tuple[float, ...]:
     joints = robot.layout.joints
     if isinstance(value, dict):
         return tuple(_by_name(value, joint, origin) for joint in joints)
     if not isinstance(value, tuple):
         return (value,) * len(joints)
     if len(value) != len(joints):
-        raise UserError(f"{origin} has {len(value)} values. Give one, or one for each of the {len(joints)} joints.")
+        raise UserError(
+            f"{origin} has {len(value)} values. Give one, or one for each of the {len(joints)} joints."
+        )
     if order is None:
-        raise UserError(f'{origin} is a list in an unknown order. Add joints = "sdk", or a list of the joints.')
+        raise UserError(
+            f'{origin} is a list in an unknown order. Add joints = "sdk", or a list of the joints.'
+        )
     return tuple(in_model_order(value, order, robot).tolist())
 
 

@@ -49,7 +49,9 @@ class Message:
 
     name: str
     size: int
-    fields: dict[str, tuple[np.dtype, Array]]  # the type, and the indices [count, itemsize] of the bytes
+    fields: dict[
+        str, tuple[np.dtype, Array]
+    ]  # the type, and the indices [count, itemsize] of the bytes
 
     def get(self, payloads: Array, field: str, index: Any = slice(None)) -> Array:
         kind, places = self.fields[field]
@@ -70,7 +72,9 @@ class Message:
 def typestore() -> Typestore:
     store = get_typestore(Stores.EMPTY)
     for name, fields in _DEFINITIONS.items():
-        store.register(get_types_from_msg("\n".join(field.strip() for field in fields.split(",")), name))
+        store.register(
+            get_types_from_msg("\n".join(field.strip() for field in fields.split(",")), name)
+        )
     return store
 
 
@@ -82,7 +86,10 @@ def message(name: str) -> Message:
         end += -end % kind.itemsize
         starts[field, kind].append(len(HEADER) + end)
         end += kind.itemsize
-    fields = {field: (kind, np.add.outer(at, np.arange(kind.itemsize))) for (field, kind), at in starts.items()}
+    fields = {
+        field: (kind, np.add.outer(at, np.arange(kind.itemsize)))
+        for (field, kind), at in starts.items()
+    }
     return Message(name, len(HEADER) + end, fields)
 
 

@@ -44,22 +44,45 @@ def read_logs(
         for transitions, report in _import(log, robot, spec, fall_tilt):
             if transitions is None:
                 skipped.append(report)
-            elif (mark := _fingerprint(transitions)) in kept:  # a copy would leak into the held-out recordings
-                skipped.append(RecordingReport(report.name, warnings=(f"the log is a copy of {kept[mark].name}",)))
+            elif (
+                mark := _fingerprint(transitions)
+            ) in kept:  # a copy would leak into the held-out recordings
+                skipped.append(
+                    RecordingReport(
+                        report.name, warnings=(f"the log is a copy of {kept[mark].name}",)
+                    )
+                )
             else:
-                parts.append(transitions._replace(recording=np.full(report.kept, len(parts), np.int32)))
+                parts.append(
+                    transitions._replace(recording=np.full(report.kept, len(parts), np.int32))
+                )
                 kept[mark] = report
         if sum(report.kept for report in kept.values()) > MAX_TRANSITIONS:
-            raise UserError(f"At {log.name} the logs pass the limit of {MAX_TRANSITIONS:,} transitions. Give fewer.")
+            raise UserError(
+                f"At {log.name} the logs pass the limit of {MAX_TRANSITIONS:,} transitions. Give fewer."
+            )
     summary = ImportReport(tuple(kept.values()), tuple(skipped), robot.control_dt)
     if not parts:
-        raise UserError("\n".join(["The logs hold no usable step. Check them against this:", *summary.lines()[1:]]))
-    return parts[0] if len(parts) == 1 else jax.tree.map(lambda *rows: np.concatenate(rows), *parts), summary
+        raise UserError(
+            "\n".join(
+                ["The logs hold no usable step. Check them against this:", *summary.lines()[1:]]
+            )
+        )
+    return parts[0] if len(parts) == 1 else jax.tree.map(
+        lambda *rows: np.concatenate(rows), *parts
+    ), summary
 
 
-def _import(log: Log, robot: Robot, spec: PolicySpec | None, fall_tilt: float) -> Iterator[Imported]:
+def _import(
+    log: Log, robot: Robot, spec: PolicySpec | None, fall_tilt: float
+) -> Iterator[Imported]:
     first = log.files[0]
-    if len(log.files) == 1 and kind_of(first) == "npz" and _has_bytes(first) and holds_transitions(first):
+    if (
+        len(log.files) == 1
+        and kind_of(first) == "npz"
+        and _has_bytes(first)
+        and holds_transitions(first)
+    ):
         stored = load_transitions(first, robot)
         for number in np.unique(stored.recording):
             part = take(stored, stored.recording == number)
@@ -70,10 +93,16 @@ def _import(log: Log, robot: Robot, spec: PolicySpec | None, fall_tilt: float) -
 
 def _import_recording(log: Log, names: Names, fall_tilt: float) -> Imported:
     signals, incomplete = _read_parts(log, names)
-    warnings = [f"broken or partly empty rows, whose faulty values were left out: {incomplete}"] * bool(incomplete)
+    warnings = [
+        f"broken or partly empty rows, whose faulty values were left out: {incomplete}"
+    ] * bool(incomplete)
     unfound = sorted(log.mapping.columns.keys() - {"time", *signals}) if signals else []
-    warnings += [f"the mapping has columns.{key}, but the log has no such values" for key in unfound]
-    transitions, report = resample(signals, log.name, names.robot, names.spec, log.mapping, fall_tilt)
+    warnings += [
+        f"the mapping has columns.{key}, but the log has no such values" for key in unfound
+    ]
+    transitions, report = resample(
+        signals, log.name, names.robot, names.spec, log.mapping, fall_tilt
+    )
     return transitions, dataclasses.replace(report, warnings=(*report.warnings, *warnings))
 
 

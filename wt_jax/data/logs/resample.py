@@ -21,7 +21,12 @@ Imported = tuple[Transitions | None, RecordingReport]
 
 
 def resample(
-    signals: Signals, name: str, robot: Robot, spec: PolicySpec | None, mapping: Mapping, fall_tilt: float
+    signals: Signals,
+    name: str,
+    robot: Robot,
+    spec: PolicySpec | None,
+    mapping: Mapping,
+    fall_tilt: float,
 ) -> Imported:
     """Empties `signals`, whose memory the transitions need."""
     if not signals:
@@ -30,7 +35,9 @@ def resample(
     joints, dt = joint_sampler(signals), robot.control_dt
     start, end = joints.signal.time[[0, -1]]
     if len(joints.fresh) < 3:
-        return None, RecordingReport(name, warnings=("the state has fewer than three different rows",))
+        return None, RecordingReport(
+            name, warnings=("the state has fewer than three different rows",)
+        )
     _check_clock(joints, name, dt)
     commands = gather_commands(signals, name, robot, spec, mapping)
     # The first command's time is when logging began, not when a target changed.
@@ -45,7 +52,9 @@ def resample(
         gains_from=commands.gains_from,
     )
     if len(grid.time) < 3:
-        return None, dataclasses.replace(report, warnings=("the log is shorter than two control steps",))
+        return None, dataclasses.replace(
+            report, warnings=("the log is shorter than two control steps",)
+        )
     states, goal = (
         sample_states(signals, joints, grid.time, robot, mapping, name),
         sample_goal(signals, grid.time, spec),
@@ -58,28 +67,48 @@ def resample(
     reason = np.argmax([*faults.values(), np.ones(len(goal), bool)], 0)
     counts = np.bincount(reason, minlength=len(faults) + 1).tolist()
     transitions = _transitions(states, steps, goal, np.flatnonzero(reason == len(faults)))
-    doubts = checks.contradictions(states, steps.command, ~(faults["gap"] | steps.missing | steps.off), robot)
+    doubts = checks.contradictions(
+        states, steps.command, ~(faults["gap"] | steps.missing | steps.off), robot
+    )
     report = dataclasses.replace(
         describe(report, transitions, robot, spec),
-        dropped=tuple((fault, count) for fault, count in zip(faults, counts, strict=False) if count),
+        dropped=tuple(
+            (fault, count) for fault, count in zip(faults, counts, strict=False) if count
+        ),
     )
-    report = dataclasses.replace(report, notes=(*notes, *report.notes), warnings=(*doubts, *report.warnings))
+    report = dataclasses.replace(
+        report, notes=(*notes, *report.notes), warnings=(*doubts, *report.warnings)
+    )
     return transitions if report.kept else None, report
 
 
-def describe(report: RecordingReport, kept: Transitions, robot: Robot, spec: PolicySpec | None) -> RecordingReport:
+def describe(
+    report: RecordingReport, kept: Transitions, robot: Robot, spec: PolicySpec | None
+) -> RecordingReport:
     """`report` with what the transitions themselves show."""
-    unmeasured = [name for name, group in robot.layout.groups.items() if not kept.measured[:, group].all()]
+    unmeasured = [
+        name for name, group in robot.layout.groups.items() if not kept.measured[:, group].all()
+    ]
     warnings = []
     if "gravity" in unmeasured:
-        warnings.append("there is no orientation; if the base was fixed, use a config with sim.fixed_base = true")
+        warnings.append(
+            "there is no orientation; if the base was fixed, use a config with sim.fixed_base = true"
+        )
     if report.gains_from and ("config" in report.gains_from or "policy" in report.gains_from):
-        warnings.append("the gains are assumed; if the robot ran with others, give kp and kd in a mapping file")
+        warnings.append(
+            "the gains are assumed; if the robot ran with others, give kp and kd in a mapping file"
+        )
     if report.repeats and report.repeats > 0.4:
-        warnings.append(f"most rows are repeats: the state is new at only {report.true_rate:.0f} Hz")
+        warnings.append(
+            f"most rows are repeats: the state is new at only {report.true_rate:.0f} Hz"
+        )
     notes = tuple(checks.other_gains(kept.command, robot, spec))
     return dataclasses.replace(
-        report, kept=len(kept.step), unmeasured=tuple(unmeasured), notes=notes, warnings=tuple(warnings)
+        report,
+        kept=len(kept.step),
+        unmeasured=tuple(unmeasured),
+        notes=notes,
+        warnings=tuple(warnings),
     )
 
 
@@ -87,7 +116,10 @@ def _check_complete(signals: Signals, name: str, robot: Robot) -> None:
     joint = robot.sdk_joints[0].removesuffix("_joint")
     needs = (
         ("q" in signals, f"joint angles (columns like {joint}_q)"),
-        ("target" in signals or "action" in signals, f"commands (columns like {joint}_q_des or {joint}_action)"),
+        (
+            "target" in signals or "action" in signals,
+            f"commands (columns like {joint}_q_des or {joint}_action)",
+        ),
     )
     for present, what in needs:
         if not present:
@@ -96,9 +128,15 @@ def _check_complete(signals: Signals, name: str, robot: Robot) -> None:
                 "if they are in another file, call the two files like run_state.csv and run_cmd.csv."
             )
     for key in ("q", "target"):
-        sample = np.abs(signals[key].values[:: 1 + len(signals[key].time) // 1000]) if key in signals else np.zeros(1)
+        sample = (
+            np.abs(signals[key].values[:: 1 + len(signals[key].time) // 1000])
+            if key in signals
+            else np.zeros(1)
+        )
         if ((sample > _MAX_ANGLE) & (sample < 1e4)).mean() > 0.1:
-            raise UserError(f'In {name}, {key} is too large for radians. In a mapping file, set units.{key} = "deg".')
+            raise UserError(
+                f'In {name}, {key} is too large for radians. In a mapping file, set units.{key} = "deg".'
+            )
 
 
 def _check_clock(joints: Sampler, name: str, dt: float) -> None:
@@ -122,7 +160,9 @@ def _check_clock(joints: Sampler, name: str, dt: float) -> None:
 def _faults(states: States, steps: Steps, robot: Robot, fall_tilt: float) -> dict[str, Array]:
     """Why steps are dropped. The first reason that applies is counted."""
     groups = robot.layout.groups
-    off = steps.off | checks.limp(states.obs[:, groups["q"]], steps.command.target[:, 0], robot.control_dt)
+    off = steps.off | checks.limp(
+        states.obs[:, groups["q"]], steps.command.target[:, 0], robot.control_dt
+    )
     fallen = np.zeros(len(states.obs), bool)
     if robot.layout.floating:
         fallen = -states.obs[:, groups["gravity"]][:, 2] < np.cos(np.radians(fall_tilt))

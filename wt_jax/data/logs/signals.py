@@ -91,9 +91,15 @@ def changes(values: Array) -> Array:
 def usual_interval(time: Array) -> float:
     """The mean time between rows, with pauses left out."""
     intervals = np.diff(time)
-    return float(intervals[intervals <= 3 * np.percentile(intervals, 75)].mean()) if len(intervals) else 0.0
+    return (
+        float(intervals[intervals <= 3 * np.percentile(intervals, 75)].mean())
+        if len(intervals)
+        else 0.0
+    )
 
 
 def check_size(name: object, rows: float) -> None:
     if rows > MAX_ROWS:
-        raise UserError(f"{name} has more than the limit of {MAX_ROWS:,} rows. Split it into shorter recordings.")
+        raise UserError(
+            f"{name} has more than the limit of {MAX_ROWS:,} rows. Split it into shorter recordings."
+        )

@@ -32,7 +32,10 @@ class Sampler(NamedTuple):
     def at(self, time: Array) -> Array:
         place = np.interp(time, self.signal.time[self.fresh], np.arange(len(self.fresh)))
         index = place.astype(int)
-        before, after = (self.signal.values[self.fresh[np.minimum(i, len(self.fresh) - 1)]] for i in (index, index + 1))
+        before, after = (
+            self.signal.values[self.fresh[np.minimum(i, len(self.fresh) - 1)]]
+            for i in (index, index + 1)
+        )
         if self.unit:
             after = np.where((before * after).sum(-1, keepdims=True) < 0, -after, after)
         return before + (place - index)[:, None] * (after - before)
@@ -57,7 +60,9 @@ def joint_sampler(signals: Signals) -> Sampler:
     return Sampler(q, np.flatnonzero(new), usual_interval(q.time[new]))
 
 
-def sample_states(signals: Signals, joints: Sampler, time: Array, robot: Robot, mapping: Mapping, name: str) -> States:
+def sample_states(
+    signals: Signals, joints: Sampler, time: Array, robot: Robot, mapping: Mapping, name: str
+) -> States:
     dt, notes = robot.control_dt, []
     samplers = _samplers(signals, joints, robot)
     missing = gaps(time, joints.signal.time[joints.fresh], max(dt, 1.6 * joints.period))
@@ -68,12 +73,16 @@ def sample_states(signals: Signals, joints: Sampler, time: Array, robot: Robot, 
     for key, frame in (("gyro", mapping.gyro_frame), ("lin_vel", mapping.lin_vel_frame)):
         if key in parts and frame == "world":
             if turn is None:
-                raise UserError(f"{name} gives {key} in the world's frame. Add a quaternion, or roll, pitch and yaw.")
+                raise UserError(
+                    f"{name} gives {key} in the world's frame. Add a quaternion, or roll, pitch and yaw."
+                )
             parts[key] = turn.apply(parts[key], inverse=True)
     if turn is not None:
         parts["gravity"] = turn.apply(DOWN, inverse=True)
     elif "gravity" in parts:
-        parts["gravity"] /= np.maximum(np.linalg.norm(parts["gravity"], axis=-1, keepdims=True), 1e-9)
+        parts["gravity"] /= np.maximum(
+            np.linalg.norm(parts["gravity"], axis=-1, keepdims=True), 1e-9
+        )
     # At the control rate, a difference would give away the next observation.
     if "dq" not in parts and joints.period < 0.55 * dt:
         before, after, span = joints.around(time)
@@ -82,7 +91,9 @@ def sample_states(signals: Signals, joints: Sampler, time: Array, robot: Robot, 
     if "gyro" not in parts and "quat" in samplers and samplers["quat"].period < 0.55 * dt:
         before, after, span = samplers["quat"].around(time)
         parts["gyro"] = (_rotation(before).inv() * _rotation(after)).as_rotvec() / span
-        notes.append("gyro is not logged, and was derived from the orientation by central differences")
+        notes.append(
+            "gyro is not logged, and was derived from the orientation by central differences"
+        )
     obs = np.full((len(time), robot.layout.size), np.nan, np.float32)
     for group, channels in robot.layout.groups.items():
         obs[:, channels] = parts.get(group, np.nan)
@@ -91,8 +102,15 @@ def sample_states(signals: Signals, joints: Sampler, time: Array, robot: Robot, 
 
 def _samplers(signals: Signals, joints: Sampler, robot: Robot) -> dict[Quantity, Sampler]:
     found: dict[Quantity, Sampler] = {"q": joints}
-    signals = {key: signal for key, signal in signals.items() if key != "quat"} | _orientation(signals)
-    base: tuple[Quantity, ...] = ("quat" if "quat" in signals else "gravity", "gyro", "lin_vel", "height")
+    signals = {key: signal for key, signal in signals.items() if key != "quat"} | _orientation(
+        signals
+    )
+    base: tuple[Quantity, ...] = (
+        "quat" if "quat" in signals else "gravity",
+        "gyro",
+        "lin_vel",
+        "height",
+    )
     for key in ("dq", *(base if robot.layout.floating else ())):
         # Loggers fill what they cannot measure with zeros.
         if key in signals and signals[key].values.any():
@@ -101,7 +119,9 @@ def _samplers(signals: Signals, joints: Sampler, robot: Robot) -> dict[Quantity,
                 found[key] = joints._replace(signal=signal)
             else:
                 fresh = _fresh(signal, robot.control_dt)
-                found[key] = Sampler(signal, fresh, usual_interval(signal.time[fresh]), key == "quat")
+                found[key] = Sampler(
+                    signal, fresh, usual_interval(signal.time[fresh]), key == "quat"
+                )
     return found
 
 
@@ -114,7 +134,10 @@ def _fresh(signal: Signal, dt: float) -> Array:
 
 def _orientation(signals: Signals) -> Signals:
     """The usable quaternions, from whichever form the log has."""
-    if "quat" in signals and (usable := np.linalg.norm(signals["quat"].values, axis=-1) > 0.5).any():
+    if (
+        "quat" in signals
+        and (usable := np.linalg.norm(signals["quat"].values, axis=-1) > 0.5).any()
+    ):
         return {"quat": signals["quat"].rows(usable)}
     if "rpy" in signals:
         quats = Rotation.from_euler("xyz", signals["rpy"].values).as_quat(scalar_first=True)

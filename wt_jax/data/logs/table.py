@@ -30,7 +30,11 @@ def read_npz(path: Path, names: Names) -> Reading:
     first = names.mapping.first_index
     with open_npz(path) as archive:
         # Other arrays stay unread: they may be large, or pickled.
-        widths = {key: _width(archive, key, path) for key in archive if names.count([key, f"{key}_{first}"])}
+        widths = {
+            key: _width(archive, key, path)
+            for key in archive
+            if names.count([key, f"{key}_{first}"])
+        }
         places = [(key, i) for key, width in widths.items() for i in range(width)]
         header = [key if widths[key] == 1 else f"{key}_{first + i}" for key, i in places]
         sources = names.find(header or list(archive), path)
@@ -52,7 +56,11 @@ def _width(archive: Array, key: str, path: Path) -> int:
     """How many columns an array has, from its header alone."""
     with archive.zip.open(f"{key}.npy") as file:
         major, _ = np.lib.format.read_magic(file)
-        read = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
+        read = (
+            np.lib.format.read_array_header_1_0
+            if major == 1
+            else np.lib.format.read_array_header_2_0
+        )
         shape, _, kind = read(file)
     if len(shape) not in (1, 2) or kind.kind not in "fiu":
         raise UserError(
@@ -61,7 +69,9 @@ def _width(archive: Array, key: str, path: Path) -> int:
         )
     check_size(path, shape[0])
     if len(shape) == 2 and shape[1] > max(shape[0], 100):
-        raise UserError(f"{path}: '{key}' has the shape {shape}. Transpose it to a row for each sample.")
+        raise UserError(
+            f"{path}: '{key}' has the shape {shape}. Transpose it to a row for each sample."
+        )
     return shape[1] if len(shape) == 2 else 1
 
 
@@ -73,7 +83,14 @@ def _chunks(columns: Rows, length: int) -> Iterator[Rows]:
 
 
 def _wanted(sources: Sources) -> list[int]:
-    return sorted({i for source in (sources.time, *sources.quantities.values()) if source for i in source.columns})
+    return sorted(
+        {
+            i
+            for source in (sources.time, *sources.quantities.values())
+            if source
+            for i in source.columns
+        }
+    )
 
 
 def _collect(chunks: Iterable[Rows], sources: Sources, names: Names, path: Path) -> Reading:
@@ -90,27 +107,37 @@ def _collect(chunks: Iterable[Rows], sources: Sources, names: Names, path: Path)
         incomplete += int(flawed.sum())
     if not count:
         return Reading({})
-    time = _seconds(np.concatenate(stamps).astype(float), sources.time, path) / (names.mapping.rate or 1)
+    time = _seconds(np.concatenate(stamps).astype(float), sources.time, path) / (
+        names.mapping.rate or 1
+    )
     signals = collector.finish()
     for needed in ("q", "target" if "target" in sources.quantities else "action"):
         if needed in sources.quantities and needed not in signals:
-            raise UserError(f"{path} has no row with a value for every joint's {needed}. Look for an empty column.")
+            raise UserError(
+                f"{path} has no row with a value for every joint's {needed}. Look for an empty column."
+            )
     for quantity, (rows, values) in signals.items():
         signals[quantity] = _in_order(Signal(time[rows], values), path)
     if "q" in signals:
         _check_resolution(signals["q"], path)
-    return Reading({quantity: signal for quantity, signal in signals.items() if len(signal.time)}, incomplete)
+    return Reading(
+        {quantity: signal for quantity, signal in signals.items() if len(signal.time)}, incomplete
+    )
 
 
 def _seconds(stamps: Array, source: Source | None, path: Path) -> Array:
     if source is None:
         return stamps
     if not np.isfinite(stamps).any():
-        raise UserError(f"{path} has an empty time column. Fill it, or give a rate in a mapping file.")
+        raise UserError(
+            f"{path} has an empty time column. Fill it, or give a rate in a mapping file."
+        )
     if np.isfinite(source.factors[0]):
         return stamps * source.factors[0]
     usual = np.nanmedian(stamps)
-    return stamps / next((scale for scale in (1e3, 1e6, 1e9) if _UNIX_TIME[0] < usual / scale < _UNIX_TIME[1]), 1.0)
+    return stamps / next(
+        (scale for scale in (1e3, 1e6, 1e9) if _UNIX_TIME[0] < usual / scale < _UNIX_TIME[1]), 1.0
+    )
 
 
 def _in_order(signal: Signal, path: Path) -> Signal:

@@ -46,7 +46,9 @@ class TextTable:
             rows = {column: self._numbers(frame[column], dates=column == time) for column in wanted}
             filled = ~np.all([np.isnan(values) for values in rows.values()], 0)
             short = _ends_early(frame[len(self.header) - 1][filled])
-            yield {column: np.where(short, np.inf, values[filled]) for column, values in rows.items()}
+            yield {
+                column: np.where(short, np.inf, values[filled]) for column, values in rows.items()
+            }
 
     def _frames(self) -> Iterator[pd.DataFrame]:
         self.text.seek(0)
@@ -84,7 +86,14 @@ class TextTable:
     def _numbers(self, column: pd.Series, dates: bool) -> Array:
         if column.dtype.kind in "fiu":
             return column.to_numpy(float)
-        cells = column.astype(object).fillna("").astype(str).str.strip().str.lstrip("'").str.replace("−", "-")
+        cells = (
+            column.astype(object)
+            .fillna("")
+            .astype(str)
+            .str.strip()
+            .str.lstrip("'")
+            .str.replace("−", "-")
+        )
         given = ~cells.str.lower().isin(_MISSING)
         # Swapping the marks makes a stray point among decimal commas fail: it could be a thousands separator.
         spelled = cells.str.translate(str.maketrans(",.", ".,")) if self.decimal == "," else cells
@@ -106,14 +115,18 @@ def open_text(path: Path, known: Callable[[Sequence[str]], int]) -> Iterator[Tex
         with path.open("rb") as raw:
             data: Any = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
             wide = data.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-            with io.TextIOWrapper(data, "utf-16" if wide else "utf-8-sig", errors="replace") as text:
+            with io.TextIOWrapper(
+                data, "utf-16" if wide else "utf-8-sig", errors="replace"
+            ) as text:
                 head = [text.readline(_LINE_LENGTH) for _ in range(_HEAD_LINES)]
                 if any("\0" in line for line in head[:2]):
                     raise UserError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.")
                 if not "".join(head).strip():
                     yield None
                     return
-                yield TextTable(path, text, lambda: raw.tell() / path.stat().st_size, *_layout(head, known))
+                yield TextTable(
+                    path, text, lambda: raw.tell() / path.stat().st_size, *_layout(head, known)
+                )
     except pd.errors.ParserError as error:
         raise UserError(
             f"{path} has a row that does not fit its header ({str(error).split('C error: ')[-1].strip()}, counted "
@@ -125,7 +138,9 @@ def open_text(path: Path, known: Callable[[Sequence[str]], int]) -> Iterator[Tex
         raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
 
 
-def _layout(head: list[str], known: Callable[[Sequence[str]], int]) -> tuple[list[str], int, str, str]:
+def _layout(
+    head: list[str], known: Callable[[Sequence[str]], int]
+) -> tuple[list[str], int, str, str]:
     """The header, the number of lines before the first row, the delimiter and the decimal mark."""
 
     def merit(place: tuple[int, str]) -> tuple[int, int]:
@@ -134,14 +149,24 @@ def _layout(head: list[str], known: Callable[[Sequence[str]], int]) -> tuple[lis
 
     worded = [i for i, line in enumerate(head) if re.search(r"[^\W\deE]", line)] or [0]
     line, delimiter = max(itertools.product(worded[:50], _DELIMITERS), key=merit)
-    header, body = _cells(head[line], delimiter), [_cells(row, delimiter) for row in head[line + 1 :]]
-    units = [cell.strip("()[] ") for cell in body[0]] if body and not head[line + 1].startswith("#") else []
+    header, body = (
+        _cells(head[line], delimiter),
+        [_cells(row, delimiter) for row in head[line + 1 :]],
+    )
+    units = (
+        [cell.strip("()[] ") for cell in body[0]]
+        if body and not head[line + 1].startswith("#")
+        else []
+    )
     units = ["" if unit.lower() in (*_MISSING, "1") else unit for unit in units]
     if any(units) and not any(map(_NUMBER.match, units)):
         pairs = zip(header, itertools.chain(units, itertools.repeat("")), strict=False)
         header, line = [f"{name} ({unit})" if unit else name for name, unit in pairs], line + 1
     cells = [cell for row in body for cell in row]
-    commas, points = (sum(bool(re.search(rf"\d{mark}\d+([eE].*)?\s*$", c)) for c in cells) for mark in (",", r"\."))
+    commas, points = (
+        sum(bool(re.search(rf"\d{mark}\d+([eE].*)?\s*$", c)) for c in cells)
+        for mark in (",", r"\.")
+    )
     return header, line + 1, delimiter, "," if commas > points else "."
 
 

@@ -23,11 +23,17 @@ def noting_signals(patience: int) -> Iterator[list[int]]:
         if len(seen) > patience:
             raise Stopped(number)
 
-    with _handled_by(note) if threading.current_thread() is threading.main_thread() else contextlib.nullcontext():
+    with (
+        _handled_by(note)
+        if threading.current_thread() is threading.main_thread()
+        else contextlib.nullcontext()
+    ):
         try:
             yield seen
         except Exception as error:
-            if len(seen) > patience:  # raised inside a host callback, it comes out as one of JAX's errors
+            if (
+                len(seen) > patience
+            ):  # raised inside a host callback, it comes out as one of JAX's errors
                 raise Stopped(seen[-1]) from error
             raise
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import jax
 
 from wt_jax.ppo.agent import Agent
-from wt_jax.runs.world import World
+from wt_jax.tasks.world import World
 from wt_jax.types import UserError
 
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
@@ -20,11 +20,18 @@ def check_memory(world: World, agent: Agent | None) -> None:
     sample = agent.spec.input_size + agent.critic_inputs + 3 * len(robot.kp) if agent else 0
     floats = {
         "fit.batch or fit.width": 12 * config.fit.width * (config.fit.batch + config.fit.width),
-        "data.minutes": 0 if config.data.logs else 2 * transition * config.data.minutes * 60 / robot.control_dt,
-        "score.envs or score.steps": bool(agent) * config.score.envs * config.score.steps * robot.model.nq,
+        "data.minutes": 0
+        if config.data.logs
+        else 2 * transition * config.data.minutes * 60 / robot.control_dt,
+        "score.envs or score.steps": bool(agent)
+        * config.score.envs
+        * config.score.steps
+        * robot.model.nq,
     }
     for name, ppo in (("ppo", config.ppo), ("pretrain", config.pretrain)):
-        floats[f"{name}.envs or {name}.unroll"] = ppo.envs * ppo.unroll * sample / jax.device_count()
+        floats[f"{name}.envs or {name}.unroll"] = (
+            ppo.envs * ppo.unroll * sample / jax.device_count()
+        )
     for keys, count in floats.items():
         if 4 * count > there:
             raise UserError(

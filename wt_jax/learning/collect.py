@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 
 from wt_jax.config.schema import HiddenConfig
-from wt_jax.data.dataset import DRAWS, Buffer, as_steps
 from wt_jax.data.record import SETTLING_STEPS, usable
+from wt_jax.learning.dataset import DRAWS, Buffer, as_steps
 from wt_jax.sim.channels import context, observe, place
 from wt_jax.sim.domain import draw_wrenches, standard_wrench
 from wt_jax.sim.footing import find_footing
@@ -20,7 +20,9 @@ BATCH = 1024  # simulations at a time
 ROLLOUT = 256  # steps of each run of the policy
 
 
-def replay(robot: Robot, dynamics: Dynamics, data: Transitions, wrench: Array, spot: Array) -> tuple[Array, Array]:
+def replay(
+    robot: Robot, dynamics: Dynamics, data: Transitions, wrench: Array, spot: Array
+) -> tuple[Array, Array]:
     """The simulator's o' from each transition's (o, a), and whether it diverged."""
     state, diverged = dynamics(place(robot, data.obs, data.previous, spot), data.command, wrench)
     return observe(robot, state), diverged
@@ -43,7 +45,10 @@ class Replay:
         def batch(key_and_rows: tuple[Key, Array]) -> Fresh:
             wrench_key, spot_key = jax.random.split(key_and_rows[0])
             starts = take(data, key_and_rows[1])
-            wrench, spot = draw_wrenches(self.hidden, wrench_key, size), find_footing(self.robot, spot_key, starts.obs)
+            wrench, spot = (
+                draw_wrenches(self.hidden, wrench_key, size),
+                find_footing(self.robot, spot_key, starts.obs),
+            )
             next_obs, diverged = replay(self.robot, self.dynamics, starts, wrench, spot)
             steps = as_steps(self.robot, starts._replace(next_obs=next_obs))
             return Fresh(Buffer(steps, standard_wrench(self.hidden, wrench)), ~diverged)
@@ -63,24 +68,41 @@ class Rollouts:
 
     def __call__(self, data: Transitions, rows: Array, key: Key) -> Fresh:
         robot = self.env.robot
-        states, steps = play(self.env, self.act, key, -(-len(rows) // ROLLOUT), ROLLOUT + SETTLING_STEPS)
+        states, steps = play(
+            self.env, self.act, key, -(-len(rows) // ROLLOUT), ROLLOUT + SETTLING_STEPS
+        )
         known = context(robot, states.sensed, steps.command, states.physics.previous)
-        seen = Buffer(Step(states.sensed, known, steps.last.sensed), standard_wrench(self.env.hidden, states.wrench))
+        seen = Buffer(
+            Step(states.sensed, known, steps.last.sensed),
+            standard_wrench(self.env.hidden, states.wrench),
+        )
         fresh = Fresh(seen, usable(states, steps))
-        return jax.tree.map(lambda x: jax.lax.collapse(x[SETTLING_STEPS:], 0, 2)[: len(rows)], fresh)
+        return jax.tree.map(
+            lambda x: jax.lax.collapse(x[SETTLING_STEPS:], 0, 2)[: len(rows)], fresh
+        )
 
 
 Collector = Replay | Rollouts
 
 
-def fill(collect: Collector, data: Transitions, key: Key, draws: int = DRAWS, size: Array = None) -> Buffer:
+def fill(
+    collect: Collector, data: Transitions, key: Key, draws: int = DRAWS, size: Array = None
+) -> Buffer:
     """A whole buffer, for the first `size` of `data`. A step that diverged gives way to the first one that did not."""
-    fresh = collect(data, jnp.arange(draws * len(data.step)) % (len(data.step) if size is None else size), key)
+    fresh = collect(
+        data, jnp.arange(draws * len(data.step)) % (len(data.step) if size is None else size), key
+    )
     return where(fresh.valid, fresh.rows, take(fresh.rows, jnp.argmax(fresh.valid)))
 
 
 def renew(
-    collect: Collector, data: Transitions, buffer: Buffer, start: Array, count: int, key: Key, size: Array = None
+    collect: Collector,
+    data: Transitions,
+    buffer: Buffer,
+    start: Array,
+    count: int,
+    key: Key,
+    size: Array = None,
 ) -> Buffer:
     """`buffer` with `count` rows from `start` on drawn anew. A step that diverged leaves its row as it was."""
     size = len(data.step) if size is None else size

@@ -29,7 +29,9 @@ COLOURS = {
 }
 
 
-def panels(count: int, columns: int = 4, height: float = 2.6, width: float = 11.0) -> tuple[Figure, list[Axes]]:
+def panels(
+    count: int, columns: int = 4, height: float = 2.6, width: float = 11.0
+) -> tuple[Figure, list[Axes]]:
     columns = min(columns, count)
     rows = -(-count // columns)
     figure = Figure(figsize=(width, height * rows), layout="constrained")
@@ -41,9 +43,18 @@ def panels(count: int, columns: int = 4, height: float = 2.6, width: float = 11.
 
 
 def with_legend(figure: Figure) -> Figure:
-    entries = {name: line for axis in figure.axes for line, name in zip(*axis.get_legend_handles_labels(), strict=True)}
+    entries = {
+        name: line
+        for axis in figure.axes
+        for line, name in zip(*axis.get_legend_handles_labels(), strict=True)
+    }
     figure.legend(
-        entries.values(), entries, loc="outside lower center", ncols=min(len(entries), 7), frameon=False, fontsize=9
+        entries.values(),
+        entries,
+        loc="outside lower center",
+        ncols=min(len(entries), 7),
+        frameon=False,
+        fontsize=9,
     )
     return figure
 
@@ -52,14 +63,20 @@ def learning_curves(results: Results) -> Figure | None:
     curves = results.get("curves", {})
     hidden = ("ppo/loss", "ppo/kl", "model/blind", "model/prediction")
     names = sorted(
-        {name for method in curves.values() for name in method} - set(hidden), key=lambda n: (n[0] != "p", n)
+        {name for method in curves.values() for name in method} - set(hidden),
+        key=lambda n: (n[0] != "p", n),
     )
     if not names:
         return None
     figure, axes = panels(len(names), columns=5, height=1.9)
     for axis, name in zip(axes, names, strict=True):
         for method, own in curves.items():
-            axis.plot(np.array(own.get(name, []), float), color=COLOURS.get(method), label=method, linewidth=1)
+            axis.plot(
+                np.array(own.get(name, []), float),
+                color=COLOURS.get(method),
+                label=method,
+                linewidth=1,
+            )
         axis.set_title(name, fontsize=9)
     return with_legend(figure)
 
@@ -73,9 +90,17 @@ def error_by_channel(results: Results) -> Figure | None:
         places, width = np.arange((groups == group).sum()), 0.8 / len(results["prediction"])
         for i, (method, entry) in enumerate(results["prediction"].items()):
             errors = np.array(entry["rmse_by_channel"], float)[groups == group]
-            axis.bar(places - 0.4 + (i + 0.5) * width, errors, width, color=COLOURS.get(method), label=method)
+            axis.bar(
+                places - 0.4 + (i + 0.5) * width,
+                errors,
+                width,
+                color=COLOURS.get(method),
+                label=method,
+            )
         labels = [part.removesuffix("_joint") for part in parts[groups == group]]
-        axis.set_xticks(places, labels, rotation=60 if len(places) > 3 else 0, ha="right", parse_math=False)
+        axis.set_xticks(
+            places, labels, rotation=60 if len(places) > 3 else 0, ha="right", parse_math=False
+        )
         axis.set_title(f"{group}, {UNITS[group]}", fontsize=10)
     return with_legend(figure)
 
@@ -101,7 +126,9 @@ def rollouts(results: Results) -> Figure | None:
     for method, entry in results["prediction"].items():
         if "rollout" in entry:
             error.plot(steps, entry["rollout"]["mse"], color=COLOURS.get(method), label=method)
-            diverged.plot(steps, 100 * np.array(entry["rollout"]["diverged"]), color=COLOURS.get(method))
+            diverged.plot(
+                steps, 100 * np.array(entry["rollout"]["diverged"]), color=COLOURS.get(method)
+            )
     error.set(xlabel="steps", ylabel="MSE", yscale="log")
     diverged.set(xlabel="steps", ylabel="diverged, %")
     return with_legend(figure)
@@ -134,7 +161,10 @@ def _traces(traces: dict[str, dict[str, list]]) -> Figure:
     first = next(iter(traces.values()))
     figure, axes = panels(len(first))
     for axis, name in zip(axes, first, strict=True):
-        standing = {kind: np.array([row for row in trace[name] if None not in row]) for kind, trace in traces.items()}
+        standing = {
+            kind: np.array([row for row in trace[name] if None not in row])
+            for kind, trace in traces.items()
+        }
         axis.plot(max(standing.values(), key=len)[:, 0], "k--", linewidth=1, label="command")
         for kind, rows in standing.items():
             (line,) = axis.plot(rows[:, 1], color=COLOURS.get(kind), label=kind, linewidth=1)

@@ -1,10 +1,7 @@
 """Domain randomisation: a batch of domains, from a user's ranges or from a calibration's intervals."""
 
-import jax
 import numpy as np
 
-from wt_jax.calibration.identify import Estimate
-from wt_jax.calibration.parameters import unknowns, with_values
 from wt_jax.config.schema import DomainConfig, RandomizationConfig
 from wt_jax.sim.domain import batch_domain, make_domain
 from wt_jax.sim.robot import Robot
@@ -13,12 +10,18 @@ from wt_jax.types import Array, Domain, f32
 FACTORS = ("kp", "kd", "armature", "damping", "joint_friction", "mass", "friction")
 
 
-def within_ranges(robot: Robot, source: DomainConfig, ranges: RandomizationConfig, count: int, seed: int) -> Domain:
+def within_ranges(
+    robot: Robot, source: DomainConfig, ranges: RandomizationConfig, count: int, seed: int
+) -> Domain:
     """One factor serves all of a robot's joints, as one flat battery or one wrong gain would."""
     random, middle = np.random.default_rng(seed), batch_domain(make_domain(robot, source), count)
 
     def draw(name: str) -> Array:
-        shape = (count, 3) if name == "payload_pos" else (count,) + (1,) * (getattr(middle, name).ndim - 1)
+        shape = (
+            (count, 3)
+            if name == "payload_pos"
+            else (count,) + (1,) * (getattr(middle, name).ndim - 1)
+        )
         low, high = getattr(ranges, name)
         return f32(random.uniform(low, high, shape))
 
@@ -28,10 +31,3 @@ def within_ranges(robot: Robot, source: DomainConfig, ranges: RandomizationConfi
         payload_pos=middle.payload_pos + draw("payload_pos"),
         delay=middle.delay + draw("delay"),
     )
-
-
-def within_intervals(robot: Robot, source: DomainConfig, estimates: list[Estimate], count: int, seed: int) -> Domain:
-    low, high = np.array([(estimate.low, estimate.high) for estimate in estimates]).T
-    chosen, draws = unknowns(robot, source), np.random.default_rng(seed).uniform(low, high, (count, len(low)))
-    domains = [make_domain(robot, with_values(robot, source, chosen, values)) for values in draws]
-    return jax.tree.map(lambda *parts: np.stack(parts), *domains)

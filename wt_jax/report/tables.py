@@ -35,7 +35,10 @@ class Table(NamedTuple):
 
     def text(self) -> str:
         widths = [max(map(len, column)) for column in zip(*self.rows, strict=True)]
-        lines = ("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)) for row in self.rows)
+        lines = (
+            "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
+            for row in self.rows
+        )
         return "\n".join([self.title, *(f"  {line.rstrip()}" for line in lines)])
 
 
@@ -47,7 +50,9 @@ def tables(results: Results) -> Iterator[Table]:
             columns = [name for name in COLUMNS if any(name in own for own in scores.values())]
             if part == "fidelity" and (share := fidelity(results)) is not None:
                 title += f" (the translated one shows {share:.0%} of the drop in reward)"
-            yield _table(title, ["", *columns], [[name, *map(s.get, columns)] for name, s in scores.items()])
+            yield _table(
+                title, ["", *columns], [[name, *map(s.get, columns)] for name, s in scores.items()]
+            )
     if errors := results.get("prediction"):
         groups, raw = list(errors["raw_sim"]["rmse"]), errors["raw_sim"]["mse"]
         rows = [
@@ -57,15 +62,28 @@ def tables(results: Results) -> Iterator[Table]:
         heading = ["", "MSE", "over raw", *(f"{group} ({UNITS[group]})" for group in groups)]
         yield _table("One-step error on held-out recordings", heading, rows)
     if latent := results.get("latent"):
-        yield _table("The code", ["", "value"], [[k, v] for k, v in latent.items() if not isinstance(v, list | dict)])
+        yield _table(
+            "The code",
+            ["", "value"],
+            [[k, v] for k, v in latent.items() if not isinstance(v, list | dict)],
+        )
     if gap := results.get("gap"):
         yield from _gap_tables(gap)
     if estimates := results.get("calibration"):
         rows = [
-            [e["name"], e["value"], e["low"], e["high"], "" if e["determined"] else "not determined"] for e in estimates
+            [
+                e["name"],
+                e["value"],
+                e["low"],
+                e["high"],
+                "" if e["determined"] else "not determined",
+            ]
+            for e in estimates
         ]
         yield _table(
-            "Calibration: factors on the maker's figures, or SI units", ["", "value", "95% from", "to", ""], rows
+            "Calibration: factors on the maker's figures, or SI units",
+            ["", "value", "95% from", "to", ""],
+            rows,
         )
 
 
@@ -74,13 +92,17 @@ def fidelity(results: Results) -> float | None:
     scores = results.get("fidelity", {})
     if len(scores) < 3:
         return None
-    source, translated, target = (scores[name]["reward"] for name in ("source", "translated", "target"))
+    source, translated, target = (
+        scores[name]["reward"] for name in ("source", "translated", "target")
+    )
     return (source - translated) / (source - target) if source != target else None
 
 
 def headline(results: Results) -> Iterator[tuple[str, str, str]]:
     """What changed, from what and to what. Measures in the target come first, where there are any."""
-    methods = [name for name in (OURS, *results.get("promised", {})) if name in results.get("transfer", {})]
+    methods = [
+        name for name in (OURS, *results.get("promised", {})) if name in results.get("transfer", {})
+    ]
     if methods:
         before, after = results["transfer"]["no_adaptation"], results["transfer"][methods[0]]
         for key, title in HEADLINES.items():
@@ -88,21 +110,31 @@ def headline(results: Results) -> Iterator[tuple[str, str, str]]:
                 yield f"{title} in the target", _cell(before[key]), _cell(after[key])
     errors = results.get("prediction", {})
     if OURS in errors:
-        yield "One-step error of the simulator", _cell(errors["raw_sim"]["mse"]), _cell(errors[OURS]["mse"])
+        yield (
+            "One-step error of the simulator",
+            _cell(errors["raw_sim"]["mse"]),
+            _cell(errors[OURS]["mse"]),
+        )
 
 
 def _kept_promise(results: Results, method: str) -> dict[str, float]:
-    got, promised = (results.get(part, {}).get(method, {}).get("reward") for part in ("transfer", "promised"))
+    got, promised = (
+        results.get(part, {}).get(method, {}).get("reward") for part in ("transfer", "promised")
+    )
     return {} if None in (got, promised) else {"got_less_promised": got - promised}
 
 
 def _gap_tables(gap: Results) -> Iterator[Table]:
     heading = ["", *(f"{ms:g} ms" for ms in gap["horizons_ms"])]
-    rows = [[f"{group} ({UNITS[group]})", *errors] for group, errors in gap["rmse"]["raw_sim"].items()]
+    rows = [
+        [f"{group} ({UNITS[group]})", *errors] for group, errors in gap["rmse"]["raw_sim"].items()
+    ]
     yield _table("The raw simulator's root mean square error against the logs", heading, rows)
     title = f"The gap, a one-step MSE of {gap['mse']:.3g}. Its largest part is {gap['largest'].replace('_', ' ')}"
     yield _table(
-        title, ["", "share"], [[name.replace("_", " "), f"{share:.0%}"] for name, share in gap["shares"].items()]
+        title,
+        ["", "share"],
+        [[name.replace("_", " "), f"{share:.0%}"] for name, share in gap["shares"].items()],
     )
 
 

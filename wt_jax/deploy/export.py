@@ -7,10 +7,10 @@ import jax
 from wt_jax.compiling import jit
 from wt_jax.config.schema import Config, ReachingConfig
 from wt_jax.deploy.bundle import write_bundle
+from wt_jax.deploy.policies import find_policy
 from wt_jax.deploy.trial import try_bundle
 from wt_jax.runs import workdir
-from wt_jax.runs.policies import find_policy
-from wt_jax.runs.world import World
+from wt_jax.tasks.world import World
 
 TRIAL_SECONDS = 10.0
 WALK = (0.5, 0.0, 0.0)
@@ -29,7 +29,9 @@ def export(config: Config, folder: Path | None, out: Path) -> list[str]:
     for name, domain in domains.items():
         if domain and not domain.unmodelled:
             trial = try_bundle(out, world.robot, domain, command, TRIAL_SECONDS)
-            lines.append(f"From its files alone, in plain MuJoCo with the {name}'s parameters: {trial}")
+            lines.append(
+                f"From its files alone, in plain MuJoCo with the {name}'s parameters: {trial}"
+            )
     verdict = workdir.read_results(folder).get("verdict") if folder else None
     if verdict and not verdict["use"]:
         lines += ["Warning: this run's verdict was not to use the translator.", *verdict["reasons"]]

@@ -39,7 +39,9 @@ class MjxEngine:
             ) from error
         self._robot, self._plain, self._warp = robot, model, warp
 
-    def __call__(self, fields: ModelFields, state: State, targets: Array, wrench: Array) -> tuple[State, Array]:
+    def __call__(
+        self, fields: ModelFields, state: State, targets: Array, wrench: Array
+    ) -> tuple[State, Array]:
         step = jax.vmap(functools.partial(self._step, self._blank(len(wrench))))
         if jax.default_backend() == "cpu" and not self._warp:
             step = functools.partial(self._step_in_groups, step)
@@ -55,7 +57,12 @@ class MjxEngine:
         return mjx.make_data(self._plain, impl="warp", naconmax=count * contacts, njmax=rows)
 
     def _step_in_groups(
-        self, step: Callable[..., State], fields: ModelFields, state: State, targets: Array, wrench: Array
+        self,
+        step: Callable[..., State],
+        fields: ModelFields,
+        state: State,
+        targets: Array,
+        wrench: Array,
     ) -> State:
         """Groups so small that jaxlib factors their matrices on the calling thread.
 
@@ -64,10 +71,14 @@ class MjxEngine:
         count = len(wrench)
         groups = math.ceil(count / max(INLINE_WORK * 3 // self._model.nv**3, 1))
         rows = np.resize(np.arange(count), (groups, math.ceil(count / groups)))
-        stepped = jax.lax.map(lambda group: step(*group), take((fields, state, targets, wrench), rows))
+        stepped = jax.lax.map(
+            lambda group: step(*group), take((fields, state, targets, wrench), rows)
+        )
         return jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2)[:count], stepped)
 
-    def _step(self, blank: mjx.Data, fields: ModelFields, state: State, targets: Array, wrench: Array) -> State:
+    def _step(
+        self, blank: mjx.Data, fields: ModelFields, state: State, targets: Array, wrench: Array
+    ) -> State:
         changes = fields._asdict()
         kp, kd, friction = changes.pop("kp"), changes.pop("kd"), changes.pop("friction")
         model = self._model.replace(
@@ -76,12 +87,18 @@ class MjxEngine:
             actuator_biasprm=self._model.actuator_biasprm.at[:, 1].set(-kp).at[:, 2].set(-kd),
             geom_friction=self._model.geom_friction.at[:, 0].set(friction),
         )
-        pushed = blank.replace(xfrc_applied=blank.xfrc_applied.at[self._robot.load_body].set(wrench))
+        pushed = blank.replace(
+            xfrc_applied=blank.xfrc_applied.at[self._robot.load_body].set(wrench)
+        )
 
         # Carrying the state alone, and not all of MJX's data, lets the compiler drop what nothing reads.
         def substep(state: State, ctrl: Array) -> tuple[State, None]:
-            data = pushed.replace(qpos=state.qpos, qvel=state.qvel, qacc_warmstart=state.warm_start, ctrl=ctrl)
+            data = pushed.replace(
+                qpos=state.qpos, qvel=state.qvel, qacc_warmstart=state.warm_start, ctrl=ctrl
+            )
             data = mjx.step(model, data)
-            return state._replace(qpos=data.qpos, qvel=data.qvel, warm_start=data.qacc_warmstart), None
+            return state._replace(
+                qpos=data.qpos, qvel=data.qvel, warm_start=data.qacc_warmstart
+            ), None
 
         return jax.lax.scan(substep, state, targets)[0]

@@ -7,11 +7,12 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from wt_jax.config.load import bundled_folder, choices
+from wt_jax.config.checking import choices
+from wt_jax.config.load import bundled_folder
 from wt_jax.deploy.bundle import is_bundle, read_bundle
 from wt_jax.ppo.agent import Agent
 from wt_jax.ppo.store import Policy, load_policy
-from wt_jax.runs.world import World
+from wt_jax.tasks.world import World
 from wt_jax.types import Actor, UserError
 
 
@@ -27,13 +28,23 @@ def find_policy(world: World, name: str | None = None) -> Start:
         raise UserError(
             f"The config {world.config.name} names no policy. Give --policy, or make one with `wt-jax pretrain`."
         )
-    shipped = {path.parent.name: path.parent for path in bundled_folder("checkpoints").glob("*/policy.json")}
+    shipped = {
+        path.parent.name: path.parent
+        for path in bundled_folder("checkpoints").glob("*/policy.json")
+    }
     folder = shipped.get(name, Path(name))
     for checkpoint in (folder, folder / "policy"):
         if (checkpoint / "policy.json").is_file():
             policy = load_policy(checkpoint)
-            fits = world.env(policy.agent.spec, world.source).critic_inputs == policy.agent.critic_inputs
-            return Start(policy, True) if fits else _with_new_critic(world, policy.agent.to_actor(policy.weights))
+            fits = (
+                world.env(policy.agent.spec, world.source).critic_inputs
+                == policy.agent.critic_inputs
+            )
+            return (
+                Start(policy, True)
+                if fits
+                else _with_new_critic(world, policy.agent.to_actor(policy.weights))
+            )
     if is_bundle(folder):
         return _with_new_critic(world, read_bundle(folder, world.robot))
     raise UserError(
@@ -52,5 +63,7 @@ def digest(arrays: object) -> str:
 
 def _with_new_critic(world: World, actor: Actor) -> Start:
     critic_inputs = world.env(actor.spec, world.source).critic_inputs
-    agent = Agent(actor.spec, critic_inputs, world.config.networks.critic, world.config.imported.action_std)
+    agent = Agent(
+        actor.spec, critic_inputs, world.config.networks.critic, world.config.imported.action_std
+    )
     return Start(Policy(agent, agent.from_actor(actor, world.key("critic"))), False)

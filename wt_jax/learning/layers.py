@@ -41,7 +41,9 @@ def _regress(steps: int, width: int, key: Key, x: Array, y: Array, query: Array)
     def loss(params: Params, rows: Array) -> Array:
         return optax.huber_loss(network.apply(params, x[rows]), (y[rows] - mean) / std).mean()
 
-    def step(carry: tuple[Params, optax.OptState], key: Key) -> tuple[tuple[Params, optax.OptState], None]:
+    def step(
+        carry: tuple[Params, optax.OptState], key: Key
+    ) -> tuple[tuple[Params, optax.OptState], None]:
         params, state = carry
         change, state = optimizer.update(
             jax.grad(loss)(params, jax.random.randint(key, (BATCH,), 0, len(x))), state, params
@@ -49,5 +51,7 @@ def _regress(steps: int, width: int, key: Key, x: Array, y: Array, query: Array)
         return (optax.apply_updates(params, change), state), None
 
     params = network.init(key, x[0])
-    params, _ = jax.lax.scan(step, (params, optimizer.init(params)), jax.random.split(key, steps))[0]
+    params, _ = jax.lax.scan(step, (params, optimizer.init(params)), jax.random.split(key, steps))[
+        0
+    ]
     return mean + std * network.apply(params, query)

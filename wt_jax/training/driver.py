@@ -12,9 +12,9 @@ import tqdm
 
 from wt_jax import devices
 from wt_jax.compiling import jit
-from wt_jax.loop import Given, Loop, LoopState, shard
-from wt_jax.runs import checkpoints
-from wt_jax.runs.stopping import Stopped, noting_signals
+from wt_jax.training import checkpoints
+from wt_jax.training.loop import Given, Loop, LoopState, shard
+from wt_jax.training.stopping import Stopped, noting_signals
 from wt_jax.types import TrainingError
 
 SAVE_EVERY = 30.0  # s
@@ -23,7 +23,11 @@ SAVE_EVERY = 30.0  # s
 def drive(loop: Loop, given: Given, workdir: Path, name: str) -> LoopState:
     """Runs `loop` to its end on all devices, from the newest checkpoint of `name` if there is one."""
     folder = workdir / "checkpoints" / name
-    restored = checkpoints.restore(folder, jax.eval_shape(loop.init, given)) if checkpoints.exists(folder) else None
+    restored = (
+        checkpoints.restore(folder, jax.eval_shape(loop.init, given))
+        if checkpoints.exists(folder)
+        else None
+    )
     state = devices.from_leader(restored or loop.init(given))
     done = int(state.iteration)
     if done == loop.iterations:
@@ -35,7 +39,9 @@ def drive(loop: Loop, given: Given, workdir: Path, name: str) -> LoopState:
         saved_at = -np.inf
         while done < loop.iterations:
             state, before = loop.run_chunk(state, given), done
-            iteration, healthy, curves = devices.to_host((state.iteration, state.healthy, state.curves))
+            iteration, healthy, curves = devices.to_host(
+                (state.iteration, state.healthy, state.curves)
+            )
             done = int(iteration)
             if not healthy:
                 raise TrainingError(
@@ -48,8 +54,12 @@ def drive(loop: Loop, given: Given, workdir: Path, name: str) -> LoopState:
                 if devices.leads():
                     checkpoints.save(folder, done, whole)
             _log(writer, curves, range(before, done))
-            shown = {key: curves[key][done - 1] for key in ("model/loss", "ppo/reward") if key in curves}
-            bar.set_postfix({key: f"{x:.3f}" for key, x in shown.items() if np.isfinite(x)}, refresh=False)
+            shown = {
+                key: curves[key][done - 1] for key in ("model/loss", "ppo/reward") if key in curves
+            }
+            bar.set_postfix(
+                {key: f"{x:.3f}" for key, x in shown.items() if np.isfinite(x)}, refresh=False
+            )
             bar.update(done - before)
             if stop:
                 break
@@ -65,7 +75,9 @@ def distribute(state: LoopState, given: Given) -> tuple[LoopState, Given]:
     return jit(lambda state, given: (shard(state), devices.copied(given)))(state, given)
 
 
-def _log(writer: tensorboardX.SummaryWriter, curves: dict[str, np.ndarray], iterations: range) -> None:
+def _log(
+    writer: tensorboardX.SummaryWriter, curves: dict[str, np.ndarray], iterations: range
+) -> None:
     for name, curve in curves.items():
         for iteration in iterations:
             if np.isfinite(curve[iteration]):

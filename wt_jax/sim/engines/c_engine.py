@@ -17,7 +17,15 @@ from wt_jax.sim.domain import ModelFields
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Array, State
 
-COPIED = ("body_mass", "body_inertia", "body_ipos", "body_gravcomp", "dof_armature", "dof_damping", "dof_frictionloss")
+COPIED = (
+    "body_mass",
+    "body_inertia",
+    "body_ipos",
+    "body_gravcomp",
+    "dof_armature",
+    "dof_damping",
+    "dof_frictionloss",
+)
 TOLERANCE = 1e-3  # of the solver; a step is then off by about a millionth of its squared change
 
 
@@ -30,9 +38,13 @@ class CEngine:
         self._batches: dict[int, mujoco_batch.Batch] = {}
         self._lock = threading.Lock()
         if mujoco.get_mju_user_warning() is None:
-            mujoco.set_mju_user_warning(lambda message: None)  # blow-ups are reported as flags, not in MUJOCO_LOG.TXT
+            mujoco.set_mju_user_warning(
+                lambda message: None
+            )  # blow-ups are reported as flags, not in MUJOCO_LOG.TXT
 
-    def __call__(self, fields: ModelFields, state: State, targets: Array, wrench: Array) -> tuple[State, Array]:
+    def __call__(
+        self, fields: ModelFields, state: State, targets: Array, wrench: Array
+    ) -> tuple[State, Array]:
         # One array each way: the callback's cost grows with the number of arrays.
         parts = (*fields, state.qpos, state.qvel, state.warm_start, targets, wrench)
         shapes = [part.shape[1:] for part in parts]
@@ -46,17 +58,28 @@ class CEngine:
     def _on_host(self, packed: Array, shapes: list[tuple[int, ...]]) -> Array:
         rows = np.asarray(packed).reshape(-1, packed.shape[-1])
         ends = np.cumsum([np.prod(shape, dtype=int) for shape in shapes])
-        parts = [part.reshape(-1, *shape) for part, shape in zip(np.split(rows, ends[:-1], 1), shapes, strict=True)]
+        parts = [
+            part.reshape(-1, *shape)
+            for part, shape in zip(np.split(rows, ends[:-1], 1), shapes, strict=True)
+        ]
         with self._lock:
             if len(rows) not in self._batches:
                 threads = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0
-                self._batches[len(rows)] = mujoco_batch.Batch(self._model, len(rows), nthread=threads)
+                self._batches[len(rows)] = mujoco_batch.Batch(
+                    self._model, len(rows), nthread=threads
+                )
             batch = self._batches[len(rows)]
             _set_model(batch, ModelFields(*parts[:-5]))
             return self._step(batch, *parts[-5:]).reshape(*packed.shape[:-1], -1)
 
     def _step(
-        self, batch: mujoco_batch.Batch, qpos: Array, qvel: Array, warm: Array, ctrl: Array, wrench: Array
+        self,
+        batch: mujoco_batch.Batch,
+        qpos: Array,
+        qvel: Array,
+        warm: Array,
+        ctrl: Array,
+        wrench: Array,
     ) -> Array:
         bound = [batch.bind(name) for name in ("qpos", "qvel", "qacc_warmstart")]
         for view, value in zip(bound, (qpos, qvel, warm), strict=True):
@@ -77,7 +100,9 @@ class CEngine:
         return out
 
 
-def _call_host(function: Callable[[Array], Array], result: jax.ShapeDtypeStruct, argument: Array) -> Array:
+def _call_host(
+    function: Callable[[Array], Array], result: jax.ShapeDtypeStruct, argument: Array
+) -> Array:
     if jax.default_backend() != "cpu":
         return jax.pure_callback(function, result, argument, vmap_method="broadcast_all")
 

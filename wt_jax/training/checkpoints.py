@@ -19,7 +19,11 @@ def save(folder: Path, iteration: int, state: Tree) -> None:
     arrays = {name: np.asarray(x) for name, x in _named(state).items() if x.size}
     try:
         with _checkpointer() as checkpointer:
-            checkpointer.save(folder.resolve() / str(iteration), {"format": np.array(FORMAT), **arrays}, force=True)
+            checkpointer.save(
+                folder.resolve() / str(iteration),
+                {"format": np.array(FORMAT), **arrays},
+                force=True,
+            )
     except (OSError, ValueError) as error:  # tensorstore reports a failed write as a ValueError
         for path in folder.glob(f"{iteration}.*"):
             shutil.rmtree(path, ignore_errors=True)
@@ -44,12 +48,20 @@ def restore(folder: Path, template: Tree) -> Tree | None:
             with _checkpointer() as checkpointer:
                 stored = checkpointer.restore(path.resolve())
             if (version := int(stored["format"])) > FORMAT:
-                raise UserError(f"{path} has checkpoint format {version}; this version reads {FORMAT}. Upgrade wt-jax.")
-            arrays = [_fitted(name, stored[name] if x.size else (), x) for name, x in _named(template).items()]
+                raise UserError(
+                    f"{path} has checkpoint format {version}; this version reads {FORMAT}. Upgrade wt-jax."
+                )
+            arrays = [
+                _fitted(name, stored[name] if x.size else (), x)
+                for name, x in _named(template).items()
+            ]
         except UserError:
             raise
         except Exception as error:  # orbax and its storage raise many kinds for a damaged file
-            print(f"The checkpoint {path} is damaged ({type(error).__name__}); going back further.", file=sys.stderr)
+            print(
+                f"The checkpoint {path} is damaged ({type(error).__name__}); going back further.",
+                file=sys.stderr,
+            )
             continue
         return jax.tree.unflatten(jax.tree.structure(template), map(jax.numpy.array, arrays))
     return None
@@ -58,20 +70,31 @@ def restore(folder: Path, template: Tree) -> Tree | None:
 def _checkpointer() -> ocp.Checkpointer:
     """One that waits for no other host."""
     alone = ocp.options.MultiprocessingOptions(primary_host=0, active_processes={0})
-    return ocp.Checkpointer(ocp.PyTreeCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone)
+    return ocp.Checkpointer(
+        ocp.PyTreeCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone
+    )
 
 
 def _fitted(name: str, stored: Array, wanted: jax.Array) -> Array:
     array = np.asarray(stored, wanted.dtype)
     # A buffer may be stored without its padding, which is never read.
-    return np.resize(array, wanted.shape) if name.startswith("buffer-") else array.reshape(wanted.shape)
+    return (
+        np.resize(array, wanted.shape)
+        if name.startswith("buffer-")
+        else array.reshape(wanted.shape)
+    )
 
 
 def _saved(folder: Path) -> list[Path]:
     """Newest first."""
-    return sorted((path for path in folder.glob("*") if path.name.isdigit()), key=lambda path: -int(path.name))
+    return sorted(
+        (path for path in folder.glob("*") if path.name.isdigit()), key=lambda path: -int(path.name)
+    )
 
 
 def _named(state: object) -> dict[str, jax.Array]:
     leaves = jax.tree.leaves_with_path(state)
-    return {jax.tree_util.keystr(path, simple=True, separator="-").replace("/", "-"): x for path, x in leaves}
+    return {
+        jax.tree_util.keystr(path, simple=True, separator="-").replace("/", "-"): x
+        for path, x in leaves
+    }

@@ -27,14 +27,24 @@ def write_video(
     out: Path, spec: mujoco.MjSpec, poses: Array, captions: list[list[str]], seconds_a_frame: float
 ) -> None:
     """`poses` and `captions` are [frames, panels]."""
-    pictures = [_captioned(*frame) for frame in zip(_frames(_staged(spec), poses), captions, strict=True)]
+    pictures = [
+        _captioned(*frame) for frame in zip(_frames(_staged(spec), poses), captions, strict=True)
+    ]
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=out.parent) as scratch:
         partial = Path(scratch, out.name)
         if out.suffix.lower() == ".gif":
             palette = pictures[0].quantize(32)
-            first, *rest = (picture.quantize(palette=palette, dither=Image.Dither.NONE) for picture in pictures)
-            first.save(partial, save_all=True, append_images=rest, duration=round(1000 * seconds_a_frame), loop=0)
+            first, *rest = (
+                picture.quantize(palette=palette, dither=Image.Dither.NONE) for picture in pictures
+            )
+            first.save(
+                partial,
+                save_all=True,
+                append_images=rest,
+                duration=round(1000 * seconds_a_frame),
+                loop=0,
+            )
         else:
             ffmpeg = require("imageio_ffmpeg", "video", "An MP4 file")
             writer = ffmpeg.write_frames(str(partial), pictures[0].size, fps=1 / seconds_a_frame)
@@ -49,14 +59,20 @@ def _staged(spec: mujoco.MjSpec) -> mujoco.MjModel:
     kind, pattern = mujoco.mjtTexture, mujoco.mjtBuiltin
     if not any(texture.type == kind.mjTEXTURE_SKYBOX for texture in spec.textures):
         sky = {"rgb1": (0.93, 0.95, 0.97), "rgb2": (0.93, 0.95, 0.97), "width": 8, "height": 48}
-        spec.add_texture(name="wt_sky", type=kind.mjTEXTURE_SKYBOX, builtin=pattern.mjBUILTIN_FLAT, **sky)
+        spec.add_texture(
+            name="wt_sky", type=kind.mjTEXTURE_SKYBOX, builtin=pattern.mjBUILTIN_FLAT, **sky
+        )
     tiles = {"rgb1": (0.36, 0.46, 0.56), "rgb2": (0.42, 0.52, 0.62), "width": 256, "height": 256}
-    spec.add_texture(name="wt_tiles", type=kind.mjTEXTURE_2D, builtin=pattern.mjBUILTIN_CHECKER, **tiles)
+    spec.add_texture(
+        name="wt_tiles", type=kind.mjTEXTURE_2D, builtin=pattern.mjBUILTIN_CHECKER, **tiles
+    )
     material = spec.add_material(name="wt_tiles", texuniform=True, texrepeat=(2, 2), specular=0)
     material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = "wt_tiles"
     if ground := spec.geom("wt_ground"):
         ground.material = "wt_tiles"
-    spec.worldbody.add_light(type=mujoco.mjtLightType.mjLIGHT_DIRECTIONAL, dir=(0.3, 0.2, -1), castshadow=False)
+    spec.worldbody.add_light(
+        type=mujoco.mjtLightType.mjLIGHT_DIRECTIONAL, dir=(0.3, 0.2, -1), castshadow=False
+    )
     spec.visual.headlight.ambient, spec.visual.headlight.diffuse = (0.25,) * 3, (0.3,) * 3
     return spec.compile()
 
@@ -67,8 +83,10 @@ def _frames(model: mujoco.MjModel, poses: Array) -> Array:
         mujoco.mj_saveModel(model, str(Path(scratch, "scene.mjb")))
         np.save(Path(scratch, "poses.npy"), poses)
         for library in [asked] if asked else OPENGL:
-            command = [sys.executable, "-m", "wt_jax.video.draw", scratch]
-            done = subprocess.run(command, env=os.environ | {"MUJOCO_GL": library}, capture_output=True, text=True)
+            command = [sys.executable, "-m", "wt_jax.report.draw", scratch]
+            done = subprocess.run(
+                command, env=os.environ | {"MUJOCO_GL": library}, capture_output=True, text=True
+            )
             if not done.returncode:
                 return np.load(Path(scratch, "frames.npy"))
             complaint = "".join(done.stderr.strip().splitlines()[-1:])

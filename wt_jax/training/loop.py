@@ -10,9 +10,9 @@ import jax.numpy as jnp
 
 from wt_jax import devices
 from wt_jax.compiling import Jit, jit
-from wt_jax.data.collect import Collector, fill, renew
-from wt_jax.data.dataset import Buffer, Dataset, Scales
-from wt_jax.data.fitting import FitState, Fitter
+from wt_jax.learning.collect import Collector, fill, renew
+from wt_jax.learning.dataset import Buffer, Dataset, Scales
+from wt_jax.learning.fitting import FitState, Fitter
 from wt_jax.ppo.agent import Weights
 from wt_jax.ppo.trainer import Ppo, PpoState
 from wt_jax.tasks.env import Env
@@ -56,7 +56,9 @@ class LoopState(NamedTuple):
 def shard(state: LoopState) -> LoopState:
     """Each device holds its own environments, and a copy of all else."""
     whole = devices.copied(state._replace(ppo=state.ppo and state.ppo._replace(envs=None)))  # type: ignore[arg-type]
-    return whole._replace(ppo=state.ppo and whole.ppo and whole.ppo._replace(envs=devices.spread(state.ppo.envs)))
+    return whole._replace(
+        ppo=state.ppo and whole.ppo and whole.ppo._replace(envs=devices.spread(state.ppo.envs))
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,7 +69,9 @@ class Loop:
     policy: PolicyPart | None
     jit: Jit = jit  # for setting up, which steps the physics
     busy: bool = True  # for `compiling.jit`
-    bind: Callable[[Any], "Loop"] | None = None  # from `Given.settings` to the same loop with those settings
+    bind: Callable[[Any], "Loop"] | None = (
+        None  # from `Given.settings` to the same loop with those settings
+    )
 
     @property
     def fitting(self) -> range:
@@ -92,7 +96,9 @@ class Loop:
 
         def run_chunk(state: LoopState, given: Given) -> LoopState:
             loop = self._bound(given)
-            return jax.lax.scan(lambda state, _: (shard(loop.iterate(state, given)), None), state, length=CHUNK)[0]
+            return jax.lax.scan(
+                lambda state, _: (shard(loop.iterate(state, given)), None), state, length=CHUNK
+            )[0]
 
         return jit(run_chunk, self.busy, donate_argnums=0)
 
@@ -109,31 +115,55 @@ class Loop:
         if self.model:
             assert given.transitions and given.dataset
             collect = self.model.collect
-            buffer = fill(collect, given.transitions, buffer_key, size=given.dataset.size) if collect else None
+            buffer = (
+                fill(collect, given.transitions, buffer_key, size=given.dataset.size)
+                if collect
+                else None
+            )
             model = self.model.fitter.init(model_key, given.dataset._replace(source=buffer))
             state = state._replace(buffer=buffer, model=model)
         if self.policy:
             assert given.weights
-            state = state._replace(ppo=self.policy.ppo.init(self._env(state, given), given.weights, ppo_key))
-        names = [name for _, part in self._parts() for name in jax.eval_shape(part, state, given, given.key)[1]]
-        return state._replace(curves={name: jnp.full(self.iterations, jnp.nan, jnp.float32) for name in names})
+            state = state._replace(
+                ppo=self.policy.ppo.init(self._env(state, given), given.weights, ppo_key)
+            )
+        names = [
+            name
+            for _, part in self._parts()
+            for name in jax.eval_shape(part, state, given, given.key)[1]
+        ]
+        return state._replace(
+            curves={name: jnp.full(self.iterations, jnp.nan, jnp.float32) for name in names}
+        )
 
-    def _parts(self) -> list[tuple[range, Callable[[LoopState, Given, Key], tuple[LoopState, Metrics]]]]:
-        return [(span, part) for span, part in ((self.fitting, self._fit), (self.tuning, self._tune)) if span]
+    def _parts(
+        self,
+    ) -> list[tuple[range, Callable[[LoopState, Given, Key], tuple[LoopState, Metrics]]]]:
+        return [
+            (span, part)
+            for span, part in ((self.fitting, self._fit), (self.tuning, self._tune))
+            if span
+        ]
 
     def iterate(self, state: LoopState, given: Given) -> LoopState:
         now = state.iteration
         for span, part in self._parts():
             # Each part has its own stream of keys, so the corrector is the same with and without a policy.
-            key = jax.random.fold_in(jax.random.fold_in(given.key, 1 if part == self._fit else 2), now - span.start)
+            key = jax.random.fold_in(
+                jax.random.fold_in(given.key, 1 if part == self._fit else 2), now - span.start
+            )
 
             def run(state: LoopState, part: Callable = part, key: Key = key) -> LoopState:
                 state, metrics = part(state, given, key)
-                curves = state.curves | {name: state.curves[name].at[now].set(x) for name, x in metrics.items()}
+                curves = state.curves | {
+                    name: state.curves[name].at[now].set(x) for name, x in metrics.items()
+                }
                 finite = jnp.isfinite(jnp.stack(list(metrics.values()))).all()
                 return state._replace(curves=curves, healthy=state.healthy & finite)
 
-            state = jax.lax.cond((span.start <= now) & (now < span.stop) & state.healthy, run, lambda s: s, state)
+            state = jax.lax.cond(
+                (span.start <= now) & (now < span.stop) & state.healthy, run, lambda s: s, state
+            )
         return state._replace(iteration=jnp.minimum(now + 1, self.iterations))
 
     def _fit(self, state: LoopState, given: Given, key: Key) -> tuple[LoopState, Metrics]:
@@ -142,9 +172,15 @@ class Loop:
         buffer, count = state.buffer, self.model.fitter.config.collect
         if self.model.collect and buffer:
             start, size = state.iteration * count, given.dataset.size
-            buffer = renew(self.model.collect, given.transitions, buffer, start, count, collect_key, size)
-        model, metrics = self.model.fitter.iterate(state.model, given.dataset._replace(source=buffer), fit_key)
-        return state._replace(buffer=buffer, model=model), {f"model/{name}": x for name, x in metrics.items()}
+            buffer = renew(
+                self.model.collect, given.transitions, buffer, start, count, collect_key, size
+            )
+        model, metrics = self.model.fitter.iterate(
+            state.model, given.dataset._replace(source=buffer), fit_key
+        )
+        return state._replace(buffer=buffer, model=model), {
+            f"model/{name}": x for name, x in metrics.items()
+        }
 
     def _tune(self, state: LoopState, given: Given, key: Key) -> tuple[LoopState, Metrics]:
         assert self.policy and state.ppo
@@ -153,4 +189,6 @@ class Loop:
 
     def _env(self, state: LoopState, given: Given) -> Env:
         assert self.policy
-        return self.policy.make_env(self.corrector(state, given.dataset.scales) if given.dataset else None)
+        return self.policy.make_env(
+            self.corrector(state, given.dataset.scales) if given.dataset else None
+        )

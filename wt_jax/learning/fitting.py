@@ -7,7 +7,7 @@ import jax
 import optax
 
 from wt_jax.config.schema import FitConfig
-from wt_jax.data.dataset import Dataset, Learner
+from wt_jax.learning.dataset import Dataset, Learner
 from wt_jax.types import Key, Metrics, Params
 
 
@@ -31,9 +31,13 @@ class Fitter:
 
     def update(self, state: FitState, data: Dataset, key: Key) -> tuple[FitState, Metrics]:
         """One step on all of the learner's networks and losses."""
-        (loss, metrics), gradient = jax.value_and_grad(self.learner.loss, has_aux=True)(state.params, data, key)
+        (loss, metrics), gradient = jax.value_and_grad(self.learner.loss, has_aux=True)(
+            state.params, data, key
+        )
         change, optimizer = self._optimizer().update(gradient, state.optimizer, state.params)
-        return FitState(optax.apply_updates(state.params, change), optimizer), metrics | {"loss": loss}
+        return FitState(optax.apply_updates(state.params, change), optimizer), metrics | {
+            "loss": loss
+        }
 
     def iterate(self, state: FitState, data: Dataset, key: Key) -> tuple[FitState, Metrics]:
         keys = jax.random.split(key, self.config.steps_per_iteration)
@@ -44,5 +48,8 @@ class Fitter:
         steps = self.iterations * self.config.steps_per_iteration
         shape = optax.warmup_cosine_decay_schedule(0.0, 1.0, steps // 50, steps)
         return optax.adamw(
-            lambda step: self.config.learning_rate * shape(step), b1=0.8, b2=0.99, weight_decay=self.config.weight_decay
+            lambda step: self.config.learning_rate * shape(step),
+            b1=0.8,
+            b2=0.99,
+            weight_decay=self.config.weight_decay,
         )

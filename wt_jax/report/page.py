@@ -7,17 +7,22 @@ from pathlib import Path
 import jinja2
 from matplotlib.figure import Figure
 
-from wt_jax.runs.figures import FIGURES
-from wt_jax.runs.tables import headline, tables
+from wt_jax.report.figures import FIGURES
+from wt_jax.report.tables import headline, tables
 from wt_jax.runs.workdir import Results, write_text
 
 
 def write_report(path: Path, results: Results) -> None:
-    source = Path(__file__).with_name("report.html.jinja").read_text(encoding="utf-8")
+    source = Path(__file__).with_name("page.html.jinja").read_text(encoding="utf-8")
     template = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(source)
-    figures = [(title, _encoded(figure)) for title, draw in FIGURES.items() if (figure := draw(results))]
+    figures = [
+        (title, _encoded(figure)) for title, draw in FIGURES.items() if (figure := draw(results))
+    ]
     page = template.render(
-        results=results, headline=list(headline(results)), tables=list(tables(results)), figures=figures
+        results=results,
+        headline=list(headline(results)),
+        tables=list(tables(results)),
+        figures=figures,
     )
     write_text(path, page)
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import jax
 
-from wt_jax.calibration.randomization import within_ranges
 from wt_jax.compiling import jit
 from wt_jax.config.schema import Config, DomainConfig
 from wt_jax.sim.domain import make_domain
 from wt_jax.sim.physics import make_dynamics, make_physics
+from wt_jax.sim.randomization import within_ranges
 from wt_jax.sim.robot import Robot, load_robot
 from wt_jax.tasks.env import Env, make_env
 from wt_jax.types import Corrector, Domain, Dynamics, Key, Physics, PolicySpec
@@ -37,7 +37,9 @@ class World:
         return make_domain(self.robot, config)
 
     def randomized(self, count: int) -> Domain:
-        return within_ranges(self.robot, self.config.source, self.config.randomization, count, self.config.seed)
+        return within_ranges(
+            self.robot, self.config.source, self.config.randomization, count, self.config.seed
+        )
 
     def jit(self, function: Callable[..., Any], busy: bool = False) -> Any:
         """For a program that steps the physics. `busy` is as in `compiling.jit`."""
@@ -53,4 +55,6 @@ class World:
     def env(self, spec: PolicySpec, domain: Domain, corrector: Corrector | None = None) -> Env:
         env = make_env(self.config, spec, self.dynamics(domain, corrector), domain.noise.ravel()[0])
         memory_size = corrector.memory_size if corrector else 0
-        return dataclasses.replace(env, memory_size=memory_size, has_inner=domain.unmodelled is not None)
+        return dataclasses.replace(
+            env, memory_size=memory_size, has_inner=domain.unmodelled is not None
+        )

@@ -1,4 +1,4 @@
-"""Poses to frames: `python -m wt_jax.video.draw FOLDER`.
+"""Poses to frames: `python -m wt_jax.report.draw FOLDER`.
 
 It is a process of its own because MuJoCo chooses its OpenGL on import, and a wrong choice can crash.
 """
@@ -14,7 +14,10 @@ WIDTH, HEIGHT = 320, 256
 
 def draw(folder: Path) -> None:
     """From `scene.mjb` and `poses.npy` [frames, panels, nq] to `frames.npy` [frames, panels, height, width, 3]."""
-    model, poses = mujoco.MjModel.from_binary_path(str(folder / "scene.mjb")), np.load(folder / "poses.npy")
+    model, poses = (
+        mujoco.MjModel.from_binary_path(str(folder / "scene.mjb")),
+        np.load(folder / "poses.npy"),
+    )
     data, camera = mujoco.MjData(model), mujoco.MjvCamera()
     data.qpos[:] = poses[0, 0]
     mujoco.mj_kinematics(model, data)

@@ -1,0 +1,1 @@
+"""What any learned corrector needs: its protocol, its data, replay, fitting and layers."""

@@ -1,0 +1,1 @@
+"""Tables, figures and the page, from `results.json` alone, and videos."""

@@ -1,0 +1,1 @@
+"""The physics engines, one to a file or folder. `table.ENGINES` names them."""

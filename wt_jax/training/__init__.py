@@ -1,0 +1,1 @@
+"""The one compiled loop, and the host that drives it: checkpoints, logs and signals."""

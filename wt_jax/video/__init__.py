@@ -1,1 +1,0 @@
-"""Videos, drawn without a display."""
