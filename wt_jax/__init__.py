@@ -4,13 +4,21 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from wt_jax.api import Problem, Simulator, UserError, load_config
+    from wt_jax.config.load import load_config
+    from wt_jax.runs.problem import Problem
+    from wt_jax.types import Simulator, UserError
 
 __all__ = ["Problem", "Simulator", "UserError", "load_config"]
+_HOMES = {
+    "Problem": "runs.problem",
+    "Simulator": "types",
+    "UserError": "types",
+    "load_config": "config.load",
+}
 
 
 def __getattr__(name: str) -> Any:
     """Imports on first use, so that the command line answers at once."""
-    if name not in __all__:
+    if name not in _HOMES:
         raise AttributeError(f"module 'wt_jax' has no attribute '{name}'")
-    return getattr(importlib.import_module("wt_jax.api"), name)
+    return getattr(importlib.import_module(f"wt_jax.{_HOMES[name]}"), name)

@@ -1,6 +1,7 @@
 """How the project's programs are compiled."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -9,25 +10,59 @@ from typing import Any
 import jax
 from jax.experimental.compilation_cache import compilation_cache
 
-Jit = Callable[..., Any]
 CACHE_BYTES = 4 * 10**9
 
 
-def jit(function: Callable[..., Any], busy: bool = False, **options: Any) -> Any:
-    """`jax.jit` for a whole program. `busy` says that the program's own arithmetic takes longer than compiling it.
+def jit(function: Callable[..., Any], busy: bool = True, **options: Any) -> Any:
+    """`jax.jit` for a whole program. One that is not `busy` takes longer to compile than to run."""
+    return jax.jit(function, compiler_options=_cpu_options(busy), **options)
 
-    On a CPU most of the time goes to MuJoCo's C engine and to matrix products, which the compiler does not generate.
-    So its lighter levels of optimisation cost little speed there, and they shorten the wait before every stage.
-    MJX is always busy: at the lightest level its long chains of arithmetic take minutes a step.
+
+@functools.cache
+def program(
+    function: Callable[..., Any], busy: bool = True, static: tuple[int, ...] = ()
+) -> Callable[..., Any]:
+    """`function` as a program of its own when the host calls it, and inline inside another one.
+
+    Give it a function that closes over nothing. Weights and data are then its arguments, and
+    it is compiled once for all of them.
     """
-    level = (
-        {"xla_backend_optimization_level": int(busy)} if jax.default_backend() == "cpu" else None
-    )
-    return jax.jit(function, compiler_options=level, **options)
+    compiled = jit(function, busy, static_argnums=static)
+
+    def call(*arguments: Any) -> Any:
+        if is_traced(arguments):
+            return function(*arguments)
+        # Networks run at full precision once exported, so they are measured at it too.
+        with jax.default_matmul_precision("highest"):
+            return compiled(*arguments)
+
+    return call
+
+
+def is_traced(tree: Any) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def _cpu_options(busy: bool) -> dict[str, Any] | None:
+    """An option that the user has set in XLA_FLAGS is left alone."""
+    if jax.default_backend() != "cpu":
+        return None
+    options: dict[str, Any] = {
+        # Higher levels take longer to compile, and run no faster.
+        "xla_backend_optimization_level": int(busy),
+    }
+    if busy:
+        # This pass would remove the barriers with which the tree engine keeps its shared values.
+        options["xla_disable_hlo_passes"] = "cse_barrier_expander"
+        options["xla_cpu_prefer_vector_width"] = 512
+    if busy and jax.__version_info__ < (0, 11):
+        options["xla_cpu_use_fusion_emitters"] = False  # they double the time to compile
+    flags = os.environ.get("XLA_FLAGS", "")
+    return {name: value for name, value in options.items() if name not in flags}
 
 
 def keep_compiled() -> None:
-    """Turns JAX's persistent cache on, unless the user has placed it already or there is nowhere to write."""
+    """Turns JAX's persistent cache on, unless the user has placed it or nothing can be written."""
     settings = jax.config.values
     if (
         settings["jax_compilation_cache_dir"] is not None
@@ -41,4 +76,5 @@ def keep_compiled() -> None:
             jax.config.update("jax_compilation_cache_dir", str(folder))
             jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
-            compilation_cache.reset_cache()  # or an earlier compilation would have settled that there is none
+            # An earlier compilation would have settled that there is no cache.
+            compilation_cache.reset_cache()

@@ -1,11 +1,13 @@
-"""Writing files and folders so that they appear whole or not at all."""
+"""Files and folders that appear whole or not at all."""
 
 import contextlib
 import errno
+import json
 import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from wt_jax.types import UserError
 
@@ -43,7 +45,7 @@ def staged(path: Path) -> Iterator[Path]:
 def new_folder(folder: Path) -> Iterator[Path]:
     """As `staged`, for a folder that must be new or empty."""
     with staged(folder) as draft:
-        if folder.exists() and not _is_empty_folder(folder):
+        if folder.exists() and not is_empty_folder(folder):
             raise UserError(f"{folder} exists and is not an empty folder. Choose a new one.")
         draft.mkdir()
         yield draft
@@ -54,5 +56,15 @@ def write_text(path: Path, text: str) -> None:
         draft.write_text(text, encoding="utf-8")
 
 
-def _is_empty_folder(folder: Path) -> bool:
+def read_json(path: Path) -> dict[str, Any]:
+    """A table that a run wrote, or an empty one if there is no such file yet."""
+    try:
+        return dict(json.loads(path.read_bytes())) if path.exists() else {}
+    except (ValueError, TypeError) as error:
+        raise UserError(
+            f"{path} is damaged. Delete it, and run the command again to make it anew."
+        ) from error
+
+
+def is_empty_folder(folder: Path) -> bool:
     return folder.is_dir() and all(entry.name.startswith(SCRATCH) for entry in folder.iterdir())

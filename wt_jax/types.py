@@ -17,6 +17,7 @@ Params = Any
 Metrics = dict[str, Array]
 Results = dict[str, Any]  # the contents of `results.json`, or a part of them
 Tree = TypeVar("Tree")
+RAW = "raw_sim"  # the name of the simulator as the user has it
 
 
 class UserError(Exception):

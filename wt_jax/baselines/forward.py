@@ -1,26 +1,26 @@
 """Forward models of (o, a): the direct predictor, and residual dynamics."""
 
-import dataclasses
-
 import jax.numpy as jnp
+from flax import struct
 
 from wt_jax.config.schema import FitConfig
-from wt_jax.learning.dataset import Dataset, Scales, Source
+from wt_jax.learning.dataset import Dataset, Need
+from wt_jax.learning.scales import Scales
 from wt_jax.learning.layers import Mlp
 from wt_jax.types import Array, Corrector, Key, Metrics, Params, Step, take
 
 DEPTH = 4
 
 
-@dataclasses.dataclass(frozen=True)
+@struct.dataclass
 class ForwardModel:
-    """Direct: o' = o + f(o, a). Residual: o' = the simulator's o' + g(o, a), fitted on replays with no wrench."""
+    """Direct: o' = o + f(o, a). Residual: o' = the simulator's o' + g(o, a), with no wrench."""
 
     fit: FitConfig
-    residual: bool
+    residual: bool = struct.field(pytree_node=False)
 
     @property
-    def source(self) -> Source:
+    def source(self) -> Need:
         return "calm" if self.residual else "none"
 
     def init(self, key: Key, data: Dataset) -> Params:
@@ -29,9 +29,8 @@ class ForwardModel:
     def loss(self, params: Params, data: Dataset, key: Key) -> tuple[Array, Metrics]:
         rows = data.draw(key, self.fit.batch)
         real = take(data.target, rows)
-        guess = self._change(
-            params, data.scales, real._replace(next_obs=data.calm[rows]) if self.residual else real
-        )
+        seen = real._replace(next_obs=data.undisturbed_next_obs[rows]) if self.residual else real
+        guess = self._change(params, data.scales, seen)
         return jnp.square(guess - data.scales.change(real)).mean(), {}
 
     def corrector(self, params: Params, scales: Scales) -> Corrector:
@@ -48,5 +47,5 @@ class ForwardModel:
         return scales.change(step) + output if self.residual else output
 
     def _network(self, scales: Scales) -> Mlp:
-        # Half as wide again as the translator's networks, which gives it about as many weights as those have in all.
+        # Half as wide again as the translator's networks, it has about as many weights as all those.
         return Mlp(self.fit.width * 3 // 2, DEPTH, len(scales.channels), start_at_zero=True)

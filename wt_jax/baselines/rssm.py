@@ -3,18 +3,18 @@
     h_t = GRU(h_t-1, z_t-1, o_t, a_t)     prior p(z_t | h_t)     posterior q(z_t | h_t, o_t+1)
     o_t+1 - o_t = f(h_t, z_t, o_t, a_t)
 
-A prediction uses the prior. When the next observation arrives, the posterior reads z_t from it, so whatever
-history says about the hidden variables is carried forward.
+A prediction uses the prior. When the next observation arrives, the posterior reads z_t from it,
+so whatever history says about the hidden variables is carried forward.
 """
-
-import dataclasses
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from flax import struct
 
 from wt_jax.config.schema import FitConfig
-from wt_jax.learning.dataset import INPUT_CLIP, Dataset, Scales, Source
+from wt_jax.learning.dataset import Dataset, Need
+from wt_jax.learning.scales import INPUT_CLIP, Scales
 from wt_jax.learning.layers import Mlp
 from wt_jax.types import Array, Corrector, Key, Metrics, Params, Step, take, where
 
@@ -22,9 +22,7 @@ LATENT = 16
 STATE = 64
 LENGTH = 8  # steps in a training sequence
 KL_WEIGHT = 3e-3
-PRIOR_SHARE = (
-    0.8  # of the KL's gradient, which trains the prior toward the posterior and not the reverse
-)
+PRIOR_SHARE = 0.8  # of the KL's gradient, which moves the prior more than the posterior
 
 
 def gaussian(output: Array) -> tuple[Array, Array]:
@@ -33,13 +31,14 @@ def gaussian(output: Array) -> tuple[Array, Array]:
 
 
 def kl(posterior: tuple[Array, Array], prior: tuple[Array, Array]) -> Array:
-    (mean, std), (prior_mean, prior_std) = posterior, prior
+    mean, std = posterior
+    prior_mean, prior_std = prior
     return (
         jnp.log(prior_std / std) + (std**2 + (mean - prior_mean) ** 2) / (2 * prior_std**2) - 0.5
     ).sum(-1)
 
 
-class Networks(nn.Module):
+class RssmNetworks(nn.Module):
     width: int
     channels: int
 
@@ -67,10 +66,10 @@ class Networks(nn.Module):
         self.decode(state, self.prior(state)[0] + self.posterior(state, x, y)[0], x)
 
 
-@dataclasses.dataclass(frozen=True)
+@struct.dataclass
 class Rssm:
     fit: FitConfig
-    source: Source = "none"
+    source: Need = struct.field(pytree_node=False, default="none")
 
     def init(self, key: Key, data: Dataset) -> Params:
         step = take(data.target, 0)
@@ -80,12 +79,12 @@ class Rssm:
 
     def loss(self, params: Params, data: Dataset, key: Key) -> tuple[Array, Metrics]:
         rows_key, noise_key = jax.random.split(key)
-        count = max(
-            2 * self.fit.batch // LENGTH, 1
-        )  # twice the transitions, since those of one sequence are alike
+        # Twice the transitions, since those of one sequence are alike.
+        count = max(2 * self.fit.batch // LENGTH, 1)
         rows = (data.draw(rows_key, count) + jnp.arange(LENGTH)[:, None]) % data.size
         steps = take(data.target, rows)
-        x, y = data.scales.inputs(steps), data.scales.change(steps)
+        x = data.scales.inputs(steps)
+        y = data.scales.change(steps)
 
         def observe(
             carry: tuple[Array, Array], step: tuple[Array, ...]
@@ -100,7 +99,8 @@ class Rssm:
         blank = (jnp.zeros((count, STATE)), jnp.zeros((count, LATENT)))
         noise = jax.random.normal(noise_key, (LENGTH, count, LATENT))
         states, z, posterior = jax.lax.scan(observe, blank, (x, y, data.follows[rows], noise))[1]
-        networks, held = self._networks(data.scales).bind(params), jax.lax.stop_gradient
+        networks = self._networks(data.scales).bind(params)
+        held = jax.lax.stop_gradient
         prior = networks.prior(states)
         found = {
             "reconstruction": jnp.square(networks.decode(states, z, x) - y).mean(),
@@ -114,7 +114,7 @@ class Rssm:
         return found["reconstruction"] + found["prediction"] + KL_WEIGHT * found["kl"], found
 
     def corrector(self, params: Params, scales: Scales) -> Corrector:
-        """Its memory is a flag that there was a step before, and that step's state, input and measured channels."""
+        """Its memory: whether there was a step before, and its state, input and channels."""
         inputs = len(scales.input_mean)
 
         def apply(memory: Array, step: Step) -> tuple[Array, Array]:
@@ -122,7 +122,8 @@ class Rssm:
             started, state, last_x, last_obs = jnp.split(
                 memory, [1, 1 + STATE, 1 + STATE + inputs], -1
             )
-            obs, x = step.obs[:, scales.channels], scales.inputs(step)
+            obs = step.obs[:, scales.channels]
+            x = scales.inputs(step)
             last_y = jnp.clip(
                 (obs - last_obs - scales.change_mean) / scales.change_std,
                 -4 * INPUT_CLIP,
@@ -138,5 +139,5 @@ class Rssm:
 
         return Corrector(apply, 1 + STATE + inputs + len(scales.channels))
 
-    def _networks(self, scales: Scales) -> Networks:
-        return Networks(self.fit.width, len(scales.channels))
+    def _networks(self, scales: Scales) -> RssmNetworks:
+        return RssmNetworks(self.fit.width, len(scales.channels))

@@ -10,6 +10,11 @@ from wt_jax.sim.robot import Robot
 from wt_jax.types import Array
 
 Part = Literal["timing", "actuation", "rigid_body"]
+KEYS: dict[Part, tuple[str, ...]] = {
+    "timing": ("delay",),
+    "actuation": ("kp", "kd", "armature", "damping", "joint_friction"),
+    "rigid_body": ("payload", "payload_pos", "friction"),
+}
 SIDE = re.compile(r"^(FL|FR|RL|RR|left|right)_|_joint$")
 MAX_KINDS = 4  # with more kinds of joint than this, one value serves all joints
 
@@ -95,6 +100,11 @@ def with_values(
             value if i in unknown.components else float(x) for i, x in enumerate(old)
         )
     return DomainConfig(**table)
+
+
+def with_parts(source: DomainConfig, fitted: DomainConfig, parts: frozenset[Part]) -> DomainConfig:
+    """`source`, with the fitted values of the keys that belong to `parts`."""
+    return source.model_copy(update={key: getattr(fitted, key) for p in parts for key in KEYS[p]})
 
 
 def _joint_kinds(robot: Robot) -> dict[str, tuple[int, ...] | None]:

@@ -12,27 +12,21 @@ from wt_jax.types import UserError
 
 def run(arguments: Arguments) -> None:
     """Learn the gap, fine-tune the policy across it, and give a verdict."""
-    config = arguments.config()
-    from wt_jax.runs import job
-
-    folder = arguments.workdir(config)
-    results = job.run(config, folder, arguments.methods() or (job.OURS,))
-    _show(results, folder, "transfer", "promised", "fidelity", "prediction", "verdict")
+    problem = _problem(arguments)
+    results = problem.run(*arguments.methods())
+    _show(results, problem.workdir, "transfer", "promised", "fidelity", "prediction", "verdict")
 
 
 def evaluate(arguments: Arguments) -> None:
     """Train every predictor, and measure each over one step and many."""
-    config = arguments.config()
-    from wt_jax.runs.evaluate import evaluate
-
-    folder = arguments.workdir(config)
-    _show(evaluate(config, folder, arguments.methods()), folder, "prediction", "latent")
+    problem = _problem(arguments)
+    _show(problem.compare(*arguments.methods()), problem.workdir, "prediction", "latent")
 
 
 def pretrain(arguments: Arguments) -> None:
     """Train a policy in the source: from nothing, or on from --policy."""
     config = arguments.config()
-    from wt_jax.runs.pretrain import pretrain
+    from wt_jax.runs.policies import pretrain
 
     folder = arguments.workdir(config, "pretrain-")
     scores = pretrain(
@@ -47,10 +41,7 @@ def pretrain(arguments: Arguments) -> None:
 
 def score(arguments: Arguments) -> None:
     """Score a policy as it is, in the source and in the simulated target."""
-    config = arguments.config()
-    from wt_jax.runs.job import score_policy
-
-    _show(score_policy(config, arguments.workdir(config)), None, "fidelity")
+    _show(_problem(arguments).score(), None, "fidelity")
 
 
 def import_logs(arguments: Arguments) -> None:
@@ -73,15 +64,8 @@ def import_logs(arguments: Arguments) -> None:
 
 def gap(arguments: Arguments) -> None:
     """Report how far the simulator is from the target's data, and why."""
-    config = arguments.config()
-    from wt_jax.runs.calibrate import describe_gap
-    from wt_jax.runs.evaluate import publish
-    from wt_jax.runs.study import Study
-
-    folder = arguments.workdir(config)
-    study = Study.open_in(config, folder)
-    with study.working_in(folder):
-        _show(publish(study, folder, {"gap": describe_gap(study, folder)}), folder, "gap")
+    problem = _problem(arguments)
+    _show(problem.gap(), problem.workdir, "gap")
 
 
 def calibrate(arguments: Arguments) -> None:
@@ -175,6 +159,13 @@ def list_configs(arguments: Arguments) -> None:
     """Show the bundled configs."""
     for name, path in bundled_configs().items():
         print(f"{name:<20} {path.read_text(encoding='utf-8').splitlines()[0].removeprefix('# ')}")
+
+
+def _problem(arguments: Arguments):
+    config = arguments.config()
+    from wt_jax.runs.problem import Problem
+
+    return Problem(config, arguments.workdir(config))
 
 
 def _show(results: dict[str, Any], folder: Path | None, *parts: str) -> None:

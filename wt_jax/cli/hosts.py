@@ -25,6 +25,7 @@ def joined(arguments: Arguments) -> Iterator[None]:
             f"Cannot join the other hosts: {error} Check --coordinator, --num_processes and --process_id."
         ) from error
     try:
+        devices.platform()
         leads = devices.leads()
     except (
         RuntimeError,

@@ -1,6 +1,7 @@
 """From a name or a TOML file, a budget and overrides to a checked `Config`."""
 
 import functools
+import os
 import tomllib
 import typing
 from collections.abc import Mapping
@@ -10,7 +11,8 @@ from typing import Any
 
 import tomli_w
 
-from wt_jax.config.checking import choices, validate
+from wt_jax import devices
+from wt_jax.config.checking import Section, choices, validate
 from wt_jax.config.schema import Budget, Config
 from wt_jax.types import UserError
 
@@ -40,23 +42,25 @@ def read_toml(path: Path) -> Table:
         raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
         raise UserError(f"{path} is not valid TOML: {error}.") from error
+    except RecursionError as error:
+        raise UserError(f"{path} is nested past the limit of a few hundred levels.") from error
 
 
 def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> Config:
-    """Later layers win: defaults, the budget, the file, the file's `[budgets.NAME]`, then `overrides`.
+    """Later layers win: defaults, the budget, the file, the file's `[budgets.NAME]`, `overrides`.
 
     Keys of `overrides` are dotted, as in `{"ppo.learning_rate": 1e-4, "budget": "smoke"}`.
     """
     path = _find(name, Path())
-    table = _with_parents(path, ())
+    files = _with_parents(path, ())
+    table = functools.reduce(_merge, files.values())
     changes = _nest_all(overrides or {})
-    chosen = _merge(table, changes)
-    budget = chosen["budget"] if "budget" in chosen else ("cpu" if _on_cpu() else "full")
-    backend = chosen["backend"] if "backend" in chosen else ("mujoco" if _on_cpu() else "mjx")
-    if budget not in typing.get_args(Budget):
-        raise UserError(
-            f"There is no budget '{budget}'. {choices(str(budget), typing.get_args(Budget))}"
-        )
+    given = _merge(table, changes)
+    budget = given["budget"] if "budget" in given else ("cpu" if _on_cpu() else "full")
+    backend = given["backend"] if "backend" in given else ("tree" if _on_cpu() else "mjx")
+    budgets = typing.get_args(Budget)
+    if budget not in budgets:
+        raise UserError(f"There is no budget '{budget}'. {choices(str(budget), budgets)}")
     own_budgets = _own_budgets(table.pop("budgets", {}), path)
     layers = (
         {"name": path.stem, "budget": budget, "backend": backend},
@@ -65,7 +69,34 @@ def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> Config
         own_budgets.get(budget, {}),
         changes,
     )
-    return validate(Config, functools.reduce(_merge, layers), f"config {name}")
+    config = validate(Config, functools.reduce(_merge, layers), f"config {name}")
+
+    own_files = [own for file, own in files.items() if file not in bundled_configs().values()]
+    chosen = functools.reduce(_merge, own_files, {})
+    chosen = _merge(chosen, chosen.get("budgets", {}).get(budget, {}))
+    return _marking_chosen(config, _merge(chosen, changes))
+
+
+def _marking_chosen(section: Any, chosen: Any) -> Any:
+    """`section` with the user's own keys as its `model_fields_set`. The rest are our defaults."""
+    if not isinstance(section, Section) or not isinstance(chosen, dict):
+        return section
+    values = {key: _marking_chosen(value, chosen.get(key, {})) for key, value in section}
+    return section.model_construct(chosen.keys() & values.keys(), **values)
+
+
+def with_files(config: Config, logs: Any, policy: Any) -> Config:
+    """`config` with these logs (a path or several) and this policy, where they are given."""
+    paths = tuple(map(absolute, [logs] if isinstance(logs, str | os.PathLike) else logs))
+    data = config.data.model_copy(update={"logs": paths or config.data.logs})
+    name = absolute(policy) if policy else config.policy
+    return config.model_copy(update={"data": data, "policy": name})
+
+
+def absolute(name: str | os.PathLike[str]) -> str:
+    """The path `name`, or the name as it is if there is no such file: it may be a bundled one."""
+    path = Path(name).expanduser()
+    return str(path.resolve() if os.path.exists(path) else name)  # noqa: PTH110 (it never raises)
 
 
 def dump_config(config: Config) -> str:
@@ -83,14 +114,12 @@ def parse_value(text: str) -> Any:
     """A command-line value: TOML where it parses as TOML, else the text itself."""
     try:
         return tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
+    except (tomllib.TOMLDecodeError, RecursionError):
         return {"true": True, "false": False}.get(text.lower(), text)
 
 
 def _on_cpu() -> bool:
-    import jax  # deferred: asking for the back end starts it
-
-    return jax.default_backend() == "cpu"
+    return devices.platform() == "cpu"
 
 
 def _find(name: str, folder: Path) -> Path:
@@ -113,23 +142,22 @@ def _own_budgets(budgets: Any, path: Path) -> dict[str, Table]:
     return budgets
 
 
-def _with_parents(path: Path, children: tuple[Path, ...]) -> Table:
-    """The file's table over that of the config which it `extends`, with its paths made absolute."""
+def _with_parents(path: Path, children: tuple[Path, ...]) -> dict[Path, Table]:
+    """The tables of the file and of the configs that it `extends`, with the file's own last."""
     if path.resolve() in children:
         raise UserError(f"{path} extends itself. Break the circle of 'extends' keys.")
     table = read_toml(path)
     if isinstance(table.get("format"), int) and table["format"] > FORMAT:
         raise UserError(
-            f"{path} has config format {table['format']}; this version reads {FORMAT}. Upgrade wt-jax."
+            f"{path} has config format {table['format']}; this version reads {FORMAT}. Upgrade."
         )
     _anchor_paths(table, path.parent)
     if "extends" not in table:
-        return table
-    parent = _with_parents(
-        _find(str(table.pop("extends")), path.parent), (*children, path.resolve())
-    )
-    parent.pop("name", None)
-    return _merge(parent, table)
+        return {path: table}
+    parent = _find(str(table.pop("extends")), path.parent)
+    parents = _with_parents(parent, (*children, path.resolve()))
+    parents[parent].pop("name", None)
+    return parents | {path: table}
 
 
 def _anchor_paths(table: Table, folder: Path) -> None:
@@ -167,7 +195,7 @@ def _robot(robot: Table, folder: Path) -> Table:
     description = read_toml(path)
     if "extends" in description:
         raise UserError(
-            f"{path} is a robot's description, which cannot extend another. Write it out in full."
+            f"{path} is a robot's description, which cannot extend another. Write it in full."
         )
     return _robot(description, path.parent) | robot
 

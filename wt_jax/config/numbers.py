@@ -1,61 +1,40 @@
-"""The settings that a compiled loop takes as arguments, so that runs which differ only in them share one program."""
+"""Settings that a compiled program takes as arguments, so that a sweep over them compiles once."""
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
-from wt_jax.config.schema import Config
+import jax
 
-# Zero switches a part off, and so is compiled in.
-NUMBERS = {
-    "ppo": ("learning_rate", "final_rate", "discount", "gae_lambda", "clip", "entropy"),
-    "fit": ("learning_rate", "weight_decay", "max_correction"),
-    "translator": (
-        "kl",
-        "blind",
-        "classifier",
-        "adversarial",
-        "cycle",
-        "identity",
-        "displacement",
-        "energy",
-        "wrench",
-    ),
-    "hidden": ("scale", "redraw"),
-    "data": ("action_noise",),
-}
-UNREAD = (
-    "seed",
-    "policy",
-    "source",
-    "target",
-    "data",
-    "calibration",
-    "randomization",
-    "verdict",
-    "evaluation",
-    "score",
-)
-Numbers = dict[str, dict[str, Any]]
+from wt_jax.config.checking import Section
+
+SectionClass = TypeVar("SectionClass", bound=type[Section])
+Static = tuple[tuple[str, ...], tuple[tuple[str, Any], ...]]
 
 
-def split_numbers(config: Config) -> tuple[Config, Numbers]:
-    """What shapes the loop's program, and the numbers that `with_numbers` puts back."""
-    numbers = {
-        section: {key: value for key in keys if (value := getattr(getattr(config, section), key))}
-        for section, keys in NUMBERS.items()
-    }
-    blank = config.model_copy(
-        update={"name": ""} | {key: Config.model_fields[key].default for key in UNREAD}
-    )
-    blank = with_numbers(
-        blank, {section: dict.fromkeys(keys, 0.0) for section, keys in NUMBERS.items()}
-    )
-    return with_numbers(
-        blank, {section: dict.fromkeys(own, 1.0) for section, own in numbers.items()}
-    ), numbers
+def traced(*names: str) -> Callable[[SectionClass], SectionClass]:
+    """Makes a section a pytree whose leaves are the keys `names`.
+
+    Its other keys shape the program. So does a zero, which switches a part off.
+    """
+
+    def flatten(section: Section) -> tuple[list[Any], Static]:
+        values = dict(section)
+        leaves = tuple(name for name in names if not _is_zero(values[name]))
+        fixed = tuple(item for item in values.items() if item[0] not in leaves)
+        return [values[name] for name in leaves], (leaves, fixed)
+
+    def register(section_class: SectionClass) -> SectionClass:
+        def unflatten(static: Static, values: Sequence[Any]) -> Section:
+            leaves, fixed = static
+            return section_class.model_construct(
+                **dict(fixed), **dict(zip(leaves, values, strict=True))
+            )
+
+        jax.tree_util.register_pytree_node(section_class, flatten, unflatten)
+        return section_class
+
+    return register
 
 
-def with_numbers(config: Config, numbers: Numbers) -> Config:
-    """Unchecked, so the numbers may be traced."""
-    return config.model_copy(
-        update={key: getattr(config, key).model_copy(update=own) for key, own in numbers.items()}
-    )
+def _is_zero(value: Any) -> bool:
+    return isinstance(value, int | float) and value == 0

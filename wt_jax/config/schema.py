@@ -11,28 +11,27 @@ from pydantic import (
 )
 
 from wt_jax.config.checking import Section
+from wt_jax.config.numbers import traced
+from wt_jax.config.rewards import LocomotionRewards, ReachingRewards, RewardWeights
 from wt_jax.config.robot import RobotConfig
 from wt_jax.types import is_on
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Vector = tuple[float, float, float]
 Deviations = tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat]
-Factor = (
-    NonNegativeFloat | tuple[NonNegativeFloat, ...]
-)  # one for all joints, or one each in the model's order
+# One for all joints, or one each in the model's order.
+Factor = NonNegativeFloat | tuple[NonNegativeFloat, ...]
 Sizes = Annotated[tuple[PositiveInt, ...], Field(min_length=1)]
 Budget = Literal["smoke", "cpu", "full"]
-Backend = Literal["mjx", "mujoco", "warp"]
 Range = tuple[NonNegativeFloat, NonNegativeFloat]
 
 
 class SimConfig(Section):
     control_dt: PositiveFloat = 0.02
     substeps: PositiveInt = 4
-    solver_iterations: PositiveInt = 6  # MJX's limit; the C engine runs to convergence
-    jacobian: Literal["auto", "dense", "sparse"] = (
-        "auto"  # auto is sparse on a TPU and from 60 degrees of freedom
-    )
+    solver_iterations: PositiveInt = 6  # of Newton's method; the C engine runs to convergence
+    # For MJX. auto is sparse on a TPU, and from 60 degrees of freedom.
+    jacobian: Literal["auto", "dense", "sparse"] = "auto"
     fixed_base: bool = False  # hang the robot in the air
 
 
@@ -42,9 +41,7 @@ class UnmodelledConfig(Section):
     lag: NonNegativeFloat = 0.0  # s, the time constant of a filter on the motors' targets
     dead_band: NonNegativeFloat = 0.0  # rad of error that give no torque
     stall_torque: PositiveFloat = 1.0  # factor on the maker's torque limit, at rest
-    no_load_speed: PositiveFloat = (
-        1e6  # rad/s at which the limit on a driving torque has fallen to zero
-    )
+    no_load_speed: PositiveFloat = 1e6  # rad/s at which a driving torque's limit reaches zero
     swing_mass: NonNegativeFloat = 0.0  # kg that hang under a free base
     swing_length: Annotated[float, Field(ge=0.01)] = 0.15  # m
 
@@ -68,7 +65,7 @@ class DomainConfig(Section):
 
 
 class RandomizationConfig(Section):
-    """Uniform ranges around the source, drawn once for each environment. Those without a unit are factors."""
+    """Uniform ranges around a domain. Those without a unit are factors."""
 
     kp: Range = (0.7, 1.3)
     kd: Range = (0.7, 1.4)
@@ -89,6 +86,7 @@ class RandomizationConfig(Section):
         return self
 
 
+@traced("scale", "redraw")
 class HiddenConfig(Section):
     """What acts in both domains and no sensor shows."""
 
@@ -99,8 +97,8 @@ class HiddenConfig(Section):
     terrain: NonNegativeFloat = 0.0  # m from the lowest to the highest ground
 
     @property
-    def lasting(self) -> float:
-        """The correlation of the wrench from one step to the next."""
+    def wrench_correlation(self) -> float:
+        """From one step to the next."""
         return 1 - self.redraw if is_on(self.scale) and any(self.force + self.torque) else 0.0
 
 
@@ -111,16 +109,17 @@ class LocomotionConfig(Section):
     height: PositiveFloat = 0.3  # m, the rewarded height of the base
     fall_height: NonNegativeFloat = 0.15
     fall_tilt: Annotated[float, Field(gt=0, le=180)] = 53.0  # degrees
+    rewards: LocomotionRewards = LocomotionRewards()  # what is scored
     # The rest shapes training and is never scored.
+    shaping: RewardWeights = RewardWeights()
     gait_period: PositiveFloat = 0.4  # s
     gait_offsets: tuple[Share, ...] = (0.0, 0.5, 0.5, 0.0)  # each foot's place in the cycle
     foot_lift: NonNegativeFloat = 0.05  # m
     gait_weight: NonNegativeFloat = 0.5
     precision_weight: NonNegativeFloat = 0.5
     alive_weight: NonNegativeFloat = 0.0
-    guide_weight: NonNegativeFloat = (
-        0.0  # for keeping to `tasks.gait`'s pattern, which `pretrain` then imitates at first
-    )
+    # For keeping to `tasks.gait`'s pattern, which `pretrain` then imitates at first.
+    guide_weight: NonNegativeFloat = 0.0
 
 
 class ReachingConfig(Section):
@@ -128,6 +127,17 @@ class ReachingConfig(Section):
     centre: Vector = (0.35, 0.0, 0.3)  # m, of the box that the target moves in
     reach: Deviations = (0.1, 0.2, 0.12)  # m, its half sizes
     max_frequency: PositiveFloat = 0.4  # Hz
+    rewards: ReachingRewards = ReachingRewards()  # what is scored
+    shaping: RewardWeights = RewardWeights()  # added in training, and never scored
+
+
+@traced("push_speed", "push_chance", "sensor_noise")
+class EventsConfig(Section):
+    """What `tasks.events` does to a policy while it trains, beside the hidden variables."""
+
+    push_speed: NonNegativeFloat = 0.0  # m/s, the largest kick along each horizontal axis
+    push_chance: Share = 0.005  # at each control step
+    sensor_noise: NonNegativeFloat = 0.0  # the least factor on `sim.channels.SENSOR_NOISE`
 
 
 class PolicyConfig(Section):
@@ -138,8 +148,9 @@ class PolicyConfig(Section):
     initial_std: PositiveFloat = 0.6
 
 
+@traced("learning_rate", "final_rate", "discount", "gae_lambda", "clip", "entropy")
 class PpoConfig(Section):
-    steps: PositiveInt = 1_200_000
+    steps: Annotated[int, Field(gt=0, le=10**12)] = 1_200_000
     envs: PositiveInt = 256
     unroll: PositiveInt = 16
     minibatches: PositiveInt = 4
@@ -165,9 +176,7 @@ class ImportedConfig(Section):
     """Fine-tuning a policy that comes without a critic, as a deploy bundle does."""
 
     critic_warmup: Share = 0.06  # share of the PPO steps during which only the new critic learns
-    stay_close: NonNegativeFloat = (
-        0.05  # weight of the squared distance from the original's actions
-    )
+    stay_close: NonNegativeFloat = 0.05  # on the squared distance from the original's actions
     action_std: PositiveFloat = 0.25  # exploration
 
 
@@ -185,15 +194,14 @@ class DataConfig(Section):
     logs: tuple[str, ...] = ()  # files or folders that take the simulated target's place
     more_policies: tuple[str, ...] = ()  # each records as many minutes again in a simulated target
     mapping: str | None = None  # how to read them; see docs/logs.md
-    estimator_steps: PositiveInt = (
-        2000  # to learn the base's velocity and height, where the data lack them
-    )
+    estimator_steps: PositiveInt = 2000  # to learn the base's motion, with no accelerometer
 
 
+@traced("learning_rate", "weight_decay", "max_correction")
 class FitConfig(Section):
     """How the translator and every learned baseline are trained."""
 
-    steps: PositiveInt = 2500
+    steps: Annotated[int, Field(gt=0, le=10**9)] = 2500
     batch: PositiveInt = 128  # target transitions a step
     width: PositiveInt = 128
     learning_rate: PositiveFloat = 2e-3
@@ -204,12 +212,13 @@ class FitConfig(Section):
     max_correction: PositiveFloat = 4.0  # in deviations of a channel's one-step change
 
 
+@traced(
+    "kl", "blind", "classifier", "adversarial", "cycle", "identity", "displacement", "energy", "wrench"
+)
 class TranslatorConfig(Section):
     """Our form. `translation.model.PAPER_FORM` holds the values that give the paper's."""
 
-    calibrate: bool = (
-        True  # fit the simulator's parameters first, and translate from that simulator
-    )
+    calibrate: bool = True  # fit the simulator's parameters first, and translate from there
     stretch: PositiveInt = 4  # steps of a log that are trained on together, where a wrench lingers
     latent: PositiveInt = 24
     gan_width: PositiveInt = 64
@@ -244,9 +253,8 @@ class ScoreConfig(Section):
 
 
 class VerdictConfig(Section):
-    rivals: bool | None = (
-        None  # also compare with the calibrated and residual simulators; by default, with logs
-    )
+    # Also compare with the calibrated and residual simulators. By default, only with logs.
+    rivals: bool | None = None
 
 
 class EvaluationConfig(Section):
@@ -262,7 +270,7 @@ class Config(Section):
     format: Literal[1] = 1
     name: str
     budget: Budget
-    backend: Backend
+    backend: str  # a name in `sim.engines.table.ENGINES`
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     policy: str | None = None
     robot: RobotConfig
@@ -271,6 +279,7 @@ class Config(Section):
     source: DomainConfig = DomainConfig()
     target: DomainConfig | None = None
     hidden: HiddenConfig = HiddenConfig()
+    events: EventsConfig = EventsConfig()
     data: DataConfig = DataConfig()
     fit: FitConfig = FitConfig()
     translator: TranslatorConfig = TranslatorConfig()
@@ -303,7 +312,8 @@ class Config(Section):
                 value = getattr(domain, key)
                 if isinstance(value, tuple) and len(value) != len(self.robot.joints):
                     raise ValueError(
-                        f"{name}.{key} needs one value, or one for each of {len(self.robot.joints)} joints"
+                        f"{name}.{key} needs one value, "
+                        f"or one for each of {len(self.robot.joints)} joints"
                     )
         return self
 
@@ -314,7 +324,8 @@ class Config(Section):
                 raise ValueError("a robot cannot walk with sim.fixed_base = true")
             if len(self.task.gait_offsets) != len(self.robot.feet):
                 raise ValueError(
-                    f"task.gait_offsets needs one value for each of the {len(self.robot.feet)} robot.feet"
+                    "task.gait_offsets needs one value "
+                    f"for each of the {len(self.robot.feet)} robot.feet"
                 )
         if isinstance(self.task, ReachingConfig) and self.robot.tip is None:
             raise ValueError("a reaching task needs robot.tip, the name of the end-effector site")

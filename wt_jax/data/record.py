@@ -5,58 +5,55 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from wt_jax.compiling import Jit
 from wt_jax.config.schema import DataConfig
 from wt_jax.sim.channels import observe
-from wt_jax.tasks.env import Act, Env, EnvState, Timestep, play
+from wt_jax.tasks.env import Env
+from wt_jax.tasks.rollout import SETTLING_STEPS, play, usable
+from wt_jax.tasks.state import Act, EnvState, Timestep
 from wt_jax.types import Array, Key, State, Transitions, take
 
-SETTLING_STEPS = 10  # dropped after each reset
 
-
-class Truth(NamedTuple):
-    """What a log does not show. Only an evaluator may look at it."""
+class Unlogged(NamedTuple):
+    """What a log does not show of each transition."""
 
     state: State
     wrench: Array
     next_obs: Array  # without noise, in all channels
 
 
-def usable(states: EnvState, steps: Timestep) -> Array:
-    return (states.age >= SETTLING_STEPS) & ~steps.diverged & ~steps.outcome.fallen
-
-
 def recordings(config: DataConfig, control_dt: float) -> int:
     return max(2, round(config.minutes * 60 / control_dt / config.recording_steps))
 
 
-def record(env: Env, act: Act, key: Key, config: DataConfig, jit: Jit) -> tuple[Transitions, Truth]:
+def record(env: Env, act: Act, key: Key, config: DataConfig) -> tuple[Transitions, Unlogged]:
     """About `config.minutes` of transitions. None spans a reset."""
+    layout = env.robot.layout
     count = recordings(config, env.robot.control_dt)
-    length, layout = config.recording_steps + SETTLING_STEPS, env.robot.layout
+    length = config.recording_steps + SETTLING_STEPS
+    played = play(env, act, key, count, length, _logged, "recording", busy=False)
+    data, unlogged, keep = jax.tree.map(lambda x: x.swapaxes(0, 1), played)
     measured = np.arange(layout.size) < (layout.sensed if config.proprioceptive else layout.size)
+    recording, step = np.indices((count, length), np.int32)
+    data = data._replace(
+        obs=np.where(measured, data.obs, np.nan),
+        next_obs=np.where(measured, data.next_obs, np.nan),
+        recording=recording,
+        step=step,
+        measured=np.broadcast_to(measured, data.obs.shape),
+    )
+    return take((data, unlogged), keep)
 
-    @jit
-    def run(key: Key) -> tuple[Transitions, Truth, Array]:
-        states, steps = play(env, act, key, count, length)
-        recording, step = np.meshgrid(
-            np.arange(count, dtype=np.int32), np.arange(length, dtype=np.int32)
-        )
-        data = Transitions(
-            obs=states.sensed + np.where(measured, 0, np.nan),
-            next_obs=steps.last.sensed + np.where(measured, 0, np.nan),
-            command=steps.command,
-            previous=states.physics.previous,
-            goal=jax.vmap(env.command_of)(states),
-            recording=recording,
-            step=step,
-            measured=np.broadcast_to(measured, states.sensed.shape),
-        )
-        return (
-            data,
-            Truth(states.physics, states.wrench, observe(env.robot, steps.last.physics)),
-            usable(states, steps),
-        )
 
-    data, truth, keep = jax.tree.map(lambda x: np.asarray(x).swapaxes(0, 1), run(key))
-    return take((data, truth), keep)
+def _logged(env: Env, state: EnvState, step: Timestep) -> tuple[Transitions, Unlogged, Array]:
+    data = Transitions(
+        obs=state.sensed,
+        next_obs=step.last.sensed,
+        command=step.command,
+        previous=state.physics.previous,
+        goal=env.command_of(state),
+        recording=None,
+        step=None,
+        measured=None,
+    )
+    unlogged = Unlogged(state.physics, state.wrench, observe(env.robot, step.last.physics))
+    return data, unlogged, usable(state, step)

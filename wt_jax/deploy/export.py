@@ -9,7 +9,7 @@ from wt_jax.config.schema import Config, ReachingConfig
 from wt_jax.deploy.bundle import write_bundle
 from wt_jax.deploy.policies import find_policy
 from wt_jax.deploy.trial import try_bundle
-from wt_jax.runs import workdir
+
 from wt_jax.tasks.world import World
 
 TRIAL_SECONDS = 10.0

@@ -16,12 +16,12 @@ from wt_jax.tasks.world import World
 from wt_jax.types import Actor, UserError
 
 
-class Start(NamedTuple):
+class InitialPolicy(NamedTuple):
     policy: Policy
     has_critic: bool  # else its critic is new, and knows nothing yet
 
 
-def find_policy(world: World, name: str | None = None) -> Start:
+def find_policy(world: World, name: str | None = None) -> InitialPolicy:
     """The policy `name`, or else the config's, checked against the robot and the task."""
     name = name or world.config.policy
     if name is None:
@@ -41,7 +41,7 @@ def find_policy(world: World, name: str | None = None) -> Start:
                 == policy.agent.critic_inputs
             )
             return (
-                Start(policy, True)
+                InitialPolicy(policy, True)
                 if fits
                 else _with_new_critic(world, policy.agent.to_actor(policy.weights))
             )
@@ -61,9 +61,9 @@ def digest(arrays: object) -> str:
     return total.hexdigest()
 
 
-def _with_new_critic(world: World, actor: Actor) -> Start:
+def _with_new_critic(world: World, actor: Actor) -> InitialPolicy:
     critic_inputs = world.env(actor.spec, world.source).critic_inputs
     agent = Agent(
         actor.spec, critic_inputs, world.config.networks.critic, world.config.imported.action_std
     )
-    return Start(Policy(agent, agent.from_actor(actor, world.key("critic"))), False)
+    return InitialPolicy(Policy(agent, agent.from_actor(actor, world.key("critic"))), False)

@@ -2,200 +2,134 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from wt_jax.compiling import Jit, jit
-from wt_jax.data.record import Truth
-from wt_jax.learning.dataset import Scales, follows, windows
-from wt_jax.sim.channels import context, observe, place
-from wt_jax.sim.footing import find_footing
-from wt_jax.sim.physics import make_dynamics
-from wt_jax.sim.robot import Robot
-from wt_jax.sim.unmodelled import at_rest
-from wt_jax.types import (
-    Array,
-    Command,
-    Corrector,
-    Domain,
-    Key,
-    Physics,
-    State,
-    Step,
-    Transitions,
-    take,
-)
+from wt_jax.compiling import program
+from wt_jax.data.splits import follows, windows
+from wt_jax.learning.replay import Cases, simulate, simulate_stretches
+from wt_jax.learning.scales import Scales
+from wt_jax.rows import map_rows
+from wt_jax.tasks.world import World
+from wt_jax.types import Array, Corrector, Model, Results, Step, take
 
 HISTORY = 4  # steps on which a corrector's memory warms up before it is scored
 DIVERGED = 10.0  # mean squared error, with each channel over the deviation of its values
 STRETCHES = 256
 
 
-class Simulator(NamedTuple):
-    domain: Domain
-    corrector: Corrector | None = None
-
-
-class Cases(NamedTuple):
-    """Transitions to predict. `data.next_obs` is the answer, and no simulator is shown it."""
-
-    data: Transitions
-    state: State
-    wrench: Array
-
-
-def known_cases(robot: Robot, data: Transitions, truth: Truth) -> Cases:
-    """From a simulated domain: the true states, and the hidden variables that acted."""
-    return Cases(
-        data._replace(obs=observe(robot, truth.state), next_obs=truth.next_obs),
-        truth.state,
-        truth.wrench,
-    )
-
-
-def logged_cases(robot: Robot, data: Transitions, key: Key) -> Cases:
-    """From logs alone: the logged states, and no wrench."""
-    state = jit(lambda obs, previous: place(robot, obs, previous, find_footing(robot, key, obs)))
-    return Cases(data, state(data.obs, data.previous), np.zeros((len(data.step), 6), np.float32))
-
-
 class Horizons(NamedTuple):
-    """Each [steps] or [steps, channels]. Diverged rollouts count in `mse` as `DIVERGED`, and not in `rmse`."""
+    """By step. Diverged rollouts count in `mse` as `DIVERGED`, and not in `rmse`."""
 
     mse: Array
     diverged: Array  # the share of rollouts, at or before this step
-    rmse: Array  # in physical units
+    rmse: Array  # [steps, channels] in physical units
     mean_state_mse: Array  # of always guessing the mean state
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Examiner:
-    """Scores on the measured channels that a robot's own sensors give."""
+class PredictionErrors:
+    """On the measured channels that a robot's own sensors give."""
 
-    robot: Robot
-    physics: Physics
+    world: World
     scales: Scales
-    jit: Jit = jit  # for programs that step the physics
 
     @functools.cached_property
     def channels(self) -> Array:
-        return np.asarray(self.scales.channels)[
-            np.asarray(self.scales.channels) < self.robot.layout.sensed
-        ]
+        return self.scales.channels[self.scales.channels < self.world.robot.layout.sensed]
 
     def mse(self, error: Array) -> float:
         """Of errors [N, channels], each over the deviation of its channel's one-step change."""
-        return float(
-            np.mean(np.square(error / np.asarray(self.scales.change_std)[: len(self.channels)]))
-        )
+        return float(np.mean(np.square(error / self.scales.change_std[: len(self.channels)])))
+
+    def mse_between(self, first: Array, second: Array) -> float:
+        """Of two sets of whole observations."""
+        return self.mse((first - second)[:, self.channels])
 
     def rmse_by_group(self, error: Array) -> dict[str, Array]:
         """In physical units, over the last axis and the first."""
-        groups = {
-            name: np.isin(self.channels, np.r_[group])
-            for name, group in self.robot.layout.groups.items()
-        }
+        groups = self.world.robot.layout.groups
+        masks = {name: np.isin(self.channels, np.r_[group]) for name, group in groups.items()}
         return {
             name: np.sqrt(np.square(error[..., mask]).mean((0, -1)))
-            for name, mask in groups.items()
+            for name, mask in masks.items()
             if mask.any()
         }
 
-    def simulate(self, domain: Domain, cases: Cases) -> Step:
-        """The plain simulator's step from each case."""
-        return self._simulate(domain, cases.state, cases.data.command, cases.wrench)
-
-    def one_step_error(self, simulator: Simulator, cases: Cases) -> Array:
-        """[N, channels], teacher-forced. A recording's first steps, which have no history, are left out for all."""
-        steps, continues = self.simulate(simulator.domain, cases), follows(cases.data)
-        predicted = (
-            _teacher_forced(simulator.corrector)(steps, continues)
-            if simulator.corrector
-            else steps.next_obs
-        )
+    def one_step(self, model: Model, cases: Cases) -> Array:
+        """[N, channels], teacher-forced. A recording's first steps lack history, and are left out."""
+        steps = simulate(self.world, model.domain, cases)
+        continues = follows(cases.data)
+        predicted = steps.next_obs
+        if model.corrector:
+            predicted = teacher_forced(model.corrector, steps, continues)
         rows = np.arange(len(continues))
         warm = rows - np.maximum.accumulate(np.where(continues, 0, rows)) >= HISTORY
-        return (np.asarray(predicted) - cases.data.next_obs)[warm if warm.any() else rows][
-            :, self.channels
-        ]
+        error = (predicted - cases.data.next_obs)[:, self.channels]
+        return error[warm] if warm.any() else error
 
-    def horizons(self, simulator: Simulator, cases: Cases, steps: int) -> Horizons | None:
-        """Rollouts under the recorded actions and hidden variables. None if no stretch is that long."""
+    def summary(self, model: Model, cases: Cases) -> Results:
+        """The one-step error in total and in physical units."""
+        error = self.one_step(model, cases)
+        return {
+            "mse": self.mse(error),
+            "rmse": self.rmse_by_group(error),
+            "rmse_by_channel": np.sqrt(np.square(error).mean(0)),
+        }
+
+    def horizons(self, model: Model, cases: Cases, steps: int) -> Horizons | None:
+        """Rollouts under the recorded actions and hidden variables, if any stretch is that long."""
         rows = windows(cases.data, HISTORY + steps, STRETCHES)
         if not rows.size:
             return None
-        history, future = take(cases, rows[:HISTORY]), take(cases, rows[HISTORY:])
-        predicted, failed = self._rollout(simulator.corrector)(simulator.domain, history, future)
-        real = future.data.next_obs[..., self.channels]
-        error = np.asarray(predicted)[..., self.channels] - real
-        mean, std = (
-            np.asarray(moment)[self.channels]
-            for moment in (self.scales.input_mean, self.scales.input_std)
-        )
+        count = rows.shape[1]
+        padded = rows[:, np.arange(STRETCHES) % count]  # so that every count shares a program
+        memory = self._warm_memory(model, take(cases, padded[:HISTORY]))
+        simulated = simulate_stretches(self.world, model, take(cases, padded[HISTORY:]), memory)
+        predicted, failed = take(simulated, np.s_[:, :count])
+
+        real = cases.data.next_obs[rows[HISTORY:]][..., self.channels]
+        error = predicted[..., self.channels] - real
+        mean = self.scales.input_mean[self.channels]
+        std = self.scales.input_std[self.channels]
         mse = np.square(error / std).mean(-1)
-        lost = np.logical_or.accumulate(np.asarray(failed) | ~(mse <= DIVERGED))
+        lost = np.logical_or.accumulate(failed | ~(mse <= DIVERGED))
         kept = np.maximum((~lost).sum(1, keepdims=True), 1)
-        rmse = np.sqrt(np.where(lost[..., None], 0, error**2).sum(1) / kept)
         return Horizons(
-            np.where(lost, DIVERGED, mse).mean(1),
-            lost.mean(1),
-            rmse,
-            np.square((real - mean) / std).mean((1, 2)),
+            mse=np.where(lost, DIVERGED, mse).mean(1),
+            diverged=lost.mean(1),
+            rmse=np.sqrt(np.where(lost[..., None], 0, error**2).sum(1) / kept),
+            mean_state_mse=np.square((real - mean) / std).mean((1, 2)),
         )
 
-    def simulate_stretches(self, domain: Domain, cases: Cases) -> Array:
-        """The plain simulator's observations along `cases` [steps, stretches], from each stretch's first state."""
-        return self._rollout(None)(domain, None, cases)[0]
-
-    def _step(self, domain: Domain, state: State, command: Command, wrench: Array) -> Step:
-        obs, after = observe(self.robot, state), self.physics(domain, state, command, wrench)[0]
-        return Step(
-            obs, context(self.robot, obs, command, state.previous), observe(self.robot, after)
-        )
-
-    @functools.cached_property
-    def _simulate(self) -> Callable:
-        return self.jit(self._step)
-
-    @functools.cache  # noqa: B019 (an examiner lives as long as its run)
-    def _rollout(self, corrector: Corrector | None) -> Callable:
-        def rollout(domain: Domain, history: Cases, future: Cases) -> tuple[Array, Array]:
-            dynamics = make_dynamics(self.robot, self.physics, domain, corrector)
-
-            def warm_up(memory: Array, case: Cases) -> tuple[Array, None]:
-                assert corrector
-                return corrector.apply(
-                    memory, self._step(domain, case.state, case.data.command, case.wrench)
-                )[0], None
-
-            def advance(state: State, case: Cases) -> tuple[State, tuple[Array, Array]]:
-                state, diverged = dynamics(state, case.data.command, case.wrench)
-                return state, (observe(self.robot, state), diverged)
-
-            memory = jnp.zeros((future.wrench.shape[1], corrector.memory_size if corrector else 0))
-            if memory.size:
-                memory = jax.lax.scan(warm_up, memory, history)[0]
-            start = take(future.state, 0)._replace(memory=memory)
-            return jax.lax.scan(advance, at_rest(start) if domain.unmodelled else start, future)[1]
-
-        return self.jit(rollout)
+    def _warm_memory(self, model: Model, history: Cases) -> Array:
+        if not (model.corrector and model.corrector.memory_size):
+            return None
+        memory = np.zeros((STRETCHES, model.corrector.memory_size), np.float32)
+        for index in range(HISTORY):
+            step = simulate(self.world, model.domain, take(history, index))
+            memory = program(_apply)(model.corrector, memory, step)[0]
+        return memory
 
 
-@functools.cache
-def _teacher_forced(corrector: Corrector) -> Callable:
-    def predict(steps: Step, continues: Array) -> Array:
-        if not corrector.memory_size:
-            return corrector.apply(jnp.zeros((len(continues), 0)), steps)[1]
+def teacher_forced(corrector: Corrector, steps: Step, continues: Array) -> Array:
+    """The corrected o' of each step, with a memory that has seen the true steps before it."""
+    if corrector.memory_size:
+        return np.asarray(program(_apply_in_turn)(corrector, steps, continues))
+    return map_rows(_apply, (corrector,), np.zeros((len(continues), 0), np.float32), steps)[1]
 
-        def advance(memory: Array, row: tuple[Step, Array]) -> tuple[Array, Array]:
-            return corrector.apply(memory * row[1], take(row[0], None))
 
-        return jax.lax.scan(advance, jnp.zeros((1, corrector.memory_size)), (steps, continues))[1][
-            :, 0
-        ]
+def _apply(corrector: Corrector, memory: Array, step: Step) -> tuple[Array, Array]:
+    return corrector.apply(memory, step)
 
-    return jit(predict)
+
+def _apply_in_turn(corrector: Corrector, steps: Step, continues: Array) -> Array:
+    def advance(memory: Array, row: tuple[Step, Array]) -> tuple[Array, Array]:
+        step, continued = row
+        return corrector.apply(memory * continued, take(step, None))
+
+    blank = jnp.zeros((1, corrector.memory_size))
+    return jax.lax.scan(advance, blank, (steps, continues))[1][:, 0]

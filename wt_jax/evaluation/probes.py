@@ -1,4 +1,4 @@
-"""What the code knows: small networks that read the hidden variables and the domain from it."""
+"""What the code knows: small networks that read hidden variables and the domain from it."""
 
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ class Probe(NamedTuple):
     steps: int
 
     def r2(self, x: Array, y: Array, held: Array) -> Array:
-        """[columns of y] the share of each one's variance that is explained on the held-out rows."""
+        """[columns of y] the share of each one's variance that is explained on held-out rows."""
         guess = np.asarray(regress(self.key, x[~held], y[~held], x[held], self.steps, WIDTH))
         return 1 - np.square(guess - y[held]).mean(0) / y[held].var(0)
 
@@ -29,7 +29,7 @@ class Probe(NamedTuple):
 
 
 def hidden_variables(robot: Robot, state: State, wrench: Array) -> Array:
-    """[N, H] those that vary: the wrench, and the ground's height under each foot sphere, from the mean of them all."""
+    """[N, H] those that vary: the wrench, and the ground's relative height under each foot."""
     parts = [wrench]
     if robot.ground is not None:
         ground = terrain.height_at(robot.ground, foot_positions(robot, state)[..., :2])

@@ -12,20 +12,23 @@ MIN_SECONDS = 45.0  # of training data
 MIN_GAP = 2e-3  # one-step MSE
 MIN_GAIN = 0.15  # share of the raw simulator's one-step error
 SLACK = 1.05  # how much worse than the raw simulator still counts as equal
-RIVAL_LEAD = 0.7  # a rival with less than this share of our errors, over one step and many, is the better choice
+RIVAL_LEAD = 0.7  # a rival with less than this share of our errors at both horizons is better
 MAX_ACCURACY = 0.95
 MIN_CODE_USE = 1.1
-RAW, OURS = "raw_sim", "world_translation"
+
+
+class SimulatorErrors(NamedTuple):
+    one_step: float
+    many_steps: float | None  # None if no held-out stretch is long enough
+    closed_loop: float | None = None  # `statistics_distance`; None without a policy
 
 
 class Findings(NamedTuple):
-    """Errors are by method, with the source stepped from the logged states."""
-
-    one_step: dict[str, float]
-    many_steps: dict[str, float]  # empty if no held-out stretch is long enough
+    raw: SimulatorErrors
+    ours: SimulatorErrors
+    rivals: dict[str, SimulatorErrors]
     horizon: int
-    persistent: float  # the one-step error that a model removes with no gap at all, since hidden variables linger
-    closed_loop: dict[str, float]  # `statistics_distance`; empty without a policy
+    persistent: float  # the one-step error that any model removes, since hidden variables linger
     health: Health
 
 
@@ -36,7 +39,7 @@ class Check(NamedTuple):
 
 
 def judge(seconds: float, find: Callable[[], Findings]) -> dict[str, object]:
-    """`reasons` are the checks that failed, or all of them if none did. With too little data, nothing else is tried."""
+    """`reasons` are the checks that failed, or all if none did. Too little data ends it at once."""
     enough = seconds >= MIN_SECONDS
     advice = "" if enough else f" That is too little data: it takes {MIN_SECONDS:.0f} s or more."
     checks = [
@@ -53,7 +56,7 @@ def judge(seconds: float, find: Callable[[], Findings]) -> dict[str, object]:
 
 
 def statistics_distance(simulated: Array, logged: Array) -> float:
-    """Between two sets of observations [N, channels]: the root mean square shift of each mean and each deviation."""
+    """Between two sets of observations: the root mean square shift of means and deviations."""
     scale = logged.std(0) + 1e-6
     shifts = [
         (simulated.mean(0) - logged.mean(0)) / scale,
@@ -63,54 +66,48 @@ def statistics_distance(simulated: Array, logged: Array) -> float:
 
 
 def _error_checks(found: Findings) -> Iterator[Check]:
-    raw, ours = found.one_step[RAW], found.one_step[OURS]
+    raw = found.raw.one_step
+    ours = found.ours.one_step
     advice = "" if raw >= MIN_GAP else " There is no gap to learn."
     yield Check("gap", raw >= MIN_GAP, f"The raw simulator's one-step MSE is {raw:.3g}.{advice}")
+
     allowed = (1 - MIN_GAIN) * raw - found.persistent
     text = f"Translated, the one-step MSE is {ours:.3g}"
-    limit = (
-        ""
-        if ours <= allowed
-        else f", and it takes {max(allowed, 0):.3g} or less to show a gap that was learned"
-    )
-    yield Check("one_step", ours <= allowed, f"{text}{limit}.")
-    comparisons = (
-        ("many_steps", found.many_steps, f"Over {found.horizon} steps the error"),
-        (
-            "closed_loop",
-            found.closed_loop,
-            "With the policy in control, the distance from the logs' statistics",
-        ),
-    )
-    for name, errors, what in comparisons:
-        if errors:
-            text = f"{what} is {errors[OURS]:.3g}, against the raw simulator's {errors[RAW]:.3g}."
-            yield Check(name, errors[OURS] <= SLACK * errors[RAW], text)
-    if not found.many_steps:
-        yield Check(
-            "many_steps", False, "No held-out stretch is long enough to test more than one step."
-        )
-    for rival in sorted(found.one_step.keys() - {RAW, OURS}):
-        ratios = [
-            errors[rival] / max(errors[OURS], 1e-12)
-            for errors in (found.one_step, found.many_steps)
-            if errors
-        ]
-        beaten = all(ratio < RIVAL_LEAD for ratio in ratios)
-        text = f"The {rival} simulator has {' and '.join(f'{r:.2f}' for r in ratios)} times the translator's error"
-        yield Check(
-            rival,
-            not beaten,
-            f"{text} over one step and many." + (f" Use --methods={rival}." if beaten else ""),
-        )
+    if not ours <= allowed:
+        text += f", and it takes {max(allowed, 0):.3g} or less to show a gap that was learned"
+    yield Check("one_step", ours <= allowed, f"{text}.")
+
+    comparisons = {
+        "many_steps": f"Over {found.horizon} steps the error",
+        "closed_loop": "With the policy in control, the distance from the logs' statistics",
+    }
+    for name, what in comparisons.items():
+        raw = getattr(found.raw, name)
+        ours = getattr(found.ours, name)
+        if raw is not None:
+            text = f"{what} is {ours:.3g}, against the raw simulator's {raw:.3g}."
+            yield Check(name, ours <= SLACK * raw, text)
+    if found.raw.many_steps is None:
+        text = "No held-out stretch is long enough to test more than one step."
+        yield Check("many_steps", False, text)
+    for name, errors in sorted(found.rivals.items()):
+        yield _rival_check(name, errors, found.ours)
+
+
+def _rival_check(name: str, rival: SimulatorErrors, ours: SimulatorErrors) -> Check:
+    ratios = [rival.one_step / max(ours.one_step, 1e-12)]
+    if rival.many_steps is not None and ours.many_steps is not None:
+        ratios.append(rival.many_steps / max(ours.many_steps, 1e-12))
+    beaten = all(ratio < RIVAL_LEAD for ratio in ratios)
+    times = " and ".join(f"{ratio:.2f}" for ratio in ratios)
+    text = f"The {name} simulator has {times} times the translator's error over one step and many."
+    return Check(name, not beaten, text + f" Use --methods={name}." * beaten)
 
 
 def _health_checks(health: Health) -> Iterator[Check]:
-    units, use, accuracy = (
-        int(health.active_units),
-        float(health.code_use),
-        float(health.discriminator_accuracy),
-    )
+    units = int(health.active_units)
+    use = float(health.code_use)
+    accuracy = float(health.discriminator_accuracy)
     alarms = (
         (
             "latent",

@@ -1,112 +1,119 @@
 """Source transitions: by replay of the target's data, or from the policy that made them."""
 
-import dataclasses
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from flax import struct
 
+from wt_jax.compiling import program
 from wt_jax.config.schema import HiddenConfig
-from wt_jax.data.record import SETTLING_STEPS, usable
 from wt_jax.learning.dataset import DRAWS, Buffer, as_steps
 from wt_jax.sim.channels import context, observe, place
 from wt_jax.sim.domain import draw_wrenches, standard_wrench
 from wt_jax.sim.footing import find_footing
 from wt_jax.sim.robot import Robot
-from wt_jax.tasks.env import Act, Env, play
-from wt_jax.types import Array, Dynamics, Key, Step, Transitions, take, where
+from wt_jax.tasks.env import Env
+from wt_jax.tasks.rollout import SETTLING_STEPS, play, usable
+from wt_jax.tasks.state import Act, EnvState, Timestep
+from wt_jax.types import Array, Dynamics, Key, State, Step, Transitions, take, where
 
-BATCH = 1024  # simulations at a time
+RUN = 1024  # consecutive rows whose hidden variables are drawn together
 ROLLOUT = 256  # steps of each run of the policy
 
 
-def replay(
-    robot: Robot, dynamics: Dynamics, data: Transitions, wrench: Array, spot: Array
-) -> tuple[Array, Array]:
-    """The simulator's o' from each transition's (o, a), and whether it diverged."""
-    state, diverged = dynamics(place(robot, data.obs, data.previous, spot), data.command, wrench)
-    return observe(robot, state), diverged
-
-
-class Fresh(NamedTuple):
+class Collected(NamedTuple):
     rows: Buffer
     valid: Array
 
 
-@dataclasses.dataclass(frozen=True)
+@struct.dataclass
 class Replay:
-    """Steps the source from the target's states and actions, with hidden variables that last as the source's do."""
+    """Steps the source from the target's states and actions, with hidden variables of its own."""
 
     robot: Robot
     dynamics: Dynamics
     hidden: HiddenConfig
 
-    def __call__(self, data: Transitions, rows: Array, key: Key) -> Fresh:
-        def batch(key_and_rows: tuple[Key, Array]) -> Fresh:
-            wrench_key, spot_key = jax.random.split(key_and_rows[0])
-            starts = take(data, key_and_rows[1])
-            wrench, spot = (
-                draw_wrenches(self.hidden, wrench_key, size),
-                find_footing(self.robot, spot_key, starts.obs),
-            )
-            next_obs, diverged = replay(self.robot, self.dynamics, starts, wrench, spot)
-            steps = as_steps(self.robot, starts._replace(next_obs=next_obs))
-            return Fresh(Buffer(steps, standard_wrench(self.hidden, wrench)), ~diverged)
-
-        size = min(BATCH, len(rows))
-        batches = jnp.resize(rows, (-(-len(rows) // size), size))
-        fresh = jax.lax.map(batch, (jax.random.split(key, len(batches)), batches))
-        return jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2)[: len(rows)], fresh)
+    def __call__(self, data: Transitions, rows: Array, key: Key) -> Collected:
+        starts = take(data, rows)
+        state, wrench = program(_draw_starts)(self.robot, self.hidden, starts, key)
+        stepped, diverged = self.dynamics(state, starts.command, wrench)
+        buffer = program(_as_buffer)(self.robot, self.hidden, starts, stepped, wrench)
+        return Collected(buffer, ~diverged)
 
 
-@dataclasses.dataclass(frozen=True)
+@struct.dataclass
 class Rollouts:
-    """Runs the policy that made the target's data in the source. It must never be the policy that is being tuned."""
+    """Runs the policy that made the target's data in the source, and never the one being tuned."""
 
     env: Env
     act: Act
 
-    def __call__(self, data: Transitions, rows: Array, key: Key) -> Fresh:
-        robot = self.env.robot
-        states, steps = play(
-            self.env, self.act, key, -(-len(rows) // ROLLOUT), ROLLOUT + SETTLING_STEPS
-        )
-        known = context(robot, states.sensed, steps.command, states.physics.previous)
-        seen = Buffer(
-            Step(states.sensed, known, steps.last.sensed),
-            standard_wrench(self.env.hidden, states.wrench),
-        )
-        fresh = Fresh(seen, usable(states, steps))
+    def __call__(self, data: Transitions, rows: Array, key: Key) -> Collected:
+        count = -(-len(rows) // ROLLOUT)
+        played = play(self.env, self.act, key, count, SETTLING_STEPS + ROLLOUT, _collected)
+        settled = take(played, slice(SETTLING_STEPS, None))
         return jax.tree.map(
-            lambda x: jax.lax.collapse(x[SETTLING_STEPS:], 0, 2)[: len(rows)], fresh
+            lambda x: x.reshape(ROLLOUT * count, *x.shape[2:])[: len(rows)], settled
         )
 
 
 Collector = Replay | Rollouts
 
 
-def fill(
-    collect: Collector, data: Transitions, key: Key, draws: int = DRAWS, size: Array = None
-) -> Buffer:
-    """A whole buffer, for the first `size` of `data`. A step that diverged gives way to the first one that did not."""
-    fresh = collect(
-        data, jnp.arange(draws * len(data.step)) % (len(data.step) if size is None else size), key
-    )
-    return where(fresh.valid, fresh.rows, take(fresh.rows, jnp.argmax(fresh.valid)))
+def fill(collect: Collector, data: Transitions, size: int, key: Key, draws: int = DRAWS) -> Buffer:
+    """A whole buffer, for the first `size` of `data`, made from the host.
+
+    A step that diverged gives way to the first one that did not.
+    """
+    buffer, valid = jax.device_get(collect(data, np.arange(draws * len(data.step)) % size, key))
+    return take(buffer, np.where(valid, np.arange(len(valid)), valid.argmax()))
 
 
 def renew(
     collect: Collector,
     data: Transitions,
+    size: Array,
     buffer: Buffer,
     start: Array,
     count: int,
     key: Key,
-    size: Array = None,
 ) -> Buffer:
-    """`buffer` with `count` rows from `start` on drawn anew. A step that diverged leaves its row as it was."""
-    size = len(data.step) if size is None else size
+    """`buffer` with `count` rows from `start` on drawn anew, unless their steps diverge."""
     rows = (start + jnp.arange(min(count, len(buffer.wrench)))) % (DRAWS * size)
     fresh = collect(data, rows % size, key)
     kept = where(fresh.valid, fresh.rows, take(buffer, rows))
     return jax.tree.map(lambda old, new: old.at[rows].set(new), buffer, kept)
+
+
+def _draw_starts(
+    robot: Robot, hidden: HiddenConfig, starts: Transitions, key: Key
+) -> tuple[State, Array]:
+    count = len(starts.obs)
+    size = min(RUN, count)
+    runs = -(-count // size)
+
+    def draw(key_and_obs: tuple[Key, Array]) -> tuple[Array, Array]:
+        key, obs = key_and_obs
+        wrench_key, spot_key = jax.random.split(key)
+        return draw_wrenches(hidden, wrench_key, size), find_footing(robot, spot_key, obs)
+
+    obs = jnp.resize(starts.obs, (runs, size, starts.obs.shape[1]))
+    drawn = jax.lax.map(draw, (jax.random.split(key, runs), obs))
+    wrench, spot = (jax.lax.collapse(x, 0, 2)[:count] for x in drawn)
+    return place(robot, starts.obs, starts.previous, spot), wrench
+
+
+def _as_buffer(
+    robot: Robot, hidden: HiddenConfig, starts: Transitions, stepped: State, wrench: Array
+) -> Buffer:
+    steps = as_steps(robot, starts._replace(next_obs=observe(robot, stepped)))
+    return Buffer(steps, standard_wrench(hidden, wrench))
+
+
+def _collected(env: Env, state: EnvState, step: Timestep) -> Collected:
+    known = context(env.robot, state.sensed, step.command, state.physics.previous)
+    steps = Step(state.sensed, known, step.last.sensed)
+    return Collected(Buffer(steps, standard_wrench(env.hidden, state.wrench)), usable(state, step))

@@ -1,10 +1,10 @@
 """Gradient steps on any `Learner`."""
 
-import dataclasses
 from typing import NamedTuple
 
 import jax
 import optax
+from flax import struct
 
 from wt_jax.config.schema import FitConfig
 from wt_jax.learning.dataset import Dataset, Learner
@@ -16,7 +16,7 @@ class FitState(NamedTuple):
     optimizer: optax.OptState
 
 
-@dataclasses.dataclass(frozen=True)
+@struct.dataclass
 class Fitter:
     learner: Learner
     config: FitConfig
@@ -31,13 +31,11 @@ class Fitter:
 
     def update(self, state: FitState, data: Dataset, key: Key) -> tuple[FitState, Metrics]:
         """One step on all of the learner's networks and losses."""
-        (loss, metrics), gradient = jax.value_and_grad(self.learner.loss, has_aux=True)(
-            state.params, data, key
-        )
+        differentiate = jax.value_and_grad(self.learner.loss, has_aux=True)
+        (loss, metrics), gradient = differentiate(state.params, data, key)
         change, optimizer = self._optimizer().update(gradient, state.optimizer, state.params)
-        return FitState(optax.apply_updates(state.params, change), optimizer), metrics | {
-            "loss": loss
-        }
+        params = optax.apply_updates(state.params, change)
+        return FitState(params, optimizer), metrics | {"loss": loss}
 
     def iterate(self, state: FitState, data: Dataset, key: Key) -> tuple[FitState, Metrics]:
         keys = jax.random.split(key, self.config.steps_per_iteration)

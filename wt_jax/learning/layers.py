@@ -1,13 +1,12 @@
 """The plain network that every learner builds on, and regression with it."""
 
-import functools
-
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import optax
 
-from wt_jax.compiling import jit
+from wt_jax.compiling import program
+from wt_jax.learning.fitting import FitState
 from wt_jax.types import Array, Key, Params
 
 BATCH = 256
@@ -29,29 +28,25 @@ class Mlp(nn.Module):
 
 def regress(key: Key, x: Array, y: Array, query: Array, steps: int, width: int) -> Array:
     """Fits a network from `x` to `y`, and returns its answers at `query`."""
-    return jit(functools.partial(_regress, steps, width), busy=True)(key, x, y, query)
+    return program(_regress, static=(0, 1))(steps, width, key, x, y, query)
 
 
 def _regress(steps: int, width: int, key: Key, x: Array, y: Array, query: Array) -> Array:
     x, query = (jnp.clip((part - x.mean(0)) / (x.std(0) + 1e-4), -8, 8) for part in (x, query))
-    mean, std = y.mean(0), y.std(0) + 1e-6
+    mean = y.mean(0)
+    std = y.std(0) + 1e-6
     network = Mlp(width, 2, y.shape[1], start_at_zero=True)
     optimizer = optax.adamw(optax.cosine_decay_schedule(4e-3, steps), weight_decay=0.02)
 
     def loss(params: Params, rows: Array) -> Array:
         return optax.huber_loss(network.apply(params, x[rows]), (y[rows] - mean) / std).mean()
 
-    def step(
-        carry: tuple[Params, optax.OptState], key: Key
-    ) -> tuple[tuple[Params, optax.OptState], None]:
-        params, state = carry
-        change, state = optimizer.update(
-            jax.grad(loss)(params, jax.random.randint(key, (BATCH,), 0, len(x))), state, params
-        )
-        return (optax.apply_updates(params, change), state), None
+    def step(state: FitState, key: Key) -> tuple[FitState, None]:
+        gradient = jax.grad(loss)(state.params, jax.random.randint(key, (BATCH,), 0, len(x)))
+        change, moments = optimizer.update(gradient, state.optimizer, state.params)
+        return FitState(optax.apply_updates(state.params, change), moments), None
 
     params = network.init(key, x[0])
-    params, _ = jax.lax.scan(step, (params, optimizer.init(params)), jax.random.split(key, steps))[
-        0
-    ]
-    return mean + std * network.apply(params, query)
+    start = FitState(params, optimizer.init(params))
+    end = jax.lax.scan(step, start, jax.random.split(key, steps))[0]
+    return mean + std * network.apply(end.params, query)

@@ -9,14 +9,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from wt_jax.config.schema import PpoConfig
 from wt_jax.tasks.env import Act, Inputs
-from wt_jax.types import Actor, Array, Key, Metrics, Params, PolicySpec
+from wt_jax.types import Actor, Array, Key, Params, PolicySpec
 
 with contextlib.redirect_stdout(
     io.StringIO()
 ):  # brax imports MJX, which prints when Warp is absent
-    from brax.training import types as brax_types
     from brax.training.acme import running_statistics
     from brax.training.agents.ppo import losses, networks
 
@@ -33,18 +31,7 @@ class Weights(NamedTuple):
     critic_stats: running_statistics.RunningStatisticsState
 
 
-class Sample(NamedTuple):
-    """One step of experience. The loss takes them as [environment, time]."""
-
-    inputs: Inputs
-    action: Array
-    log_prob: Array
-    distribution: tuple[Array, Array]
-    reward: Array
-    ended: Array  # nothing follows this step
-    void: Array  # the step diverged, and nothing may be learned from it
-
-
+@jax.tree_util.register_static
 @dataclasses.dataclass(unsafe_hash=True)
 class Agent:
     """The networks' shapes and the pure functions on their `Weights`. Agents with equal shapes are equal."""
@@ -99,12 +86,7 @@ class Agent:
 
     def act(self, weights: Weights, noise: Array = 0.0) -> Act:
         """The mean action, with normal noise of the given deviation."""
-
-        def act(actor_input: Array, key: Key) -> Array:
-            mean = self.distribution(weights, actor_input)[0]
-            return mean + noise * jax.random.normal(key, mean.shape)
-
-        return act
+        return jax.tree_util.Partial(_act, self, weights, noise)
 
     def value(self, weights: Weights, inputs: Inputs) -> Array:
         return self._networks.value_network.apply(
@@ -120,37 +102,6 @@ class Agent:
             return weights._replace(critic_stats=critic)
         actor = running_statistics.update(weights.actor_stats, inputs.actor, std_min_value=MIN_STD)
         return Weights(weights.params, actor, critic)
-
-    def loss(
-        self, weights: Weights, batch: Sample, final: Inputs, key: Key, config: PpoConfig
-    ) -> tuple[Array, Metrics]:
-        """brax's PPO loss. `final` [environment] follows the batch's last step."""
-        transition = brax_types.Transition(
-            observation=self._seen(weights, batch.inputs),
-            action=batch.action,
-            reward=batch.reward,
-            discount=1.0 - batch.ended,
-            next_observation=jax.tree.map(lambda x: x[:, None], self._seen(weights, final)),
-            extras={
-                "state_extras": {"truncation": batch.void.astype(jnp.float32)},
-                "policy_extras": {
-                    "raw_action": batch.action,
-                    "log_prob": batch.log_prob,
-                    "distribution_params": batch.distribution,
-                },
-            },
-        )
-        return losses.compute_ppo_loss(
-            weights.params,
-            self._unused,
-            transition,
-            key,
-            self._networks,
-            entropy_cost=config.entropy,
-            discounting=config.discount,
-            gae_lambda=config.gae_lambda,
-            clipping_epsilon=config.clip,
-        )
 
     def to_actor(self, weights: Weights) -> Actor:
         layers = tuple(
@@ -190,3 +141,8 @@ class Agent:
                 inputs.critic, weights.critic_stats, CRITIC_CLIP
             ),
         }
+
+
+def _act(agent: Agent, weights: Weights, noise: Array, actor_input: Array, key: Key) -> Array:
+    mean = agent.distribution(weights, actor_input)[0]
+    return mean + noise * jax.random.normal(key, mean.shape)

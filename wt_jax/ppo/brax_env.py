@@ -6,27 +6,29 @@ import io
 import jax
 import jax.numpy as jnp
 
-from wt_jax.tasks.env import Env, EnvState
+from wt_jax.tasks.env import Env
+from wt_jax.tasks.state import EnvState
 from wt_jax.types import Array, Key, take
 
-with contextlib.redirect_stdout(
-    io.StringIO()
-):  # brax imports MJX, which prints when Warp is absent
+# brax imports MJX, which prints when Warp is absent.
+with contextlib.redirect_stdout(io.StringIO()):
     from brax.envs import base
 
 
 class BraxEnv(base.Env):
-    """One environment, for brax's wrappers to batch and reset. Its reward is the one that training uses.
+    """One environment, for brax's wrappers to batch and reset. Its reward is that of training.
 
     The observation holds the actor's input as `state` and the critic's as `privileged_state`.
     """
 
     def __init__(self, env: Env, backend: str) -> None:
-        self._env, self._backend = env, backend
+        self._env = env
+        self._backend = backend
 
     def reset(self, rng: Key) -> base.State:
         rng, key = jax.random.split(rng)
-        zero, inner = jnp.zeros(()), self._env.reset(key, 1)
+        zero = jnp.zeros(())
+        inner = self._env.reset(key, 1)
         return base.State(
             take(inner, 0), self._observe(inner), zero, zero, {"scored_reward": zero}, {"rng": rng}
         )

@@ -1,4 +1,4 @@
-"""Help for a new walking policy: it starts by imitating the task's stepping pattern, and learns with its legs alone.
+"""Help for a new walking policy: it first imitates a stepping pattern, and learns with its legs.
 
 A humanoid's arms and waist would otherwise fill most of the actor's inputs and gradient with noise.
 """
@@ -14,15 +14,13 @@ from wt_jax.sim.robot import Robot
 from wt_jax.tasks.gait import Gait
 from wt_jax.types import Array, Params
 
-WEIGHT, END = (
-    1.0,
-    0.1,
-)  # the imitation's first weight, and the share of training over which it falls to zero
+WEIGHT = 1.0  # of the imitation at first
+END = 0.1  # the share of training over which that falls to zero
 LEAD = 0.04  # s, since a joint lags its target
 BY_JOINT = ("joint_pos_rel", "joint_vel_rel", "last_action")
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Guidance:
     """For an agent with `tasks.controller.default_spec`."""
 
@@ -44,7 +42,7 @@ class Guidance:
         return WEIGHT * jnp.maximum(1 - progress / END, 0) * jnp.square(miss).mean()
 
     def legs_only(self, params: Params) -> Params:
-        """Weights or their gradient, with zeros wherever the actor reads or drives another joint."""
+        """Weights or their gradient, with zeros where the actor reads or drives another joint."""
         points = self.robot.points
         legs = np.isin(np.arange(len(self.robot.kp)), points.joint[points.axis.any(-1)])
         inputs = [

@@ -6,8 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from wt_jax.runs.workdir import Results
-from wt_jax.types import UNITS
+from wt_jax.types import UNITS, Results
 
 COLOURS = {
     "raw_sim": "#777777",
@@ -63,7 +62,8 @@ def learning_curves(results: Results) -> Figure | None:
     curves = results.get("curves", {})
     hidden = ("ppo/loss", "ppo/kl", "model/blind", "model/prediction")
     names = sorted(
-        {name for method in curves.values() for name in method} - set(hidden),
+        {name for own in curves.values() for name in own if not name.startswith("reward/")}
+        - set(hidden),
         key=lambda n: (n[0] != "p", n),
     )
     if not names:

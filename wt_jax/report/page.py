@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 
 from wt_jax.report.figures import FIGURES
 from wt_jax.report.tables import headline, tables
-from wt_jax.runs.workdir import Results, write_text
+from wt_jax.files import write_text
+from wt_jax.types import Results
 
 
 def write_report(path: Path, results: Results) -> None:

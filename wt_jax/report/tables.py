@@ -1,11 +1,12 @@
 """A run's results as tables of text, for the terminal and the report."""
 
+import textwrap
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from wt_jax.evaluation.verdict import OURS
-from wt_jax.runs.workdir import Results
-from wt_jax.types import UNITS
+from tabulate import tabulate
+
+from wt_jax.types import UNITS, Results
 
 SCORES = {
     "transfer": "Each policy in the target",
@@ -34,12 +35,8 @@ class Table(NamedTuple):
     rows: list[list[str]]  # the first is the heading
 
     def text(self) -> str:
-        widths = [max(map(len, column)) for column in zip(*self.rows, strict=True)]
-        lines = (
-            "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
-            for row in self.rows
-        )
-        return "\n".join([self.title, *(f"  {line.rstrip()}" for line in lines)])
+        body = tabulate(self.rows, tablefmt="plain", disable_numparse=True)
+        return f"{self.title}\n{textwrap.indent(body, '  ')}"
 
 
 def tables(results: Results) -> Iterator[Table]:
@@ -100,20 +97,18 @@ def fidelity(results: Results) -> float | None:
 
 def headline(results: Results) -> Iterator[tuple[str, str, str]]:
     """What changed, from what and to what. Measures in the target come first, where there are any."""
-    methods = [
-        name for name in (OURS, *results.get("promised", {})) if name in results.get("transfer", {})
-    ]
+    methods = [name for name in results.get("promised", {}) if name in results.get("transfer", {})]
     if methods:
         before, after = results["transfer"]["no_adaptation"], results["transfer"][methods[0]]
         for key, title in HEADLINES.items():
             if key in before:
                 yield f"{title} in the target", _cell(before[key]), _cell(after[key])
     errors = results.get("prediction", {})
-    if OURS in errors:
+    if fitted := [name for name in errors if name in results.get("curves", {})]:
         yield (
             "One-step error of the simulator",
             _cell(errors["raw_sim"]["mse"]),
-            _cell(errors[OURS]["mse"]),
+            _cell(errors[fitted[0]]["mse"]),
         )
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from wt_jax.extras import require
+from wt_jax.files import staged
 from wt_jax.types import Array, UserError
 
 OPENGL = ("egl", "osmesa") if sys.platform == "linux" else ("",)
@@ -28,11 +29,9 @@ def write_video(
 ) -> None:
     """`poses` and `captions` are [frames, panels]."""
     pictures = [
-        _captioned(*frame) for frame in zip(_frames(_staged(spec), poses), captions, strict=True)
+        _captioned(*frame) for frame in zip(_frames(_with_scenery(spec), poses), captions, strict=True)
     ]
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=out.parent) as scratch:
-        partial = Path(scratch, out.name)
+    with staged(out) as partial:
         if out.suffix.lower() == ".gif":
             palette = pictures[0].quantize(32)
             first, *rest = (
@@ -51,10 +50,9 @@ def write_video(
             for data in (None, *(picture.tobytes() for picture in pictures)):
                 writer.send(data)
             writer.close()
-        partial.replace(out)
 
 
-def _staged(spec: mujoco.MjSpec) -> mujoco.MjModel:
+def _with_scenery(spec: mujoco.MjSpec) -> mujoco.MjModel:
     """The robot under a plain sky, on a chequered ground."""
     kind, pattern = mujoco.mjtTexture, mujoco.mjtBuiltin
     if not any(texture.type == kind.mjTEXTURE_SKYBOX for texture in spec.textures):
@@ -73,12 +71,14 @@ def _staged(spec: mujoco.MjSpec) -> mujoco.MjModel:
     spec.worldbody.add_light(
         type=mujoco.mjtLightType.mjLIGHT_DIRECTIONAL, dir=(0.3, 0.2, -1), castshadow=False
     )
-    spec.visual.headlight.ambient, spec.visual.headlight.diffuse = (0.25,) * 3, (0.3,) * 3
+    spec.visual.headlight.ambient = (0.25,) * 3
+    spec.visual.headlight.diffuse = (0.3,) * 3
     return spec.compile()
 
 
 def _frames(model: mujoco.MjModel, poses: Array) -> Array:
-    asked, complaint = os.environ.get("MUJOCO_GL"), ""
+    asked = os.environ.get("MUJOCO_GL")
+    complaint = ""
     with tempfile.TemporaryDirectory() as scratch:
         mujoco.mj_saveModel(model, str(Path(scratch, "scene.mjb")))
         np.save(Path(scratch, "poses.npy"), poses)
@@ -91,14 +91,17 @@ def _frames(model: mujoco.MjModel, poses: Array) -> Array:
                 return np.load(Path(scratch, "frames.npy"))
             complaint = "".join(done.stderr.strip().splitlines()[-1:])
     raise UserError(
-        f"There is no OpenGL to draw with ({complaint}). On Debian or Ubuntu: apt install libegl1 libgl1-mesa-dri, "
-        "or libosmesa6. Leave MUJOCO_GL unset, or set it to egl or osmesa."
+        f"There is no OpenGL to draw with ({complaint}). On Debian or Ubuntu: "
+        "apt install libegl1 libgl1-mesa-dri, or libosmesa6. "
+        "Leave MUJOCO_GL unset, or set it to egl or osmesa."
     )
 
 
 def _captioned(panels: Array, captions: list[str]) -> Image.Image:
-    picture, (height, width) = Image.fromarray(np.concatenate(panels, 1)), panels.shape[1:3]
-    pen, font = ImageDraw.Draw(picture), ImageFont.load_default(14)
+    picture = Image.fromarray(np.concatenate(panels, 1))
+    height, width = panels.shape[1:3]
+    pen = ImageDraw.Draw(picture)
+    font = ImageFont.load_default(14)
     for index, caption in enumerate(captions):
         pen.rectangle((index * width, 0, (index + 1) * width, 40), fill="white")
         pen.line((index * width, 0, index * width, height), fill="white", width=3)

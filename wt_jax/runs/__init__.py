@@ -1,1 +1,1 @@
-"""Whole jobs, and the work folder that they fill."""
+"""Whole commands: `Problem`, the methods by name, and the work folder."""

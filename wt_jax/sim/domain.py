@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from wt_jax.compiling import is_traced
 from wt_jax.config.schema import DomainConfig, HiddenConfig
 from wt_jax.sim import terrain
 from wt_jax.sim.robot import Robot
@@ -27,10 +28,13 @@ def make_domain(robot: Robot, config: DomainConfig) -> Domain:
 
 
 def batch_domain(domain: Domain, count: int) -> Domain:
-    """`domain` for each of `count` simulations. One that already has a batch axis is cut or repeated to fit."""
-    if jnp.ndim(domain.payload):
+    """`domain` for each of `count` simulations. One with a batch axis is cut or repeated to fit."""
+    if np.shape(domain.payload) == (count,):
+        return domain
+    if np.ndim(domain.payload):
         return take(domain, np.arange(count) % len(domain.payload))
-    return jax.tree.map(lambda x: jnp.broadcast_to(x, (count, *jnp.shape(x))), domain)
+    broadcast = jnp.broadcast_to if is_traced(domain) else np.broadcast_to
+    return jax.tree.map(lambda x: broadcast(x, (count, *np.shape(x))), domain)
 
 
 class ModelFields(NamedTuple):

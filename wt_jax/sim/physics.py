@@ -1,73 +1,105 @@
-"""One control step on either back end, and the dynamics made of it."""
+"""One control step on any engine, and the dynamics made of it."""
 
 import functools
 
+import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax.tree_util import Partial
 
-from wt_jax.config.schema import Backend
-from wt_jax.devices import on_each
+from wt_jax import devices
+from wt_jax.compiling import is_traced, program
+from wt_jax.rows import RowProgram
 from wt_jax.sim.channels import context, observe, overwrite
 from wt_jax.sim.domain import batch_domain, delayed_targets, model_fields
-from wt_jax.sim.engines.c_engine import CEngine
-from wt_jax.sim.engines.mjx_engine import MjxEngine
+from wt_jax.sim.engines.table import ENGINES
 from wt_jax.sim.robot import Robot
-from wt_jax.sim.unmodelled import Engine, at_rest, step_unmodelled
-from wt_jax.types import Array, Command, Corrector, Domain, Dynamics, Physics, State, Step, where
+from wt_jax.sim.unmodelled import at_rest, unmodelled_law
+from wt_jax.types import Array, Command, Corrector, Domain, Model, Physics, State, Step, where
 
 MAX_SPEED = 500.0  # m/s or rad/s; no robot gets there, and a blow-up does at once
+SCOPE = "physics_step"  # its name in compiled programs and profiles
 
 
-@functools.cache
-def make_physics(robot: Robot, backend: Backend, solver_iterations: int) -> Physics:
-    """A simulation that diverges is flagged and keeps the state that it had, so no NaN gets out."""
-    engine: Engine = (
-        CEngine(robot)
-        if backend == "mujoco"
-        else MjxEngine(robot, solver_iterations, backend == "warp")
-    )
+@jax.tree_util.register_static
+class BatchedPhysics:
+    """A `Physics`. A simulation that diverges is flagged and keeps its state, so no NaN gets out.
 
-    def physics(
-        domain: Domain, state: State, command: Command, wrench: Array
+    Inside a compiled program it is traced like any function. Outside, it runs `batch` simulations
+    at a time through one program, which recording, calibration, replay and scoring all share.
+    """
+
+    def __init__(self, robot: Robot, backend: str, solver_iterations: int, batch: int) -> None:
+        self._robot = robot
+        self._engine = ENGINES[backend].make(robot, solver_iterations)
+        self.shards_cores = ENGINES[backend].shards_cores
+        self._compiled = RowProgram(self._step, batch, self.shards_cores)
+
+    def __call__(
+        self, domain: Domain, state: State, command: Command, wrench: Array
     ) -> tuple[State, Array]:
+        count = len(wrench)
+        model = self._robot.model
+        chex.assert_shape(wrench, (count, 6))
+        chex.assert_shape(state.qpos, (count, model.nq))
+        chex.assert_shape(command.target, (count, None, model.nu))
         if domain.unmodelled and not state.inner:
             state = at_rest(state)
-        return on_each(step, batch_domain(domain, len(wrench)), state, command, wrench)
+        # Only what the step reads goes in, so that it is one program whatever else the state holds.
+        read = state._replace(memory=None, inner=state.inner if domain.unmodelled else None)
+        rows = (batch_domain(domain, count), read, command, wrench)
+        if is_traced(rows):
+            stepped, diverged = devices.on_each(self._step, *rows)
+        else:
+            stepped, diverged = self._compiled(*jax.tree.map(np.asarray, rows))
+        return stepped._replace(memory=state.memory, inner=stepped.inner or state.inner), diverged
 
-    def step(domain: Domain, state: State, command: Command, wrench: Array) -> tuple[State, Array]:
-        advance = (
-            functools.partial(step_unmodelled, robot, engine, domain.unmodelled)
-            if domain.unmodelled
-            else engine
-        )
-        fields = jax.vmap(functools.partial(model_fields, robot))(domain, command)
-        targets = jax.vmap(functools.partial(delayed_targets, robot))(
-            domain.delay, state.previous, command.target
-        )
-        stepped, failed = advance(fields, state, targets, wrench * domain.wrench[:, None])
+    @jax.named_scope(SCOPE)
+    def _step(
+        self, domain: Domain, state: State, command: Command, wrench: Array
+    ) -> tuple[State, Array]:
+        robot = self._robot
+        fields = jax.vmap(Partial(model_fields, robot))(domain, command)
+        delayed = jax.vmap(Partial(delayed_targets, robot))
+        targets = delayed(domain.delay, state.previous, command.target)
+        law = None
+        if domain.unmodelled:
+            law = Partial(unmodelled_law, robot, domain.unmodelled, fields.kp, fields.kd)
+        stepped, failed = self._engine(fields, state, targets, wrench * domain.wrench[:, None], law)
         diverged = failed | ~_is_sane(stepped)
         return where(diverged, state, stepped._replace(previous=command.target)), diverged
 
-    return physics
+
+make_physics = functools.cache(BatchedPhysics)
 
 
-def make_dynamics(
-    robot: Robot, physics: Physics, domain: Domain, corrector: Corrector | None = None
-) -> Dynamics:
-    """Physics in `domain`. A corrector's answer overwrites the simulator's state."""
-    if corrector is None:
-        return functools.partial(physics, domain)
+def step_simulator(
+    robot: Robot, physics: Physics, model: Model, state: State, command: Command, wrench: Array
+) -> tuple[State, Array]:
+    """`Dynamics` once its first three arguments are given."""
+    stepped, diverged = physics(model.domain, state, command, wrench)
+    if model.corrector is None:
+        return stepped, diverged
+    return program(_correct)(robot, model.corrector, state, command, stepped, diverged)
 
-    def dynamics(state: State, command: Command, wrench: Array) -> tuple[State, Array]:
-        stepped, diverged = physics(domain, state, command, wrench)
-        obs = observe(robot, state)
-        step = Step(obs, context(robot, obs, command, state.previous), observe(robot, stepped))
-        memory, next_obs = corrector.apply(state.memory, step)
-        corrected = overwrite(robot, stepped, next_obs)._replace(memory=memory)
-        diverged |= ~_is_sane(corrected)
-        return where(diverged, state._replace(inner=stepped.inner), corrected), diverged
 
-    return dynamics
+def _correct(
+    robot: Robot,
+    corrector: Corrector,
+    state: State,
+    command: Command,
+    stepped: State,
+    diverged: Array,
+) -> tuple[State, Array]:
+    """The corrector's answer overwrites the simulator's state."""
+    obs = observe(robot, state)
+    step = Step(obs, context(robot, obs, command, state.previous), observe(robot, stepped))
+    memory, next_obs = corrector.apply(state.memory, step)
+    chex.assert_equal_shape([next_obs, obs])
+    corrected = overwrite(robot, stepped, next_obs)._replace(memory=memory)
+    diverged |= ~_is_sane(corrected)
+    return where(diverged, state._replace(inner=stepped.inner), corrected), diverged
 
 
 def _is_sane(state: State) -> Array:

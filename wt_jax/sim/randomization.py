@@ -1,9 +1,9 @@
-"""Domain randomisation: a batch of domains, from a user's ranges or from a calibration's intervals."""
+"""Domain randomisation: a batch of domains around one."""
 
 import numpy as np
 
-from wt_jax.config.schema import DomainConfig, RandomizationConfig
-from wt_jax.sim.domain import batch_domain, make_domain
+from wt_jax.config.schema import RandomizationConfig
+from wt_jax.sim.domain import batch_domain
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Array, Domain, f32
 
@@ -11,10 +11,11 @@ FACTORS = ("kp", "kd", "armature", "damping", "joint_friction", "mass", "frictio
 
 
 def within_ranges(
-    robot: Robot, source: DomainConfig, ranges: RandomizationConfig, count: int, seed: int
+    robot: Robot, centre: Domain, ranges: RandomizationConfig, count: int, seed: int
 ) -> Domain:
     """One factor serves all of a robot's joints, as one flat battery or one wrong gain would."""
-    random, middle = np.random.default_rng(seed), batch_domain(make_domain(robot, source), count)
+    random = np.random.default_rng(seed)
+    middle = batch_domain(centre, count)
 
     def draw(name: str) -> Array:
         shape = (

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 from pathlib import Path
 
+import jax
 import mujoco
 import numpy as np
 
@@ -16,6 +17,7 @@ from wt_jax.sim.kinematics import Points, find_points
 from wt_jax.types import Array, Layout, UserError, f32
 
 
+@jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True, eq=False)
 class Robot:
     """A compiled model and the facts about it. Arrays over joints are in the order of `layout.joints`."""

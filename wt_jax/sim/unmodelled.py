@@ -1,71 +1,43 @@
-"""What a real robot has and the simulator's parameters cannot express. It acts between the physics' substeps."""
-
-from collections.abc import Callable
+"""What a real robot has and the simulator's parameters cannot express."""
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
-from wt_jax.sim.domain import ModelFields
+from wt_jax.sim.actuators import Reading, lagged_target, weak_motor_torque
 from wt_jax.sim.robot import Robot
-from wt_jax.types import Array, State, Unmodelled, UnmodelledState
+from wt_jax.types import Array, State, Unmodelled, UnmodelledState, f32
 
-Engine = Callable[[ModelFields, State, Array, Array], tuple[State, Array]]
 SWING_DAMPING = 1.0  # 1/s
 
 
 def at_rest(state: State) -> State:
     """`state` with motors that have caught up, and a load that hangs straight down."""
     drift = state.qvel[:, :2]
-    return state._replace(
-        inner=UnmodelledState(state.previous[:, -1], jnp.zeros_like(drift), drift)
-    )
+    return state._replace(inner=UnmodelledState(state.previous[:, -1], 0 * drift, drift))
 
 
-def step_unmodelled(
+def unmodelled_law(
     robot: Robot,
-    engine: Engine,
     effects: Unmodelled,
-    fields: ModelFields,
-    state: State,
-    targets: Array,
-    wrench: Array,
-) -> tuple[State, Array]:
-    """An `Engine` once its first three arguments are given. `effects` are [N]."""
-    dt, effects = robot.control_dt / robot.substeps, jax.tree.map(lambda x: x[:, None], effects)
+    kp: Array,
+    kd: Array,
+    inner: UnmodelledState,
+    reading: Reading,
+) -> tuple[UnmodelledState, Array, Array]:
+    """A `TorqueLaw` once its first four arguments are given. `effects` are [N].
 
-    def substep(state: State, target: Array) -> tuple[State, Array]:
-        assert state.inner
-        lagged, offset, velocity = state.inner
-        lagged += (target - lagged) * -jnp.expm1(-dt / jnp.maximum(effects.lag, 1e-6))
-        # A pendulum at small angles, in the world's horizontal plane.
-        gravity, relative = -robot.model.opt.gravity[2], velocity - state.qvel[:, :2]
-        pull = gravity / effects.swing_length * offset + SWING_DAMPING * relative
-        force = effects.swing_mass * jnp.concatenate(
-            [pull, jnp.full_like(pull[:, :1], -gravity)], -1
-        )
-        inner = UnmodelledState(lagged, offset + dt * (relative - dt * pull), velocity - dt * pull)
-        ctrl = _motor_target(robot, effects, fields, state, lagged)
-        return engine(
-            fields, state._replace(inner=inner), ctrl[:, None], wrench.at[:, :3].add(force)
-        )
+    The load is a pendulum at small angles, in the world's horizontal plane.
+    """
+    dt = robot.control_dt / robot.substeps
+    gravity = -robot.model.opt.gravity[2]
+    effects = jax.tree.map(lambda x: x[:, None], effects)
 
-    state, failed = jax.lax.scan(substep, state, targets.swapaxes(0, 1))
-    return state, failed.any(0)
+    lagged = lagged_target(effects, inner.lagged, reading.target, dt)
+    limit = f32(robot.model.actuator_forcerange[:, 1])
+    torque = weak_motor_torque(effects, kp, kd, limit, reading._replace(target=lagged))
 
-
-def _motor_target(
-    robot: Robot, effects: Unmodelled, fields: ModelFields, state: State, target: Array
-) -> Array:
-    """The target at which the engine's ideal PD motor gives the real one's torque."""
-    q, dq = state.qpos[:, -len(robot.kp) :], state.qvel[:, -len(robot.kp) :]
-    error = target - q
-    torque = (
-        fields.kp * (error - jnp.clip(error, -effects.dead_band, effects.dead_band))
-        - fields.kd * dq
-    )
-    most = effects.stall_torque * np.float32(robot.model.actuator_forcerange[:, 1])
-    speed = dq / effects.no_load_speed
-    limited = jnp.clip(torque, -most * jnp.clip(1 + speed, 0, 1), most * jnp.clip(1 - speed, 0, 1))
-    torque = jnp.where(most > 0, limited, torque)  # a joint whose model gives no limit has none
-    return q + (torque + fields.kd * dq) / jnp.maximum(fields.kp, 1e-6)
+    relative = inner.velocity - reading.base_velocity
+    pull = gravity / effects.swing_length * inner.offset + SWING_DAMPING * relative
+    force = effects.swing_mass * jnp.pad(pull, ((0, 0), (0, 1)), constant_values=-gravity)
+    offset = inner.offset + dt * (relative - dt * pull)
+    return UnmodelledState(lagged, offset, inner.velocity - dt * pull), torque, force

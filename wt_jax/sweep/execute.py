@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from wt_jax.compiling import keep_compiled
 from wt_jax.config.load import load_config
 from wt_jax.extras import require
-from wt_jax.runs.workdir import write_text
+from wt_jax.files import write_text
 from wt_jax.training.stopping import Stopped
 from wt_jax.types import TrainingError, UserError
 

@@ -1,4 +1,4 @@
-"""A stepping pattern in joint space, made from the robot's kinematics. It shows a new policy how to walk."""
+"""A stepping pattern in joint space, from the robot's kinematics, that a new policy imitates."""
 
 import functools
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from wt_jax.types import Array, f32
 class Gait(NamedTuple):
     offsets: Array  # [feet] each foot's place in the cycle
     lift: Array  # [feet, J] the change of pose that raises a foot, level, to the top of its swing
-    stride: Array  # [feet, 3, J] the one that puts it at the front of its stride, for each unit of the command
+    stride: Array  # [feet, 3, J] the one that puts it foremost, for each unit of the command
 
     def pose(self, command: Array, angle: Array) -> Array:
         """[N, J] relative to the default pose, at `angle` [N] radians into the cycle."""
@@ -36,14 +36,16 @@ def plan_gait(robot: Robot, config: LocomotionConfig, foot_sizes: tuple[int, ...
             q = robot.default_pose
             for _ in range(50):
                 place, slope = map(np.asarray, feet(q))
-                slope, miss = slope.reshape(-1, len(q)), (rest + shift - place).ravel()
+                slope = slope.reshape(-1, len(q))
+                miss = (rest + shift - place).ravel()
                 q = f32(
                     q + np.linalg.solve(slope.T @ slope + 1e-3 * np.eye(len(q)), slope.T @ miss)
                 )
             return q - robot.default_pose
 
         masks = np.repeat(np.eye(len(foot_sizes)), foot_sizes, axis=1)[..., None]
-        up, quarter = np.array([0, 0, config.foot_lift]), config.gait_period / 4
+        up = np.array([0, 0, config.foot_lift])
+        quarter = config.gait_period / 4
         speeds = [np.array([1, 0, 0]), np.array([0, 1, 0]), np.cross([0, 0, 1], rest)]
         lift = [reach(mask * up) for mask in masks]
         # Measured with the foot half lifted, where a straight leg has room to move.

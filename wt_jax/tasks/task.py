@@ -21,9 +21,12 @@ class Outcome(NamedTuple):
     shaping: Array  # added in training only
     fallen: Array
     squared_errors: Metrics  # by the name of the RMSE that they make
+    terms: Metrics  # of `reward` and `shaping`, each times its weight
 
 
 class Task(Protocol):
+    """A pytree, so that a compiled program can take it as an argument."""
+
     def start(self, key: Key, count: int) -> Array:
         """Observations [count, D] to start from."""
 
@@ -34,6 +37,9 @@ class Task(Protocol):
 
     def command(self, goal: Array, time: Array) -> Array:
         """[N, 3] the goal as a log would show it: a velocity or a position."""
+
+    def achieved(self, state: State) -> Array:
+        """[N, 3] what the robot does, in the terms of `command`."""
 
     def terms(self, state: State, goal: Array, time: Array) -> Metrics:
         """The actor's inputs that come from the task, by the name of their term."""

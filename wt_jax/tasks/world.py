@@ -2,19 +2,21 @@
 
 import dataclasses
 import zlib
-from collections.abc import Callable
-from typing import Any
 
 import jax
+from jax.tree_util import Partial
 
-from wt_jax.compiling import jit
-from wt_jax.config.schema import Config, DomainConfig
+from wt_jax.config.schema import Config, DomainConfig, LocomotionConfig
 from wt_jax.sim.domain import make_domain
-from wt_jax.sim.physics import make_dynamics, make_physics
-from wt_jax.sim.randomization import within_ranges
+from wt_jax.sim.engines.table import engine_for
+from wt_jax.sim.physics import BatchedPhysics, make_physics, step_simulator
 from wt_jax.sim.robot import Robot, load_robot
-from wt_jax.tasks.env import Env, make_env
-from wt_jax.types import Corrector, Domain, Dynamics, Key, Physics, PolicySpec
+from wt_jax.tasks.controller import Controller
+from wt_jax.tasks.env import Env
+from wt_jax.tasks.locomotion import make_locomotion
+from wt_jax.tasks.reaching import make_reaching
+from wt_jax.tasks.task import Task
+from wt_jax.types import Corrector, Domain, Dynamics, Key, Model, PolicySpec, UserError
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,8 +28,14 @@ class World:
         return load_robot(self.config)
 
     @property
-    def physics(self) -> Physics:
-        return make_physics(self.robot, self.config.backend, self.config.sim.solver_iterations)
+    def backend(self) -> str:
+        """The engine in use, which is the config's unless that one cannot step the robot."""
+        return engine_for(self.robot, self.config.backend)
+
+    @property
+    def physics(self) -> BatchedPhysics:
+        iterations = self.config.sim.solver_iterations
+        return make_physics(self.robot, self.backend, iterations, self.config.score.envs)
 
     @property
     def source(self) -> Domain:
@@ -36,25 +44,32 @@ class World:
     def domain(self, config: DomainConfig) -> Domain:
         return make_domain(self.robot, config)
 
-    def randomized(self, count: int) -> Domain:
-        return within_ranges(
-            self.robot, self.config.source, self.config.randomization, count, self.config.seed
-        )
-
-    def jit(self, function: Callable[..., Any], busy: bool = False) -> Any:
-        """For a program that steps the physics. `busy` is as in `compiling.jit`."""
-        return jit(function, busy or self.config.backend != "mujoco")
-
     def key(self, purpose: str) -> Key:
         """Each purpose has its own stream, so adding one changes no other."""
         return jax.random.fold_in(jax.random.key(self.config.seed), zlib.crc32(purpose.encode()))
 
     def dynamics(self, domain: Domain, corrector: Corrector | None = None) -> Dynamics:
-        return make_dynamics(self.robot, self.physics, domain, corrector)
+        return Partial(step_simulator, self.robot, self.physics, Model(domain, corrector))
 
     def env(self, spec: PolicySpec, domain: Domain, corrector: Corrector | None = None) -> Env:
-        env = make_env(self.config, spec, self.dynamics(domain, corrector), domain.noise.ravel()[0])
-        memory_size = corrector.memory_size if corrector else 0
-        return dataclasses.replace(
-            env, memory_size=memory_size, has_inner=domain.unmodelled is not None
-        )
+        task = self._task(spec)
+        controller = Controller(self.robot, spec)
+        model = Model(domain, corrector)
+        return Env(self.robot, task, controller, self.physics, model, self.config.hidden)
+
+    def _task(self, spec: PolicySpec) -> Task:
+        config = self.config
+        if config.task is None:
+            raise UserError(
+                f"The config {config.name} has no [task], so no policy can act in it. "
+                "Choose one that has."
+            )
+        if isinstance(config.task, LocomotionConfig) != self.robot.layout.floating:
+            raise UserError(
+                f"A {config.task.kind} task does not suit this robot's base. "
+                "Walking needs a free joint."
+            )
+        if isinstance(config.task, LocomotionConfig):
+            foot_sizes = tuple(map(len, config.robot.feet))
+            return make_locomotion(self.robot, config.task, foot_sizes, spec)
+        return make_reaching(self.robot, config.task)

@@ -1,100 +1,113 @@
-"""The loop's state on disk, through orbax. A checkpoint is plain arrays, so it loads on any device."""
+"""The loop's state on disk, through orbax. A checkpoint is plain arrays, for any devices."""
 
+import contextlib
 import shutil
 import sys
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
-from wt_jax.types import Array, TrainingError, Tree, UserError
+from wt_jax.types import Array, Metrics, TrainingError, Tree, UserError
 
-FORMAT = 1
+FORMAT = 2  # format 1 had its arrays in the iteration's own folder, and not in `default` there
 KEPT = 2
+CURVE = "curves-"
+# Only the first host keeps checkpoints, and it waits for no other.
+ALONE = ocp.options.MultiprocessingOptions(primary_host=0, active_processes={0})
 
 
-def save(folder: Path, iteration: int, state: Tree) -> None:
+class Checkpoint(NamedTuple):
+    arrays: dict[str, Array]
+
+    @property
+    def format(self) -> int:
+        return int(self.arrays["format"])
+
+    @property
+    def curves(self) -> Metrics:
+        names = [name for name in self.arrays if name.startswith(CURVE)]
+        return {n.removeprefix(CURVE).replace("-", "/", 1): np.array(self.arrays[n]) for n in names}
+
+    def state(self, template: Tree) -> Tree:
+        """Shaped like `template`. A buffer may have been stored without its padding."""
+        leaves = []
+        for name, like in _named(template).items():
+            stored = np.asarray(self.arrays[name] if like.size else (), like.dtype)
+            fit = np.resize if name.startswith("buffer-") else np.reshape
+            leaves.append(fit(stored, like.shape))
+        return jax.tree.unflatten(jax.tree.structure(template), leaves)
+
+
+def save(folder: Path, iteration: int, state: Any, curves: Metrics) -> None:
     """orbax writes to a scratch name and renames it, so a killed save leaves no half checkpoint."""
-    arrays = {name: np.asarray(x) for name, x in _named(state).items() if x.size}
+    named = _named(state) | {CURVE + name.replace("/", "-"): x for name, x in curves.items()}
+    arrays = {name: np.asarray(x) for name, x in named.items() if x.size}
     try:
-        with _checkpointer() as checkpointer:
-            checkpointer.save(
-                folder.resolve() / str(iteration),
-                {"format": np.array(FORMAT), **arrays},
-                force=True,
-            )
+        with _manager(folder) as manager:
+            for later in [step for step in manager.all_steps() if step >= iteration]:
+                manager.delete(later)  # it was damaged, or the run would not be here
+            manager.save(iteration, args=ocp.args.PyTreeSave(arrays | {"format": np.array(FORMAT)}))
     except (OSError, ValueError) as error:  # tensorstore reports a failed write as a ValueError
         for path in folder.glob(f"{iteration}.*"):
             shutil.rmtree(path, ignore_errors=True)
         raise TrainingError(
-            f"A checkpoint could not be written to {folder}. Is the disk full? Those before it are kept: "
-            "make room, and the same command resumes."
+            f"A checkpoint could not be written to {folder}. Is the disk full? "
+            "Those before it are kept: make room, and the same command resumes."
         ) from error
-    kept = [path for path in _saved(folder) if int(path.name) <= iteration][:KEPT]
-    for path in folder.iterdir():
-        if path not in kept:
-            shutil.rmtree(path, ignore_errors=True)
 
 
-def exists(folder: Path) -> bool:
-    return bool(_saved(folder))
+def iterations(folder: Path) -> list[int]:
+    """Those that have a checkpoint, newest first."""
+    return sorted((int(p.name) for p in folder.glob("*") if p.name.isdigit()), reverse=True)
 
 
-def restore(folder: Path, template: Tree) -> Tree | None:
-    """The newest checkpoint that is whole, shaped like `template`, or None."""
-    for path in _saved(folder):
+def restore(folder: Path) -> Checkpoint | None:
+    """The newest checkpoint that is whole."""
+    for iteration in iterations(folder):
+        path = folder / str(iteration)
         try:
-            with _checkpointer() as checkpointer:
-                stored = checkpointer.restore(path.resolve())
-            if (version := int(stored["format"])) > FORMAT:
-                raise UserError(
-                    f"{path} has checkpoint format {version}; this version reads {FORMAT}. Upgrade wt-jax."
-                )
-            arrays = [
-                _fitted(name, stored[name] if x.size else (), x)
-                for name, x in _named(template).items()
-            ]
-        except UserError:
-            raise
+            checkpoint = Checkpoint(_read(path))
+            version = checkpoint.format
         except Exception as error:  # orbax and its storage raise many kinds for a damaged file
-            print(
-                f"The checkpoint {path} is damaged ({type(error).__name__}); going back further.",
-                file=sys.stderr,
-            )
+            kind = type(error).__name__
+            print(f"The checkpoint {path} is damaged ({kind}); going back.", file=sys.stderr)
             continue
-        return jax.tree.unflatten(jax.tree.structure(template), map(jax.numpy.array, arrays))
+        if version > FORMAT:
+            raise UserError(
+                f"{path} has checkpoint format {version}; this version reads {FORMAT}. Upgrade."
+            )
+        return checkpoint
     return None
 
 
-def _checkpointer() -> ocp.Checkpointer:
-    """One that waits for no other host."""
-    alone = ocp.options.MultiprocessingOptions(primary_host=0, active_processes={0})
-    return ocp.Checkpointer(
-        ocp.PyTreeCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone
+def _read(path: Path) -> dict[str, Array]:
+    item = path / "default"
+    handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=ALONE)
+    with ocp.Checkpointer(handler, multiprocessing_options=ALONE) as checkpointer:
+        return checkpointer.restore((item if item.is_dir() else path).resolve())
+
+
+@contextlib.contextmanager
+def _manager(folder: Path) -> Iterator[ocp.CheckpointManager]:
+    folder.mkdir(parents=True, exist_ok=True)
+    options = ocp.CheckpointManagerOptions(
+        max_to_keep=KEPT,
+        create=False,
+        cleanup_tmp_directories=True,
+        enable_async_checkpointing=False,
+        multiprocessing_options=ALONE,
     )
+    handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=ALONE)
+    with ocp.CheckpointManager(folder.resolve(), options=options, item_handlers=handler) as manager:
+        yield manager
 
 
-def _fitted(name: str, stored: Array, wanted: jax.Array) -> Array:
-    array = np.asarray(stored, wanted.dtype)
-    # A buffer may be stored without its padding, which is never read.
-    return (
-        np.resize(array, wanted.shape)
-        if name.startswith("buffer-")
-        else array.reshape(wanted.shape)
-    )
-
-
-def _saved(folder: Path) -> list[Path]:
-    """Newest first."""
-    return sorted(
-        (path for path in folder.glob("*") if path.name.isdigit()), key=lambda path: -int(path.name)
-    )
-
-
-def _named(state: object) -> dict[str, jax.Array]:
-    leaves = jax.tree.leaves_with_path(state)
+def _named(state: object) -> dict[str, Any]:
     return {
         jax.tree_util.keystr(path, simple=True, separator="-").replace("/", "-"): x
-        for path, x in leaves
+        for path, x in jax.tree.leaves_with_path(state)
     }

@@ -15,7 +15,7 @@ class Stopped(KeyboardInterrupt):
 
 @contextlib.contextmanager
 def noting_signals(patience: int) -> Iterator[list[int]]:
-    """A list of the signals that arrive. The first `patience` are only noted, and any further one raises `Stopped`."""
+    """The signals that arrive. The first `patience` are noted, and the next raises `Stopped`."""
     seen: list[int] = []
 
     def note(number: int, frame: object) -> None:
@@ -31,9 +31,8 @@ def noting_signals(patience: int) -> Iterator[list[int]]:
         try:
             yield seen
         except Exception as error:
-            if (
-                len(seen) > patience
-            ):  # raised inside a host callback, it comes out as one of JAX's errors
+            # Raised inside a host callback, it comes out as one of JAX's errors.
+            if len(seen) > patience:
                 raise Stopped(seen[-1]) from error
             raise
 

@@ -5,34 +5,31 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from wt_jax.learning.dataset import Scales
+from wt_jax.learning.scales import Scales
 from wt_jax.translation.losses import Stretches, mse
 from wt_jax.translation.networks import Networks
-from wt_jax.types import Array, Step
+from wt_jax.types import Array, Step, is_on
 
 
 class Health(NamedTuple):
     active_units: Array  # of the code: those whose means vary more than their own noise
-    code_use: (
-        Array  # the decoder's error with other transitions' codes, over that with the right ones
-    )
-    discriminator_accuracy: (
-        Array  # at telling real target codes from translated ones; 0.5 is chance
-    )
+    code_use: Array  # the decoder's error with other steps' codes, over that with the right ones
+    discriminator_accuracy: Array  # between real and translated codes; 0.5 is chance
     cycle_error: Array  # mean |F(G(z)) - z| over the codes' deviation
 
 
 def examine(
-    networks: Networks, scales: Scales, source: Step, target: Step, lasting: float = 0.0
+    networks: Networks, scales: Scales, source: Step, target: Step, correlation: float = 0.0
 ) -> Health:
-    """The steps are consecutive. `lasting` is that of the translator's `Stretches`."""
-    x, y = scales.inputs(target), scales.change(target)
+    """The steps are consecutive. `correlation` is that of the translator's `Stretches`."""
+    x = scales.inputs(target)
+    y = scales.change(target)
     z, log_variance = networks.encode(x, y)
     shuffled = jax.random.permutation(jax.random.key(0), z)
     source_x = scales.inputs(source)
     source_z = networks.encode(source_x, scales.change(source))[0]
     moved = networks.translate("target", source_x, source_z)
-    new = Stretches(len(x) if lasting else 1, lasting)
+    new = Stretches(len(x) if is_on(correlation) else 1, correlation)
     real, made = (
         networks.judge("target", new.later(a), new.new(b)) for a, b in ((x, z), (source_x, moved))
     )

@@ -1,7 +1,7 @@
 """The translator's losses, each a named term.
 
-All networks take one gradient step together. `live` networks learn from a term; `frozen` are the same networks
-with their weights held, which is how the two sides of each adversarial game get opposite goals from one sum.
+All networks take one gradient step together. `live` networks learn from a term. `frozen` are the
+same networks with their weights held, which gives the sides of each game opposite goals in one sum.
 """
 
 from typing import NamedTuple
@@ -21,16 +21,17 @@ DOMAINS = ("source", "target")
 class Stretches(NamedTuple):
     """A batch's rows as runs of consecutive steps.
 
-    A wrench that lingers has shaped the target's o, so the target's next step is correlated with o, and a replay's is
-    not. Step by step, that looks like a gap. What is new in a step, v[t] - lasting * v[t - 1], is free of it.
+    A wrench that lingers has shaped the target's o, so the target's next step is correlated with
+    o, and a replay's is not. Step by step, that looks like a gap. What is new in a step,
+    v[t] - correlation * v[t - 1], is free of it.
     """
 
     length: int = 1
-    lasting: Array = 0.0
+    correlation: Array = 0.0
 
     def new(self, values: Array) -> Array:
         """[..., B, C] to [..., fewer, C]: the first step of each stretch has none before it."""
-        return self.later(values) - self.lasting * self.later(jnp.roll(values, 1, -2))
+        return self.later(values) - self.correlation * self.later(jnp.roll(values, 1, -2))
 
     def later(self, values: Array) -> Array:
         *lead, _, size = values.shape
@@ -40,7 +41,7 @@ class Stretches(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """[3, B, ...]: two draws of source transitions, then the target's. Under replay all three share their x."""
+    """[3, B, ...]: two draws from the source, then the target. Under replay they share x."""
 
     x: Array
     y: Array
@@ -58,10 +59,10 @@ def kl_to_unit_normal(mean: Array, log_variance: Array) -> Array:
 
 
 def energy_score(first: Array, second: Array, real: Array) -> Array:
-    """|a - t| + |b - t| - |a - b|, for two independent samples a, b of a model and one real outcome t.
+    """|a - t| + |b - t| - |a - b|, for independent samples a, b of a model and a real outcome t.
 
-    Its mean is least when the model's distribution is the real one. A squared error would instead reward a model
-    for erasing the hidden variables' effect, since a, b and t each had their own.
+    Its mean is least when the model's distribution is the real one. A squared error would reward
+    a model for erasing the hidden variables' effect, since a, b and t each had their own.
     """
 
     def distance(a: Array, b: Array) -> Array:
@@ -94,7 +95,8 @@ def cycle_gan_terms(
 
     def one_way(own: int) -> Metrics:
         other = 1 - own
-        home, away = DOMAINS[own], DOMAINS[other]
+        home = DOMAINS[own]
+        away = DOMAINS[other]
         moved = live.translate(away, x[own], z[own])
 
         def judge(networks: Networks, x: Array, z: Array) -> Array:
@@ -120,9 +122,8 @@ def terms(
 ) -> Metrics:
     mean, log_variance = live.encode(batch.x, batch.y)
     pair = jax.tree.map(lambda part: part[1:], batch)
-    found = cycle_gan_terms(
-        live, frozen, pair.x, stop_gradient(mean[1:]), stretches
-    )  # the GAN does not move the encoder
+    # The GAN does not move the encoder.
+    found = cycle_gan_terms(live, frozen, pair.x, stop_gradient(mean[1:]), stretches)
     if live.config.codes:
         found |= autoencoder_terms(live, frozen, pair, mean[1:], log_variance[1:], key)
     if (
@@ -130,9 +131,8 @@ def terms(
         and is_on(live.config.wrench)
         and (count := min(batch.wrench.shape[-1], mean.shape[-1]))
     ):
-        found["wrench"] = mse(
-            mean[:2, :, :count], batch.wrench[..., :count]
-        )  # the code's first units read it
+        # The code's first units read the wrench.
+        found["wrench"] = mse(mean[:2, :, :count], batch.wrench[..., :count])
     if is_on(live.config.energy):
         first, second = live.predict(batch.x[0], batch.y[:2], stop_gradient(mean[:2]))
         found["energy"] = energy_score(*map(stretches.new, (first, second, batch.y[2])))

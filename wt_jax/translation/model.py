@@ -1,12 +1,12 @@
 """World Translation as a learner: its loss on a dataset, and the corrector that it becomes."""
 
-import dataclasses
-
 import jax
 import jax.numpy as jnp
+from flax import struct
 
 from wt_jax.config.schema import FitConfig, HiddenConfig, TranslatorConfig
-from wt_jax.learning.dataset import Dataset, Scales, Source
+from wt_jax.learning.dataset import Dataset, Need
+from wt_jax.learning.scales import Scales
 from wt_jax.translation import losses
 from wt_jax.translation.networks import Networks
 from wt_jax.types import Array, Corrector, Key, Metrics, Params, Step, is_on, take
@@ -26,7 +26,7 @@ PAPER_FORM = {
 }
 
 
-@dataclasses.dataclass(frozen=True)
+@struct.dataclass
 class Translator:
     config: TranslatorConfig
     fit: FitConfig
@@ -35,12 +35,12 @@ class Translator:
     @property
     def stretches(self) -> losses.Stretches:
         length = min(self.config.stretch, self.fit.batch)
-        if self.hidden and self.config.replay and length > 1 and is_on(self.hidden.lasting):
-            return losses.Stretches(length, self.hidden.lasting)
+        if self.hidden and self.config.replay and length > 1 and is_on(self.hidden.wrench_correlation):
+            return losses.Stretches(length, self.hidden.wrench_correlation)
         return losses.Stretches()
 
     @property
-    def source(self) -> Source:
+    def source(self) -> Need:
         return "replay" if self.config.replay else "policy"
 
     def bind(self, params: Params, scales: Scales) -> Networks:
@@ -54,10 +54,10 @@ class Translator:
 
     def loss(self, params: Params, data: Dataset, key: Key) -> tuple[Array, Metrics]:
         rows_key, noise_key = jax.random.split(key)
-        length, scales = self.stretches.length, data.scales
-        rows = (
-            data.draw(rows_key, self.fit.batch // length)[:, None] + jnp.arange(length)
-        ).ravel() % data.size
+        length = self.stretches.length
+        scales = data.scales
+        starts = data.draw(rows_key, self.fit.batch // length)
+        rows = (starts[:, None] + jnp.arange(length)).ravel() % data.size
         assert data.source
         source = take(data.source, jnp.stack([rows, rows + data.size]))
         steps = jax.tree.map(
@@ -68,7 +68,8 @@ class Translator:
         batch = losses.Batch(
             scales.inputs(steps), scales.change(steps), scales.outcome(steps), source.wrench
         )
-        live, frozen = self.bind(params, scales), self.bind(jax.lax.stop_gradient(params), scales)
+        live = self.bind(params, scales)
+        frozen = self.bind(jax.lax.stop_gradient(params), scales)
         found = losses.terms(live, frozen, batch, self.stretches, noise_key)
         return losses.total(self.config, found), found
 
@@ -77,7 +78,8 @@ class Translator:
 
         def apply(memory: Array, step: Step) -> tuple[Array, Array]:
             networks = self.bind(params, scales)
-            x, y = scales.inputs(step), scales.change(step)
+            x = scales.inputs(step)
+            y = scales.change(step)
             change = networks.predict(x, y, networks.encode(x, y)[0])
             return memory, scales.corrected(step, change, self.fit.max_correction)
 

@@ -1,4 +1,4 @@
-"""The eight networks. `x` is the normalised observation and action, `y` the normalised change o' - o."""
+"""The eight networks. `x` is the normalised (o, a), and `y` the normalised change o' - o."""
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -16,7 +16,7 @@ def join(*parts: Array) -> Array:
 
 
 class Decoder(nn.Module):
-    """D(x, z) -> y. With FiLM, z scales and shifts each layer: h <- silu((1 + gamma(z)) W h + beta(z))."""
+    """D(x, z) -> y. With FiLM, each layer is h <- silu((1 + gamma(z)) W h + beta(z))."""
 
     width: int
     outputs: int
@@ -44,10 +44,8 @@ class Networks(nn.Module):
     channels: int
 
     def setup(self) -> None:
-        small, latent = (
-            self.config.gan_width,
-            self.config.latent if self.config.codes else self.channels,
-        )
+        small = self.config.gan_width
+        latent = self.config.latent if self.config.codes else self.channels
         self.encoder = Mlp(self.width, 2, 2 * latent)
         self.decoder = Decoder(self.width, self.channels, self.config.film)
         self.blind_decoder = Mlp(small, 2, self.channels)
@@ -81,12 +79,11 @@ class Networks(nn.Module):
 
     def judge(self, domain: str, x: Array, z: Array) -> Array:
         """Near 1 for a real code of `domain`, near 0 for a translated one."""
-        return self.discriminators[domain](self._beside(x, z) if self.config.conditional else z)[
-            ..., 0
-        ]
+        seen = self._beside(x, z) if self.config.conditional else z
+        return self.discriminators[domain](seen)[..., 0]
 
     def predict(self, x: Array, y: Array, z: Array) -> Array:
-        """The target's change for a source step y with code z: D(x, G(z)), or anchored, y + D(x, G(z)) - D(x, z)."""
+        """The target's change for a source step y: D(x, G(z)), plus y - D(x, z) if anchored."""
         moved = self.translate("target", x, z)
         if not self.config.anchored:
             return self.decode(x, moved)

@@ -11,10 +11,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from wt_jax.devices import in_blocks
 from wt_jax.extras import require
 from wt_jax.sim.domain import ModelFields
 from wt_jax.sim.robot import Robot
-from wt_jax.types import Array, State, UserError, take
+from wt_jax.types import Array, State, Tree, UserError
 
 with contextlib.redirect_stdout(io.StringIO()):  # MJX prints when its optional Warp is absent
     from mujoco import mjx
@@ -27,17 +28,25 @@ INLINE_WORK = 150_000  # operations; jaxlib's own limit is 200,000
 class MjxEngine:
     def __init__(self, robot: Robot, solver_iterations: int, warp: bool = False) -> None:
         if warp:
-            require("warp", "warp", "--backend=warp").config.quiet = True
+            _start_warp()
         model = copy.copy(robot.model)
-        model.opt.iterations, model.opt.ls_iterations = solver_iterations, LINE_SEARCH_ITERATIONS
+        model.opt.iterations = solver_iterations
+        model.opt.ls_iterations = LINE_SEARCH_ITERATIONS
+        # MJX would take the first device of all, which only the first of several hosts can reach.
+        self._placed = {"impl": "warp" if warp else "jax", "device": jax.local_devices()[0]}
         try:
             with jax.ensure_compile_time_eval():
-                self._model = mjx.put_model(model, impl="warp" if warp else "jax")
+                self._model = _on_host(mjx.put_model(model, **self._placed))
         except NotImplementedError as error:
             raise UserError(
-                f"MJX lacks a feature of this model: {str(error).rstrip('.')}. Remove it, or use --backend=mujoco."
+                f"MJX lacks a feature of this model: {str(error).rstrip('.')}. "
+                "Remove it, or use --backend=mujoco."
             ) from error
-        self._robot, self._plain, self._warp = robot, model, warp
+        if warp:  # its kernels would print for each simulation that reaches an iteration limit
+            self._model = self._model.tree_replace({"opt._impl.warn_overflow": 0})
+        self._robot = robot
+        self._plain = model
+        self._warp = warp
 
     def __call__(
         self, fields: ModelFields, state: State, targets: Array, wrench: Array
@@ -46,59 +55,84 @@ class MjxEngine:
         if jax.default_backend() == "cpu" and not self._warp:
             step = functools.partial(self._step_in_groups, step)
         with jax.default_matmul_precision(PRECISION):
-            return step(fields, state, targets, wrench), jnp.zeros(len(wrench), bool)
+            return step(fields, state, targets, wrench)
 
     def _blank(self, count: int) -> mjx.Data:
-        if not self._warp:
-            return mjx.make_data(self._plain, impl="jax")
-        # Warp's contacts of all simulations share one array, and any that do not fit are dropped.
-        contacts = max(len(self._robot.points.radius), 1) * (1 if self._robot.ground is None else 4)
-        rows = 4 * contacts + 2 * self._plain.nv + 6 * self._plain.neq
-        return mjx.make_data(self._plain, impl="warp", naconmax=count * contacts, njmax=rows)
+        sizes = {}
+        if self._warp:  # the contacts of all its simulations share one array
+            per_sphere = 1 if self._robot.ground is None else 4
+            contacts = max(len(self._robot.points.radius), 1) * per_sphere
+            rows = 4 * contacts + 2 * self._plain.nv + 6 * self._plain.neq
+            sizes = {"naconmax": count * contacts, "njmax": rows}
+        with jax.ensure_compile_time_eval():
+            return _on_host(mjx.make_data(self._plain, **self._placed, **sizes))
 
     def _step_in_groups(
         self,
-        step: Callable[..., State],
+        step: Callable[..., tuple[State, Array]],
         fields: ModelFields,
         state: State,
         targets: Array,
         wrench: Array,
-    ) -> State:
+    ) -> tuple[State, Array]:
         """Groups so small that jaxlib factors their matrices on the calling thread.
 
-        It hands larger batches to its thread pool and waits, and on a machine with few cores two such waits deadlock.
+        It hands larger batches to its thread pool and waits. With few cores, two waits deadlock.
         """
         count = len(wrench)
         groups = math.ceil(count / max(INLINE_WORK * 3 // self._model.nv**3, 1))
-        rows = np.resize(np.arange(count), (groups, math.ceil(count / groups)))
-        stepped = jax.lax.map(
-            lambda group: step(*group), take((fields, state, targets, wrench), rows)
-        )
-        return jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2)[:count], stepped)
+        return in_blocks(step, math.ceil(count / groups), fields, state, targets, wrench)
 
     def _step(
         self, blank: mjx.Data, fields: ModelFields, state: State, targets: Array, wrench: Array
-    ) -> State:
+    ) -> tuple[State, Array]:
         changes = fields._asdict()
-        kp, kd, friction = changes.pop("kp"), changes.pop("kd"), changes.pop("friction")
-        model = self._model.replace(
+        del changes["kp"], changes["kd"], changes["friction"]
+        model = jax.tree.map(jnp.asarray, self._model)
+        model = model.replace(
             **changes,
-            actuator_gainprm=self._model.actuator_gainprm.at[:, 0].set(kp),
-            actuator_biasprm=self._model.actuator_biasprm.at[:, 1].set(-kp).at[:, 2].set(-kd),
-            geom_friction=self._model.geom_friction.at[:, 0].set(friction),
+            actuator_gainprm=model.actuator_gainprm.at[:, 0].set(fields.kp),
+            actuator_biasprm=model.actuator_biasprm.at[:, 1].set(-fields.kp).at[:, 2].set(-fields.kd),
+            geom_friction=model.geom_friction.at[:, 0].set(fields.friction),
         )
-        pushed = blank.replace(
-            xfrc_applied=blank.xfrc_applied.at[self._robot.load_body].set(wrench)
-        )
+        blank = jax.tree.map(jnp.asarray, blank)
+        applied = blank.xfrc_applied.at[self._robot.load_body].set(wrench)
 
-        # Carrying the state alone, and not all of MJX's data, lets the compiler drop what nothing reads.
-        def substep(state: State, ctrl: Array) -> tuple[State, None]:
-            data = pushed.replace(
-                qpos=state.qpos, qvel=state.qvel, qacc_warmstart=state.warm_start, ctrl=ctrl
+        # Carrying the state alone lets the compiler drop all of MJX's data that nothing reads.
+        def substep(state: State, ctrl: Array) -> tuple[State, Array]:
+            data = blank.replace(
+                qpos=state.qpos,
+                qvel=state.qvel,
+                qacc_warmstart=state.warm_start,
+                ctrl=ctrl,
+                xfrc_applied=applied,
             )
             data = mjx.step(model, data)
-            return state._replace(
-                qpos=data.qpos, qvel=data.qvel, warm_start=data.qacc_warmstart
-            ), None
+            stepped = state._replace(qpos=data.qpos, qvel=data.qvel, warm_start=data.qacc_warmstart)
+            return stepped, _dropped_contacts(data) if self._warp else jnp.bool_(False)
 
-        return jax.lax.scan(substep, state, targets)[0]
+        stepped, failed = jax.lax.scan(substep, state, targets)
+        return stepped, failed.any()
+
+
+def _on_host(tree: Tree) -> Tree:
+    """NumPy arrays belong to no device, so a program on any devices can hold them."""
+    return jax.tree.map(np.asarray, tree)
+
+
+def _start_warp() -> None:
+    warp = require("warp", "warp", "--backend=warp")
+    warp.config.quiet = True
+    if jax.default_backend() == "gpu" and not warp.is_cuda_available():
+        raise UserError(
+            "Warp cannot use this GPU: it needs NVIDIA's driver 580 or later. "
+            "Update the driver, or use --backend=mjx."
+        )
+
+
+def _dropped_contacts(data: mjx.Data) -> Array:
+    """Whether Warp ran out of room in this step. Reaching an iteration limit is no fault."""
+    from mujoco.mjx.third_party.mujoco_warp import OverflowType
+
+    harmless = OverflowType.ITERATIONS | OverflowType.LS_ITERATIONS
+    return jnp.any(data._impl.overflow & int(OverflowType.ALL & ~harmless))

@@ -1,0 +1,55 @@
+"""A work folder's calibration: fitted once, and then read from `calibration.json`."""
+
+import json
+from pathlib import Path
+
+from wt_jax import devices
+from wt_jax.calibration.fit import Calibration, calibrate
+from wt_jax.calibration.identify import Estimate
+from wt_jax.calibration.parameters import unknowns, with_values
+from wt_jax.config.checking import validate
+from wt_jax.config.schema import DomainConfig
+from wt_jax.files import read_json, write_text
+from wt_jax.learning.target import TargetData
+from wt_jax.tasks.world import World
+from wt_jax.types import UserError
+
+FORMAT = 1
+
+
+def calibration_in(folder: Path, world: World, data: TargetData) -> Calibration:
+    path = folder / "calibration.json"
+    calibration = _read(path) or _from_results(folder, world) or _named(world, calibrate(world, data))
+    calibration = devices.from_leader(calibration)
+    table = {
+        "format": FORMAT,
+        "domain": calibration.domain.model_dump(exclude_none=True),
+        "estimates": [estimate._asdict() for estimate in calibration.estimates],
+    }
+    write_text(path, json.dumps(table, indent=1) + "\n")
+    return calibration
+
+
+def _read(path: Path) -> Calibration | None:
+    table = read_json(path)
+    if not table:
+        return None
+    if table.get("format") != FORMAT:
+        version = table.get("format")
+        raise UserError(f"{path} has format {version}; this version reads {FORMAT}. Upgrade.")
+    domain = validate(DomainConfig, table["domain"], str(path))
+    return Calibration(domain, [Estimate(**entry) for entry in table["estimates"]])
+
+
+def _from_results(folder: Path, world: World) -> Calibration | None:
+    """The first release kept only the estimates, in `results.json`."""
+    entries = read_json(folder / "results.json").get("calibration")
+    return _named(world, [Estimate(**entry) for entry in entries]) if entries else None
+
+
+def _named(world: World, estimates: list[Estimate]) -> Calibration:
+    source = world.config.source
+    by_name = {unknown.name: unknown for unknown in unknowns(world.robot, source)}
+    chosen = [by_name[estimate.name] for estimate in estimates]
+    values = [float(f"{estimate.value:.6g}") for estimate in estimates]
+    return Calibration(with_values(world.robot, source, chosen, values), estimates)

@@ -1,0 +1,161 @@
+"""The parts of `results.json` that measure trained methods. Only here is the truth consulted."""
+
+import dataclasses
+import functools
+
+import jax
+import numpy as np
+
+from wt_jax.evaluation.latent import describe_codes
+from wt_jax.evaluation.prediction import PredictionErrors
+from wt_jax.evaluation.score import Scored, score
+from wt_jax.evaluation.truth import GroundTruth, known_cases, record_policy
+from wt_jax.learning.replay import Cases, next_observations
+from wt_jax.learning.target import TargetData
+from wt_jax.ppo.store import Policy
+from wt_jax.sim.channels import place, spot_of
+from wt_jax.sim.engines.table import ENGINES
+from wt_jax.tasks.world import World
+from wt_jax.training.trainer import Trained
+from wt_jax.translation.model import Translator
+from wt_jax.types import RAW, Model, Results, take
+
+HORIZON = 50
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Evaluator:
+    world: World
+    data: TargetData
+    truth: GroundTruth | None  # None with logs
+    policy: Policy | None  # before fine-tuning; None for a rig
+
+    @functools.cached_property
+    def errors(self) -> PredictionErrors:
+        return PredictionErrors(self.world, self.data.scales)
+
+    @functools.cached_property
+    def cases(self) -> Cases:
+        """The held-out recordings, with all that is known of them."""
+        if self.truth is None:
+            return self.data.held_out
+        held_out = take((self.data.transitions, self.truth.unlogged), self.data.held)
+        return known_cases(self.world.robot, *held_out)
+
+    def facts(self) -> Results:
+        """What ran, and on which data."""
+        config = self.world.config
+        layout = self.world.robot.layout
+        held = self.data.held
+        parts = {name: layout.joints if name in ("q", "dq") else "xyz" for name in layout.groups}
+        channels = [f"{group} {part}" for group, own in parts.items() for part in own]
+        return {
+            "config": config.name,
+            "seed": config.seed,
+            "budget": config.budget,
+            "backend": self.world.backend,
+            "device": jax.default_backend(),
+            "physics_precision": ENGINES[self.world.backend].precision,
+            "channels": [channels[i] for i in self.errors.channels],
+            "data": {
+                "training": int((~held).sum()),
+                "held_out": int(held.sum()),
+                "held_out_recordings": np.unique(self.data.transitions.recording[held]),
+            },
+        }
+
+    def predictions(self, models: dict[str, Model]) -> Results:
+        """The one-step errors of the raw simulator and of `models`."""
+        every = {RAW: Model(self.world.source)} | models
+        return {name: self.errors.summary(model, self.cases) for name, model in every.items()}
+
+    def score(self, model: Model, policy: Policy) -> Scored:
+        return score(self.world, model, policy, self.data.scales)
+
+    def closed_loop(self, trained: dict[str, Trained]) -> Results:
+        """`fidelity` is the unadapted policy in each simulator.
+
+        `transfer` is each policy in the target, and `promised` each in the simulator that it was
+        tuned in, which is all that logs allow.
+        """
+        assert self.policy
+        models = {"source": Model(self.world.source)}
+        models |= {"translated": one.model for one in trained.values() if one.method.judged}
+        if self.truth:
+            models["target"] = Model(self.truth.domain)
+        unadapted = {name: self.score(model, self.policy) for name, model in models.items()}
+        policies = {name: one.policy for name, one in trained.items() if one.policy}
+        promised = {
+            name: self.score(trained[name].model, policy)
+            for name, policy in policies.items()
+            if trained[name].method.base != "target"
+        }
+        results = {"fidelity": _scores(unadapted), "promised": _scores(promised)}
+        tuned = promised
+        if self.truth:
+            tuned = {name: self.score(models["target"], own) for name, own in policies.items()}
+            results["transfer"] = _scores({"no_adaptation": unadapted["target"]} | tuned)
+        return results | {"traces": {"fidelity": _traces(unadapted), "tuned": _traces(tuned)}}
+
+    def in_depth(self, trained: dict[str, Trained]) -> Results:
+        """Errors over one step and many, at the source's states too, and what a code knows."""
+        settings = self.world.config.evaluation
+        models = {name: one.model for name, one in trained.items()}
+        results: Results = {"prediction": self.predictions(models)}
+        at_source = self._source_cases() if self.truth else None
+        for name, model in ({RAW: Model(self.world.source)} | models).items():
+            entry = results["prediction"][name]
+            if at_source:
+                error = self.errors.one_step(model, at_source)
+                entry["mse_at_source_states"] = self.errors.mse(error)
+            if settings.rollouts and (found := self.errors.horizons(model, self.cases, HORIZON)):
+                entry["rollout"] = {"mse": found.mse, "diverged": found.diverged}
+                results["mean_state_mse"] = found.mean_state_mse
+        if self.truth is None:
+            return results
+        gap = results["prediction"][RAW]["mse"]
+        results["hidden_strength"] = self.hidden_effect() / max(gap, 1e-12)
+        ours = [one for one in trained.values() if _is_our_translator(one)]
+        if ours and settings.probes:
+            # Calibration leaves little of the domain to find in a code.
+            probed = min(ours, key=lambda one: one.method.base != "source")
+            results["latent"] = describe_codes(self.world, self.data, self.truth, probed)
+        return results
+
+    def hidden_effect(self) -> float:
+        """The one-step MSE between the source's steps with the hidden variables and without."""
+        config = self.world.config
+        level = config.hidden.model_copy(update={"terrain": 0.0})
+        flat = World(config.model_copy(update={"hidden": level}))
+        data = self.cases.data
+        # The heading is kept, because MuJoCo's friction pyramid depends on it.
+        state = place(flat.robot, data.obs, data.previous, spot_of(flat.robot, self.cases.state))
+        undisturbed = Cases(data, state, 0 * self.cases.wrench)
+        return self.errors.mse_between(
+            next_observations(self.world, self.world.source, self.cases),
+            next_observations(flat, flat.source, undisturbed),
+        )
+
+    def _source_cases(self) -> Cases:
+        """States of the policy in the source, with the target's step from each as the answer."""
+        assert self.truth and self.policy
+        world = self.world
+        data = world.config.data
+        sizes = data.model_copy(update={"minutes": data.minutes * data.held_out})
+        recorded = record_policy(world, world.source, self.policy, "source cases", sizes)
+        cases = known_cases(world.robot, *recorded)
+        answer = next_observations(world, self.truth.domain, cases)
+        return cases._replace(data=cases.data._replace(next_obs=answer))
+
+
+def _is_our_translator(trained: Trained) -> bool:
+    """The paper's form is told nothing of the source's hidden variables."""
+    return isinstance(trained.learner, Translator) and trained.learner.hidden is not None
+
+
+def _scores(scored: dict[str, Scored]) -> Results:
+    return {name: one.score for name, one in scored.items()}
+
+
+def _traces(scored: dict[str, Scored]) -> Results:
+    return {name: one.trace for name, one in scored.items()}

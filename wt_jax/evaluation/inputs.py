@@ -1,0 +1,133 @@
+"""The user's policy and the target's data: read, checked, and split into data and truth."""
+
+import dataclasses
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from wt_jax import devices
+from wt_jax.config.schema import Config, LocomotionConfig
+from wt_jax.data.logs import ImportReport, read_logs
+from wt_jax.data.record import recordings
+from wt_jax.data.splits import hold_out
+from wt_jax.deploy.policies import InitialPolicy, digest, find_policy
+from wt_jax.evaluation.target_store import StoredTarget, load_target, save_target
+from wt_jax.evaluation.truth import GroundTruth, record_target
+from wt_jax.learning.odometry import estimate_base
+from wt_jax.learning.target import TargetData
+from wt_jax.ppo.store import Policy
+from wt_jax.tasks.world import World
+from wt_jax.training.memory import check_memory
+from wt_jax.types import Transitions, UserError
+
+
+class Logs(NamedTuple):
+    transitions: Transitions
+    report: ImportReport
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class RunInputs:
+    world: World
+    initial: InitialPolicy | None  # a rig has no policy
+    logs: Logs | None
+    more_policies: tuple[Policy, ...]
+
+    @property
+    def policy(self) -> Policy | None:
+        return self.initial.policy if self.initial else None
+
+    def digests(self) -> dict[str, str]:
+        """They tell whether a run that goes on was given the same files."""
+        actor = self.policy and self.policy.agent.to_actor(self.policy.weights)
+        return {
+            "logs": digest(self.logs and self.logs.transitions),
+            "policy": digest(actor and actor[1:]),
+            "further policies": digest([one.weights.params.policy for one in self.more_policies]),
+        }
+
+    def target(self, workdir: Path) -> tuple[TargetData, GroundTruth | None]:
+        """Made once and kept in `workdir`, so that every start and every host has the same."""
+        world = self.world
+        path = workdir / "target.npz"
+        stored = devices.from_leader(load_target(path) if path.exists() else self._make_target())
+        if not path.exists():
+            save_target(path, stored)
+        transitions, held, unlogged = stored
+        data = TargetData(world.robot, transitions, held, self._capacity(), world.key("spots"))
+        domain = world.config.target
+        return data, GroundTruth(world.domain(domain), unlogged) if domain and unlogged else None
+
+    def _make_target(self) -> StoredTarget:
+        world = self.world
+        config = world.config
+        if self.logs:
+            transitions = self.logs.transitions
+            unlogged = None
+        else:
+            assert config.target and self.policy
+            policies = (self.policy, *self.more_policies)
+            transitions, unlogged = record_target(world, world.domain(config.target), policies)
+        held = hold_out(transitions, config.data.held_out, config.seed)
+        if self.policy and not np.isfinite(transitions.obs).all():
+            agent, weights, _ = self.policy
+            act = agent.act(weights, config.data.action_noise)
+            transitions = estimate_base(world, agent.spec, act, transitions)
+        return StoredTarget(transitions, held, unlogged)
+
+    def _capacity(self) -> int:
+        if self.logs:
+            return len(self.logs.transitions.step)
+        sizes = self.world.config.data
+        each = recordings(sizes, self.world.robot.control_dt) * sizes.recording_steps
+        return each * (1 + len(self.more_policies))
+
+
+def read_inputs(config: Config, policy: str | None = None) -> RunInputs:
+    """Reads and checks all of the user's files. Nothing slow happens here."""
+    world = World(config)
+    if not config.data.logs and (config.target is None or config.task is None):
+        raise UserError(
+            f"The config {config.name} has no simulated target. Give logs with --target_logs=PATH."
+        )
+    if config.data.logs and config.data.more_policies:
+        raise UserError(
+            "data.more_policies record in a simulated target. Give their logs with --target_logs."
+        )
+    world.physics  # noqa: B018 (an engine refuses here what it cannot step)
+    initial = find_policy(world, policy) if config.task else None
+    check_memory(world, initial.policy.agent if initial else None)
+    logs = None
+    if config.data.logs:
+        logs = read_target_logs(world, initial.policy if initial else None)
+        _check_usable(world, logs.transitions, has_policy=initial is not None)
+    more = tuple(find_policy(world, name).policy for name in config.data.more_policies)
+    return RunInputs(world, initial, logs, more)
+
+
+def read_target_logs(world: World, policy: Policy | None) -> Logs:
+    data = world.config.data
+    task = world.config.task
+    spec = policy.agent.spec if policy else None
+    mapping = Path(data.mapping) if data.mapping else None
+    tilt = (task if isinstance(task, LocomotionConfig) else LocomotionConfig()).fall_tilt
+    return Logs(*read_logs([Path(log) for log in data.logs], world.robot, spec, mapping, tilt))
+
+
+def _check_usable(world: World, data: Transitions, has_policy: bool) -> None:
+    layout = world.robot.layout
+    hold_out(data, world.config.data.held_out, world.config.seed)
+    for name, group in layout.groups.items():
+        if np.isfinite(data.obs[:, group]).all() and np.isfinite(data.next_obs[:, group]).all():
+            continue
+        if group.start < layout.sensed:
+            raise UserError(
+                f"The logs lack '{name}', without which no step can be replayed. "
+                "Name its columns in a mapping file, or use go2_rig if the robot hung still."
+            )
+        if not has_policy:
+            raise UserError(
+                f"The logs lack '{name}', and estimating it takes a walking policy. "
+                "Use a config with a [task]."
+            )

@@ -1,0 +1,70 @@
+"""The target domain as a learner knows it: transitions, some of them held out."""
+
+import dataclasses
+import functools
+
+import numpy as np
+
+from wt_jax.data.splits import follows
+from wt_jax.learning.dataset import Dataset, as_steps
+from wt_jax.learning.replay import Cases, logged_cases
+from wt_jax.learning.scales import Scales, fit_scales
+from wt_jax.rows import map_rows
+from wt_jax.sim.robot import Robot
+from wt_jax.types import Array, Key, Transitions, take
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class TargetData:
+    """It holds nothing that a robot's logs would not. The rest is `evaluation.truth.GroundTruth`."""
+
+    robot: Robot
+    transitions: Transitions  # with estimates in the base's channels where they were not measured
+    held: Array  # [N] whether a transition is held out
+    capacity: int  # a bound on the count of training transitions, the same for every seed
+    footing_key: Key  # for placing logged states on uneven ground
+
+    @functools.cached_property
+    def train(self) -> Transitions:
+        return take(self.transitions, ~self.held)
+
+    @functools.cached_property
+    def dataset(self) -> Dataset:
+        """Without what it needs from the source."""
+        steps = map_rows(as_steps, (self.robot,), self.train, busy=False)
+        return Dataset(steps, follows(self.train), fit_scales(steps, self.train.measured))
+
+    @property
+    def scales(self) -> Scales:
+        return self.dataset.scales
+
+    @property
+    def seconds(self) -> float:
+        """Of training data."""
+        return len(self.train.step) * self.robot.control_dt
+
+    @property
+    def base_is_measured(self) -> bool:
+        return bool(self.train.measured[:, self.robot.layout.sensed :].all())
+
+    @functools.cached_property
+    def held_out(self) -> Cases:
+        """A step's own estimate of its base has seen the o' that is to be predicted.
+
+        So it takes the estimate of the step before.
+        """
+        data = take(self.transitions, self.held)
+        estimated = follows(data)[:, None] & ~data.measured
+        obs = np.where(estimated, np.roll(data.next_obs, 1, 0), data.obs)
+        return logged_cases(self.robot, data._replace(obs=obs), self.footing_key)
+
+    def padded(self) -> tuple[Transitions, Dataset]:
+        """The training data, repeated up to `capacity`, so that every seed shares one program."""
+        length = len(self.train.step)
+        rows = np.arange(self.capacity) % length
+        dataset = self.dataset._replace(
+            target=take(self.dataset.target, rows),
+            follows=self.dataset.follows[rows],
+            length=np.int32(length),
+        )
+        return take(self.train, rows), dataset

@@ -1,0 +1,55 @@
+"""The first half of a PPO iteration: rolling the policy out."""
+
+import jax
+import jax.numpy as jnp
+
+from wt_jax.config.schema import PpoConfig
+from wt_jax.ppo.agent import Agent, Weights
+from wt_jax.ppo.loss import Sample
+from wt_jax.tasks.env import Env
+from wt_jax.tasks.state import EnvState, Inputs, Timestep
+from wt_jax.types import Key, Metrics
+
+REWARD_SCALE = 0.1  # keeps values near the scale of a fresh network's output
+TERM = "reward/"  # begins the name of a reward term's curve
+
+
+def roll_out(
+    agent: Agent, weights: Weights, env: Env, envs: EnvState, key: Key, config: PpoConfig
+) -> tuple[EnvState, Sample, Metrics]:
+    """The environments afterward, their samples [environment, time], and what they did."""
+
+    def advance(envs: EnvState, key: Key) -> tuple[EnvState, tuple[Sample, Metrics]]:
+        action_key, step_key = jax.random.split(key)
+        inputs: Inputs = env.inputs(envs)
+        distribution = agent.distribution(weights, inputs.actor)
+        action, log_prob = agent.sample(distribution, action_key)
+        envs, step = env.step(envs, action, step_key)
+        outcome = step.outcome
+        # A time-out is no failure: the value of the state that it cut short stands for the rest.
+        rest = step.timed_out * config.discount * agent.value(weights, env.inputs(step.last))
+        reward = REWARD_SCALE * (outcome.reward + outcome.shaping) + rest
+        ended = outcome.fallen | step.timed_out | step.diverged
+        sample = Sample(inputs, action, log_prob, distribution, reward, ended, step.diverged)
+        return envs, (sample, _measures(step))
+
+    envs, (samples, series) = jax.lax.scan(advance, envs, jax.random.split(key, config.unroll))
+    # In one array, the means cost the devices a single exchange.
+    means = jnp.stack(list(series.values())).mean((1, 2))
+    metrics = {
+        name: jnp.sqrt(mean) if name.endswith("rmse") else mean
+        for name, mean in zip(series, means, strict=True)
+    }
+    metrics["diverged"] *= samples.void.size
+    return envs, jax.tree.map(lambda x: x.swapaxes(0, 1), samples), metrics
+
+
+def _measures(step: Timestep) -> Metrics:
+    outcome = step.outcome
+    return {
+        "reward": outcome.reward,
+        "falls_per_1000": 1000.0 * outcome.fallen,
+        "diverged": 1.0 * step.diverged,
+        **outcome.squared_errors,
+        **{TERM + name: value for name, value in outcome.terms.items()},
+    }

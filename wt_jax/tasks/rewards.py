@@ -1,0 +1,173 @@
+"""Reward terms by name. Each gives a number for each environment, and a config gives its weight."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+
+from wt_jax.config.checking import choices
+from wt_jax.sim.channels import clearance, foot_positions, observe, split
+from wt_jax.tasks.task import Move
+from wt_jax.types import Array, Metrics, UserError
+
+SHARPNESS = 0.2  # m/s or rad/s, at which a precise tracking term has fallen to 1/e
+
+
+def square(x: Array) -> Array:
+    return jnp.square(x).sum(-1)
+
+
+@dataclasses.dataclass(frozen=True)
+class RewardInputs:
+    """What a term may read."""
+
+    task: Any  # `Locomotion` or `Reaching`, with its `robot` and `config`
+    move: Move
+    squared_errors: Metrics  # of tracking, by the name of their RMSE
+
+    @functools.cached_property
+    def channels(self) -> dict[str, Array]:
+        """The observation after the step, by group: q, dq, gyro, gravity, lin_vel and height."""
+        robot = self.task.robot
+        return split(robot.layout, observe(robot, self.move.after))
+
+
+RewardTerm = Callable[[RewardInputs], Array]
+
+
+def lin_vel_tracking(step: RewardInputs) -> Array:
+    return jnp.exp(-step.squared_errors["lin_vel_rmse"] / 0.25)
+
+
+def yaw_rate_tracking(step: RewardInputs) -> Array:
+    return jnp.exp(-step.squared_errors["yaw_rate_rmse"] / 0.25)
+
+
+def lin_vel_precision(step: RewardInputs) -> Array:
+    """Unlike `lin_vel_tracking` it is sharp at zero, so a slow command is worth following."""
+    return jnp.exp(-jnp.sqrt(step.squared_errors["lin_vel_rmse"] + 1e-6) / SHARPNESS)
+
+
+def yaw_rate_precision(step: RewardInputs) -> Array:
+    return jnp.exp(-jnp.sqrt(step.squared_errors["yaw_rate_rmse"] + 1e-6) / SHARPNESS)
+
+
+def vertical_speed(step: RewardInputs) -> Array:
+    return square(step.channels["lin_vel"][:, 2:])
+
+
+def roll_pitch_rate(step: RewardInputs) -> Array:
+    return square(step.channels["gyro"][:, :2])
+
+
+def tilt(step: RewardInputs) -> Array:
+    return square(step.channels["gravity"][:, :2])
+
+
+def height(step: RewardInputs) -> Array:
+    return square(step.channels["height"] - step.task.config.height)
+
+
+def action_rate(step: RewardInputs) -> Array:
+    return square(step.move.action - step.move.last_action)
+
+
+def posture(step: RewardInputs) -> Array:
+    return square(step.channels["q"] - step.task.robot.default_pose)
+
+
+def joint_speed(step: RewardInputs) -> Array:
+    return square(step.channels["dq"])
+
+
+def alive(step: RewardInputs) -> Array:
+    return jnp.ones_like(step.move.time)
+
+
+def gait(step: RewardInputs) -> Array:
+    """1 when each foot lifts for its half of the cycle, and rests without sliding for the other."""
+    robot = step.task.robot
+    config = step.task.config
+    offsets = np.repeat(config.gait_offsets, step.task.foot_sizes)
+    phase = step.move.time[:, None] / config.gait_period + offsets
+    swing = jnp.maximum(jnp.sin(2 * np.pi * phase), 0.0)
+    feet = foot_positions(robot, step.move.after)
+    lift = clearance(robot, feet) / max(config.foot_lift, 1e-3)
+    shift = feet[..., :2] - foot_positions(robot, step.move.before)[..., :2]
+    sliding = square(shift) / robot.control_dt**2 * (swing == 0)
+    return jnp.exp(-4 * jnp.square(jnp.maximum(lift, 0) - swing).mean(-1) - sliding.mean(-1))
+
+
+def guide(step: RewardInputs) -> Array:
+    """1 when the joints keep to the stepping pattern of `tasks.gait`."""
+    task = step.task
+    angle = 2 * np.pi * step.move.time / task.config.gait_period
+    wanted = task.robot.default_pose + task.guide.pose(step.move.goal, angle)
+    return jnp.exp(-3 * square(step.channels["q"] - wanted))
+
+
+def tip_fine(step: RewardInputs) -> Array:
+    return jnp.exp(-jnp.sqrt(step.squared_errors["position_rmse"]) / 0.01)
+
+
+def tip_coarse(step: RewardInputs) -> Array:
+    return jnp.exp(-jnp.sqrt(step.squared_errors["position_rmse"]) / 0.1)
+
+
+ANY_TASK = (action_rate, posture, joint_speed, alive)
+WALKING = (
+    lin_vel_tracking,
+    yaw_rate_tracking,
+    lin_vel_precision,
+    yaw_rate_precision,
+    vertical_speed,
+    roll_pitch_rate,
+    tilt,
+    height,
+    gait,
+    guide,
+)
+REACHING = (tip_fine, tip_coarse)
+REWARDS: dict[str, RewardTerm] = {term.__name__: term for term in ANY_TASK + WALKING + REACHING}
+
+
+class WeightedTerm(NamedTuple):
+    name: str
+    function: RewardTerm
+    weight: float
+
+
+class Reward(NamedTuple):
+    scored: tuple[WeightedTerm, ...]
+    shaping: tuple[WeightedTerm, ...]
+
+    def __call__(self, step: RewardInputs) -> tuple[Array, Array, Metrics]:
+        """The sum of the scored terms, that of the shaping terms, and each term by its name."""
+        terms: Metrics = {}
+        sums = []
+        for group in self:
+            total = jnp.zeros_like(step.move.time)
+            for name, function, weight in group:
+                value = function(step)
+                if jnp.shape(value) != total.shape:
+                    raise UserError(
+                        f"The reward term '{name}' gave shape {jnp.shape(value)}. "
+                        f"It must give one number for each environment: {total.shape}."
+                    )
+                total += weight * value
+                terms[name] = terms.get(name, 0.0) + weight * value
+            sums.append(total)
+        return sums[0], sums[1], terms
+
+
+def weighted_terms(
+    weights: Mapping[str, float], unsuitable: tuple[RewardTerm, ...]
+) -> tuple[WeightedTerm, ...]:
+    """`unsuitable` are the terms of another kind of task."""
+    known = {name: term for name, term in REWARDS.items() if term not in unsuitable}
+    for name in weights.keys() - known.keys():
+        raise UserError(f"This task has no reward term '{name}'. {choices(name, known)}")
+    return tuple(WeightedTerm(name, known[name], w) for name, w in weights.items() if w)

@@ -1,0 +1,39 @@
+"""The records of a batch of environments."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax.numpy as jnp
+
+from wt_jax.tasks.task import Outcome
+from wt_jax.types import Array, Command, Key, State
+
+
+class EnvState(NamedTuple):
+    physics: State
+    wrench: Array  # acts during the coming step
+    goal: Array
+    age: Array  # steps since the reset
+    last_action: Array
+    sensed: Array  # [D] the observation with sensor noise
+    history: tuple[Array, ...]  # the actor's input, term by term
+
+
+class Inputs(NamedTuple):
+    actor: Array
+    critic: Array
+
+
+class Timestep(NamedTuple):
+    command: Command
+    last: EnvState  # where the step ended, before any reset
+    outcome: Outcome
+    diverged: Array
+    timed_out: Array
+
+
+Act = Callable[[Array, Key], Array]  # the actor's input to an action; a pytree, with its weights
+
+
+def actor_input(state: EnvState) -> Array:
+    return jnp.concatenate(state.history, -1)
