@@ -10,20 +10,21 @@ BY_JOINT = ("kp", "kd", "default_pose", "action_scale")
 
 
 class RobotConfig(Section):
-    """A robot's description, the `robot.toml` beside its MJCF. Lists over joints follow `joints`.
+    """A robot's description, the `robot.toml` beside its model. Lists over joints follow `joints`.
 
     A single number in the place of such a list serves every joint.
     """
 
-    mjcf: str
-    joints: tuple[str, ...]  # in the order of the maker's SDK
+    mjcf: str  # an MJCF or URDF file
+    joints: tuple[str, ...]  # in the order of the maker's SDK; all others are welded
     kp: tuple[NonNegativeFloat, ...]
     kd: tuple[NonNegativeFloat, ...]
     default_pose: tuple[float, ...]
     action_scale: tuple[PositiveFloat, ...]
     load_body: str  # carries the payload and feels the hidden wrench
-    feet: tuple[tuple[str, ...], ...] = ()  # the sphere geoms of each foot; only these collide
-    tip: str | None = None  # an arm's end-effector site
+    feet: tuple[tuple[str, ...], ...] = ()  # the geoms or bodies of each foot; only these collide
+    tip: str | None = None  # an arm's end effector, a site or a body
+    imu: str | None = None  # the site or body whose frame the IMU has; by default the base
     gravity_compensation: bool = False
 
     @model_validator(mode="before")
@@ -41,4 +42,15 @@ class RobotConfig(Section):
                 raise ValueError(
                     f"{name} needs one value for each of the {len(self.joints)} joints"
                 )
+        return self
+
+    @model_validator(mode="after")
+    def _lists_are_sound(self) -> Self:
+        if not self.joints:
+            raise ValueError("joints needs at least one hinge")
+        for name in self.joints:
+            if self.joints.count(name) > 1:
+                raise ValueError(f"joints lists '{name}' twice")
+        if not all(self.feet):
+            raise ValueError("each of the feet needs at least one geom or body")
         return self

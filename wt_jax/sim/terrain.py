@@ -7,9 +7,8 @@ from wt_jax.types import Array, f32
 
 HALF_WIDTH = 14.0  # m
 CELL = 0.2  # m
-START_AREA = (
-    4.0  # m from the centre within which a robot starts; a ten-second walk stays on the field
-)
+# A robot starts within this of the centre, so that a ten-second walk stays on the field.
+START_AREA = 4.0  # m
 
 
 def heights(relief: float) -> Array:
@@ -25,9 +24,12 @@ def height_at(ground: Array | None, xy: Array) -> Array:
         return jnp.zeros(xy.shape[:-1])
     grid = jnp.clip((xy + HALF_WIDTH) / CELL, 0, len(ground) - 1.001)
     cell = jnp.floor(grid).astype(jnp.int32)
-    i, j = cell[..., 0], cell[..., 1]
-    u, v = grid[..., 0] - i, grid[..., 1] - j
+    i = cell[..., 0]
+    j = cell[..., 1]
+    u = grid[..., 0] - i
+    v = grid[..., 1] - j
     field = jnp.asarray(ground)
-    near, far = field[j, i], field[j + 1, i + 1]
+    near = field[j, i]
+    far = field[j + 1, i + 1]
     side = jnp.where(u > v, field[j, i + 1], field[j + 1, i])
     return near + jnp.maximum(u, v) * (side - near) + jnp.minimum(u, v) * (far - side)

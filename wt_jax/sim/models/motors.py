@@ -1,0 +1,96 @@
+"""One PD motor a joint, in place of the file's actuators."""
+
+import mujoco
+import numpy as np
+
+from wt_jax.sim.models.changes import ModelChanges, listing
+from wt_jax.sim.models.reading import ModelFile
+from wt_jax.types import Array
+
+UNLIMITED = np.array([-np.inf, np.inf])
+JOINT_DRIVES = (int(mujoco.mjtTrn.mjTRN_JOINT), int(mujoco.mjtTrn.mjTRN_JOINTINPARENT))
+# A new actuator starts from the file's defaults, which may hold any of these.
+PLAIN_MOTOR = {
+    "trntype": mujoco.mjtTrn.mjTRN_JOINT,
+    "dyntype": mujoco.mjtDyn.mjDYN_NONE,
+    "gaintype": mujoco.mjtGain.mjGAIN_FIXED,
+    "biastype": mujoco.mjtBias.mjBIAS_AFFINE,
+    "ctrllimited": False,
+    "actlimited": False,
+    "actrange": (0, 0),
+    "actdim": -1,
+    "inheritrange": 0,
+    "armature": 0,
+    "delay": 0,
+    "nsample": 0,
+}
+
+
+def actuators_of(model: mujoco.MjModel, joint: int) -> Array:
+    on_a_joint = np.isin(model.actuator_trntype, JOINT_DRIVES)
+    return np.flatnonzero(on_a_joint & (model.actuator_trnid[:, 0] == joint))
+
+
+def torque_limits(model: mujoco.MjModel, joint: int) -> Array:
+    """[2] what the file lets its actuators give at `joint`; infinite if it sets no limit."""
+    each = [_actuator_limits(model, actuator) for actuator in actuators_of(model, joint)]
+    limits = np.sum(each, axis=0) if each else UNLIMITED
+    return np.clip(limits, *model.jnt_actfrcrange[joint]) if _is_capped(model, joint) else limits
+
+
+def remove_actuators(file: ModelFile, changes: ModelChanges) -> None:
+    """The keyframes go too, since they hold a value for each actuator and joint."""
+    spec = file.spec
+    for kind, elements in (("actuators", spec.actuators), ("keyframes", spec.keys)):
+        for element in elements:
+            spec.delete(element)
+        if elements:
+            changes.note(f"The file's {kind} are removed.")
+
+
+def add_motors(file: ModelFile, joints: tuple[str, ...], changes: ModelChanges) -> None:
+    """In the order of `joints`. Each step sets the gains."""
+    unlimited = []
+    for name in joints:
+        index = file.original.joint(name).id
+        limits = torque_limits(file.original, index)
+        is_limited = bool(np.isfinite(limits).all())
+        motor = file.spec.add_actuator(name=name, target=name)
+        for key, value in PLAIN_MOTOR.items():
+            setattr(motor, key, value)
+        motor.gear[0] = 1
+        motor.biasprm[:] = 0
+        motor.damping[:] = 0
+        motor.forcelimited = is_limited
+        motor.forcerange = limits if is_limited else (0, 0)
+        file.joints[index].actfrclimited = mujoco.mjtLimited.mjLIMITED_FALSE
+        _keep_rotor(file, index)
+        if not is_limited:
+            unlimited.append(name)
+    changes.note(f"Each of the {len(joints)} listed joints gets a PD motor.")
+    if unlimited:
+        changes.note(f"The file sets no torque limit, so there is none, for: {listing(unlimited)}.")
+
+
+def _is_capped(model: mujoco.MjModel, joint: int) -> bool:
+    return bool(model.jnt_actfrcrange[joint].any())
+
+
+def _actuator_limits(model: mujoco.MjModel, actuator: int) -> Array:
+    force = UNLIMITED
+    is_torque_motor = model.actuator_biastype[actuator] == mujoco.mjtBias.mjBIAS_NONE
+    control = model.actuator_ctrladr[actuator]
+    if is_torque_motor and model.actuator_ctrllimited[control]:
+        force = np.sort(model.actuator_gainprm[actuator, 0] * model.actuator_ctrlrange[control])
+    if model.actuator_forcelimited[actuator]:
+        force = np.clip(force, *model.actuator_forcerange[actuator])
+    return np.sort(model.actuator_gear[actuator, 0] * force)
+
+
+def _keep_rotor(file: ModelFile, joint: int) -> None:
+    """Moves to the joint the armature and damping that the file gives to its actuators."""
+    model = file.original
+    for actuator in actuators_of(model, joint):
+        reflected = model.actuator_gear[actuator, 0] ** 2
+        file.joints[joint].armature += reflected * model.actuator_armature[actuator]
+        file.joints[joint].damping[0] += reflected * model.actuator_damping[actuator]
