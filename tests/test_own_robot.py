@@ -5,10 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import command, world
+from helpers import command, smoke
 
 from wt_jax.cli.main import main
 from wt_jax.ppo.store import load_policy
+from wt_jax.sim.robot import load_robot
 
 SAMPLES = Path(__file__).parents[1] / "docs" / "samples"
 
@@ -33,30 +34,14 @@ def test_it_runs_the_main_job_from_no_policy(config, tmp_path):
 
 
 def test_the_torque_limits_of_its_own_motors_are_kept(config):
-    model = world(str(config)).robot.model
+    model = load_robot(smoke(str(config))).model
     np.testing.assert_array_equal(model.actuator_forcerange, [[-6, 6]] * 12)
     assert model.actuator_forcelimited.all()
     assert not model.actuator_ctrllimited.any()
 
 
-@pytest.mark.parametrize(
-    ("old", "new", "message"),
-    [
-        ("<default>", '<option solver="PGS"/><default>', "PGS"),
-        (
-            'name="left_foot" type="sphere"',
-            'name="left_foot" type="box" size="0.02 0.02 0.02"/><geom type="sphere"',
-            "no sphere 'left_foot0'",
-        ),
-    ],
-)
-def test_what_cannot_be_simulated_is_named_before_any_work(
-    old, new, message, config, tmp_path, capsys
-):
-    model = config.with_suffix(".xml")
-    model.write_text(model.read_text().replace(old, new))
-    assert (
-        main(["run", f"--config={config}", "--backend=mjx", f"--workdir={tmp_path / 'work'}"]) == 2
-    )
-    assert message in capsys.readouterr().err
+def test_a_description_that_does_not_fit_is_refused_before_any_work(config, tmp_path, capsys):
+    config.write_text(config.read_text().replace("left_foot0", "left_toe0"))
+    assert main(["run", f"--config={config}", f"--workdir={tmp_path / 'work'}"]) == 2
+    assert "Did you mean 'left_foot0'" in capsys.readouterr().err
     assert not (tmp_path / "work").exists()

@@ -4,7 +4,7 @@ import jax
 import mujoco
 import numpy as np
 import pytest
-from helpers import smoke, world
+from helpers import smoke
 from scipy.spatial.transform import Rotation
 
 from wt_jax.sim import terrain
@@ -20,7 +20,7 @@ CONFIGS = {"go2": "go2_flat", "g1": "g1_flat", "r5": "r5_free"}
 
 @pytest.fixture(params=CONFIGS)
 def robot_and_sheet(request, shared):
-    return world(CONFIGS[request.param]).robot, json.loads(
+    return load_robot(smoke(CONFIGS[request.param])), json.loads(
         (shared / "robots" / f"{request.param}.json").read_text()
     )
 
@@ -33,7 +33,8 @@ def test_links_and_joints_have_the_makers_figures(robot_and_sheet):
         "sdk_joint_order", [f"joint{i}" for i in range(1, 7)]
     )
     for link in sheet["links"]:
-        body, joint = model.body(link["name"]), link.get("joint") or {}
+        body = model.body(link["name"])
+        joint = link.get("joint") or {}
         np.testing.assert_allclose(
             [*body.mass, *body.ipos, *body.pos],
             [link["mass"], *link["com"], *link["pos"]],
@@ -66,7 +67,8 @@ def test_links_and_joints_have_the_makers_figures(robot_and_sheet):
 
 def test_reference_poses_match_the_makers_model(robot_and_sheet):
     robot, sheet = robot_and_sheet
-    model, data = robot.model, mujoco.MjData(robot.model)
+    model = robot.model
+    data = mujoco.MjData(model)
     dofs = [model.joint(name).dofadr[0] for name in robot.layout.joints]
 
     def ordered(values):
@@ -96,7 +98,8 @@ def test_reference_poses_match_the_makers_model(robot_and_sheet):
 
 
 def random_state(robot, count=16):
-    rng, joints = np.random.default_rng(0), len(robot.kp)
+    rng = np.random.default_rng(0)
+    joints = len(robot.kp)
     quat = Rotation.from_euler("ZYX", rng.uniform(-1, 1, (count, 3)) * [3, 0.6, 0.6]).as_quat(
         scalar_first=True
     )
@@ -120,8 +123,9 @@ def random_state(robot, count=16):
 
 @pytest.mark.parametrize("name", CONFIGS.values())
 def test_feet_and_tips_are_where_mujoco_has_them(name):
-    robot = world(name).robot
-    state, data = random_state(robot), mujoco.MjData(robot.model)
+    robot = load_robot(smoke(name))
+    state = random_state(robot)
+    data = mujoco.MjData(robot.model)
     ours = (
         foot_positions(robot, state) if robot.layout.floating else locate(robot.points, state.qpos)
     )
@@ -137,19 +141,17 @@ def test_feet_and_tips_are_where_mujoco_has_them(name):
 
 
 def test_channels_are_in_the_bases_frame():
-    robot = world("go2_flat").robot
+    robot = load_robot(smoke("go2_flat"))
     state = random_state(robot)
-    part, turn = (
-        split(robot.layout, observe(robot, state)),
-        Rotation.from_quat(state.qpos[:, 3:7], scalar_first=True),
-    )
+    part = split(robot.layout, observe(robot, state))
+    turn = Rotation.from_quat(state.qpos[:, 3:7], scalar_first=True)
     np.testing.assert_allclose(part["gravity"], turn.inv().apply([0, 0, -1]), atol=1e-5)
     np.testing.assert_allclose(part["lin_vel"], turn.inv().apply(state.qvel[:, :3]), atol=1e-5)
 
 
 @pytest.mark.parametrize("name", ["go2_flat", "g1_uneven", "r5_free"])
 def test_overwriting_a_state_with_its_own_observation_changes_nothing(name):
-    robot = world(name).robot
+    robot = load_robot(smoke(name))
     state = random_state(robot)
     again = jax.jit(lambda state: overwrite(robot, state, observe(robot, state)))(state)
     np.testing.assert_allclose(again.qpos, state.qpos, atol=2e-5)
@@ -157,10 +159,12 @@ def test_overwriting_a_state_with_its_own_observation_changes_nothing(name):
 
 
 def test_the_terrains_height_is_where_a_ray_meets_it():
-    robot = world("g1_uneven").robot
-    data, points = mujoco.MjData(robot.model), np.random.default_rng(0).uniform(-5, 5, (50, 2))
+    robot = load_robot(smoke("g1_uneven"))
+    data = mujoco.MjData(robot.model)
+    points = np.random.default_rng(0).uniform(-5, 5, (50, 2))
     mujoco.mj_forward(robot.model, data)
-    ground, down = robot.model.geom("wt_ground").id, np.array([0.0, 0, -1])
+    ground = robot.model.geom("wt_ground").id
+    down = np.array([0.0, 0, -1])
     rays = [
         1 - mujoco.mj_rayHfield(robot.model, data, ground, np.r_[point, 1], down)
         for point in points
@@ -170,13 +174,11 @@ def test_the_terrains_height_is_where_a_ray_meets_it():
 
 
 def test_a_standing_robot_is_given_ground_that_meets_its_feet():
-    robot = world("g1_uneven").robot
+    robot = load_robot(smoke("g1_uneven"))
     obs = np.zeros((32, robot.layout.size), np.float32)
-    obs[:, robot.layout.groups["q"]], obs[:, robot.layout.groups["gravity"]], obs[:, -1] = (
-        robot.default_pose,
-        (0, 0, -1),
-        0.7842,
-    )
+    obs[:, robot.layout.groups["q"]] = robot.default_pose
+    obs[:, robot.layout.groups["gravity"]] = (0, 0, -1)
+    obs[:, -1] = 0.7842
 
     @jax.jit
     def gap(spot):

@@ -26,6 +26,12 @@ class RobotConfig(Section):
     tip: str | None = None  # an arm's end effector, a site or a body
     imu: str | None = None  # the site or body whose frame the IMU has; by default the base
     gravity_compensation: bool = False
+    # Sliding friction alone, in a pyramidal cone. If unset, the model's own contacts are kept.
+    simple_contacts: bool | None = None
+
+    def angles(self) -> dict[str, float]:
+        """The default pose, by joint name."""
+        return dict(zip(self.joints, self.default_pose, strict=True))
 
     @model_validator(mode="before")
     @classmethod

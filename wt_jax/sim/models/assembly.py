@@ -49,7 +49,7 @@ def assemble(description: RobotConfig, sim: SimConfig, relief: float) -> Assembl
     model = file.original
     spec = file.spec
     listed = joints.listed_joints(file, description)
-    standing = posed(model, dict(zip(description.joints, description.default_pose, strict=True)))
+    standing = posed(model, description.angles())
     geoms = foot_geoms(file, description.feet, standing)
     load_body = _load_body(file, description.load_body)
     tip, tip_bodies = _site(file, "tip", description.tip)
@@ -67,8 +67,9 @@ def assemble(description: RobotConfig, sim: SimConfig, relief: float) -> Assembl
     joints.remove_other_bodies(file, robot_bodies, changes)
     _remove_dead_sensors(spec, changes)
     ground = terrain.heights(relief) if relief and floating else None
-    spheres = [name for foot in feet for name in foot.spheres]
-    contacts.add_ground(spec, spheres if floating else [], ground, changes)
+    spheres = [name for foot in feet for name in foot.spheres] if floating else []
+    contacts.add_ground(spec, spheres, ground, changes)
+    contacts.set_friction_model(spec, spheres, bool(description.simple_contacts), changes)
     _compensate_gravity(spec, description.gravity_compensation, changes)
     set_options(spec.option, sim, changes)
     if spec.compiler.fusestatic:

@@ -8,6 +8,7 @@ from wt_jax.sim.models.changes import ModelChanges
 from wt_jax.types import Array
 
 GROUND = "wt_ground"
+PYRAMIDAL = int(mujoco.mjtCone.mjCONE_PYRAMIDAL)
 
 
 def remove_pairs(spec: mujoco.MjSpec, changes: ModelChanges) -> None:
@@ -50,6 +51,38 @@ def add_ground(
     )
     ground.type = mujoco.mjtGeom.mjGEOM_HFIELD
     ground.hfieldname = GROUND
+
+
+def set_friction_model(
+    spec: mujoco.MjSpec, spheres: list[str], simplify: bool, changes: ModelChanges
+) -> None:
+    """With `simplify`, leaves what the fastest engine has: condim 3 and a pyramidal cone."""
+    if not spheres:
+        spec.option.cone = PYRAMIDAL  # there is no contact for it to act on
+        return
+    ground = spec.geom(GROUND)
+    feet = [spec.geom(name) for name in spheres]
+    dimension = max(_contact_dimension(foot, ground) for foot in feet)
+    is_elliptic = spec.option.cone != PYRAMIDAL
+    features = {
+        f"an elliptic cone (impratio {spec.option.impratio:g})": is_elliptic,
+        f"friction against turning (condim {dimension})": dimension > 3,
+    }
+    found = " and ".join(feature for feature, is_found in features.items() if is_found)
+    if not found:
+        return
+    if not simplify:
+        changes.note(
+            f"The feet keep {found}, which the tree engine lacks. "
+            "robot.simple_contacts = true lets it run this robot."
+        )
+        return
+    changes.note(f"The feet get sliding friction in a pyramidal cone, in place of {found}.")
+    for geom in (ground, *feet):
+        geom.condim = 3
+    if is_elliptic:
+        spec.option.cone = PYRAMIDAL
+        spec.option.impratio = 1  # in a pyramid it would also stiffen the normal force
 
 
 def _undo_defaults(ground: mujoco.MjsGeom) -> None:

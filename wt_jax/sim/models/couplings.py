@@ -46,7 +46,8 @@ def prune_couplings(file: ModelFile, moving: set[int], changes: ModelChanges) ->
         elif welded:
             raise UserError(
                 f"robot.joints: in {file.name}, {driven} and {welded} are coupled ({kind}), "
-                f"so welding {welded} would jam the rest. List all of them or none."
+                f"so welding {welded} would jam the rest. List all of them or none; a linkage "
+                "with ball or slide joints can only be welded whole."
             )
         elif len(joints) > 1:
             changes.warn(

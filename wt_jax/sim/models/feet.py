@@ -16,18 +16,8 @@ from wt_jax.types import Array, UserError
 
 ROLL = np.radians(25)  # a body's foot is whatever touches first when it rolls this far any way
 NEARLY_FIRST = 0.001  # m
-CONTACT_FIELDS = (
-    "condim",
-    "friction",
-    "solref",
-    "solimp",
-    "solmix",
-    "margin",
-    "gap",
-    "priority",
-    "adhesion",
-)
-PAIR_FIELDS = ("solref", "solimp", "margin", "gap")
+PAIR_FIELDS = ("solref", "solimp", "margin", "gap", "adhesion")
+CONTACT_FIELDS = (*PAIR_FIELDS, "condim", "friction", "priority")
 
 
 class Foot(NamedTuple):
@@ -53,9 +43,11 @@ def make_feet(
     data: mujoco.MjData,
     changes: ModelChanges,
 ) -> tuple[Foot, ...]:
-    made = []
+    made: list[Foot] = []
     for name, members in zip(_short_names(feet), geoms, strict=True):
-        spheres = [sphere for geom in members for sphere in _as_spheres(file, geom, data)]
+        spheres: list[mujoco.MjsGeom] = []
+        for geom in members:
+            spheres += _as_spheres(file, geom, data, spheres)
         for index, sphere in enumerate(spheres):
             sphere.name = sphere.name or f"wt_foot{len(made)}_{index}"
         made.append(Foot(name, tuple(sphere.name for sphere in spheres)))
@@ -77,7 +69,20 @@ def sole_of(model: mujoco.MjModel, body: int, data: mujoco.MjData) -> list[int]:
     spheres = [world_spheres(model, geom, data) for geom in geoms]
     reach = np.array([(centres @ directions.T).max(0) + radius for centres, radius in spheres])
     touches = (reach > reach.max(0) - NEARLY_FIRST).any(-1)
-    return np.array(geoms)[touches].tolist()
+    sole = np.array(geoms)[touches].tolist()
+    # Three spheres or more are a maker's own outline of the sole.
+    outline = [geom for geom in sole if shapes.shape_name(model, geom) == "sphere"]
+    return outline if len(outline) >= 3 else sole
+
+
+def check_shape_was_read(file: ModelFile, foot: int) -> None:
+    for part in _welded_below(file.original, foot):
+        name = file.original.body(part).name
+        if mesh := file.lost_meshes.get(name):
+            raise UserError(
+                f"robot.feet: the shape of '{name}' is the mesh {mesh}, which is missing or is "
+                "not STL or OBJ. Supply it, or name the foot's geoms."
+            )
 
 
 def world_spheres(model: mujoco.MjModel, geom: int, data: mujoco.MjData) -> shapes.Spheres:
@@ -100,20 +105,15 @@ def _named(file: ModelFile, name: str, data: mujoco.MjData) -> list[int]:
         advice = choices(name, {*solids, *bodies}) if solids or bodies else "Name its feet."
         raise UserError(f"robot.feet: {file.name} has no geom or body '{name}'. {advice}")
     body = model.body(name).id
-    for part in _welded_below(model, body):
-        if mesh := file.lost_meshes.get(model.body(part).name):
-            raise UserError(
-                f"robot.feet: the shape of '{name}' is the mesh {mesh}, which is missing or is "
-                "not STL or OBJ. Supply it, or name the foot's geoms."
-            )
+    check_shape_was_read(file, body)
     if sole := sole_of(model, body, data):
         return sole
     raise UserError(f"robot.feet: the body '{name}' has no geom to stand on. Name one that has.")
 
 
 def _welded_below(model: mujoco.MjModel, body: int) -> list[int]:
-    welded = np.flatnonzero(model.body_weldid == model.body_weldid[body])
-    return [int(part) for part in welded if body in lineage(model, part)]
+    welded = np.flatnonzero(model.body_weldid == model.body_weldid[body]).tolist()
+    return [part for part in welded if body in lineage(model, part)]
 
 
 def _contact_geoms(model: mujoco.MjModel, body: int) -> list[int]:
@@ -136,7 +136,10 @@ def _floor_pairs(model: mujoco.MjModel, geom: int) -> Array:
     return np.flatnonzero(((ends == geom) & is_static[::-1]).any(0))
 
 
-def _as_spheres(file: ModelFile, geom: int, data: mujoco.MjData) -> list[mujoco.MjsGeom]:
+def _as_spheres(
+    file: ModelFile, geom: int, data: mujoco.MjData, present: list[mujoco.MjsGeom]
+) -> list[mujoco.MjsGeom]:
+    """Makes none where one is `present`, as at the end that two capsules share."""
     model = file.original
     source = file.geoms[geom]
     spheres = [source]
@@ -144,7 +147,13 @@ def _as_spheres(file: ModelFile, geom: int, data: mujoco.MjData) -> list[mujoco.
         body = model.geom_bodyid[geom]
         centres, radius = world_spheres(model, geom, data)
         places = (centres - data.xpos[body]) @ data.xmat[body].reshape(3, 3)
-        spheres = [_add_sphere(file.bodies[body], source, place, radius) for place in places]
+        owner = file.bodies[body]
+        taken = [(*other.pos, other.size[0]) for other in present if other.parent is owner]
+        spheres = [
+            _add_sphere(owner, source, place, radius)
+            for place in places
+            if not any(np.allclose((*place, radius), other, atol=1e-6) for other in taken)
+        ]
     for pair in _floor_pairs(model, geom)[:1]:
         for sphere in spheres:
             _copy_pair(model, pair, sphere)
@@ -172,11 +181,13 @@ def _copy_pair(model: mujoco.MjModel, pair: int, sphere: mujoco.MjsGeom) -> None
     sphere.priority = model.geom_priority.max() + 1
 
 
+def _stem(names: tuple[str, ...]) -> str:
+    prefix = os.path.commonprefix(names)  # noqa: RUF071 (these are not paths)
+    return prefix.rstrip(string.digits + "_-.")
+
+
 def _short_names(feet: tuple[tuple[str, ...], ...]) -> list[str]:
     """What the names of each foot's parts begin with, if that tells the feet apart."""
-    stems = [
-        os.path.commonprefix(foot).rstrip(string.digits + "_-.") if len(foot) > 1 else foot[0]
-        for foot in feet
-    ]
+    stems = [_stem(foot) if len(foot) > 1 else foot[0] for foot in feet]
     is_clear = all(stems) and len(set(stems)) == len(stems)
     return stems if is_clear else [foot[0] for foot in feet]

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import mujoco
+import numpy as np
 
 from wt_jax.config.load import bundled_folder
 from wt_jax.sim.models.changes import ModelChanges, listing
@@ -40,7 +41,11 @@ def read_model(name: str, changes: ModelChanges) -> ModelFile:
         except ValueError:
             spec = _parse(path)
             lost_meshes = _resolve_meshes(spec, path, changes)
+            _mend_inertias(spec, changes)
             original = _compile_unfused(spec)
+        original.names.decode()
+    except UnicodeDecodeError as error:
+        raise UserError(f"{name} is not UTF-8 text. Save it as UTF-8.") from error
     except ValueError as error:
         raise cannot_load(name, error) from error
     return ModelFile(
@@ -56,7 +61,10 @@ def read_model(name: str, changes: ModelChanges) -> ModelFile:
 
 
 def cannot_load(name: str, error: ValueError) -> UserError:
-    return UserError(f"MuJoCo cannot load {name}: {' '.join(str(error).split())}")
+    cause = " ".join(str(error).split())
+    if "could not find decoder" in cause:
+        cause += ". It goes by a file's ending, so name a model .xml or .urdf."
+    return UserError(f"MuJoCo cannot load {name}: {cause}")
 
 
 def _find(name: str) -> Path:
@@ -95,6 +103,27 @@ def _compile_unfused(spec: mujoco.MjSpec) -> mujoco.MjModel:
 
 def _by_id(elements: list[Any]) -> list[Any]:
     return sorted(elements, key=lambda element: element.id)
+
+
+def _mend_inertias(spec: mujoco.MjSpec, changes: ModelChanges) -> None:
+    """No solid has one principal moment above the sum of the others, yet many URDFs say so."""
+    mended = []
+    for body in spec.bodies:
+        if np.isnan(body.fullinertia[0]):
+            continue
+        tensor = np.array(body.fullinertia)[[[0, 3, 4], [3, 1, 5], [4, 5, 2]]]
+        moments, axes = np.linalg.eigh(tensor)
+        excess = moments[2] - moments[1] - moments[0]
+        if excess > 0 and moments[0] >= 0:
+            moments[:2] += 0.501 * excess  # a little over half, against rounding
+            tensor = axes @ np.diag(moments) @ axes.T
+            body.fullinertia = tensor[[0, 1, 2, 0, 0, 1], [0, 1, 2, 1, 2, 2]]
+            mended.append(body.name)
+    if mended:
+        changes.warn(
+            f"No solid has the inertias of {listing(mended)}. "
+            "The two smaller moments of each are raised until they add up to the largest."
+        )
 
 
 def _resolve_meshes(spec: mujoco.MjSpec, path: Path, changes: ModelChanges) -> dict[str, str]:
