@@ -209,6 +209,7 @@ class Term:
     clip: tuple[float, float] | None = None
     history: int = 1
     period: float | None = None  # s, for `gait_phase`
+    alias: str | None = None  # what the policy's own files call it, if not `name`
 
 
 @dataclasses.dataclass(frozen=True)

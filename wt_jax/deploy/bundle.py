@@ -9,6 +9,7 @@ import numpy as np
 
 from wt_jax.deploy import graph
 from wt_jax.deploy.description import (
+    ALIASES,
     ARM,
     ARM_FORMAT,
     ARM_TERMS,
@@ -113,7 +114,9 @@ def _term(description: Description, name: TermName) -> Term:
     entry = description.observations[name]
     period = entry.params.period if entry.params and name == "gait_phase" else None
     scale = entry.scale or (1.0,) * description.term_size(name)
-    return Term(name, scale, entry.clip, max(entry.history_length, 1), period)
+    alias = name if name in ALIASES else None
+    history = max(entry.history_length, 1)
+    return Term(ALIASES.get(name, name), scale, entry.clip, history, period, alias)
 
 
 def _describe(spec: PolicySpec, robot: Robot) -> Description:
@@ -131,7 +134,7 @@ def _describe(spec: PolicySpec, robot: Robot) -> Description:
         "damping": [spec.kd[joint] for joint in by_motor],
         "default_joint_pos": spec.default_pose,
         "actions": {"JointPositionAction": action},
-        "observations": {term.name: _observation(term) for term in spec.terms},
+        "observations": {term.alias or term.name: _observation(term) for term in spec.terms},
     }
     if any(term.name in ARM_TERMS for term in spec.terms):
         compensated = bool(robot.model.body_gravcomp.any())

@@ -18,6 +18,7 @@ ARM = Path("params/description.yaml")
 ARM_FORMAT = 1
 ARM_TERMS = ("tip_target", "tip_error")
 BASE_TERMS = ("base_ang_vel", "projected_gravity", "velocity_commands")
+ALIASES: dict[str, TermName] = {"keyboard_velocity_commands": "velocity_commands"}
 LARGEST = 1e6  # stands for an infinite clip
 MAX_BYTES = 1_000_000
 
@@ -95,7 +96,9 @@ class Description(Section):
     default_joint_pos: tuple[Number, ...]
     commands: Commands | None = None
     actions: Actions
-    observations: Annotated[dict[TermName, Observation], Field(min_length=1)]
+    observations: Annotated[
+        dict[Literal[TermName, "keyboard_velocity_commands"], Observation], Field(min_length=1)
+    ]
 
     @property
     def command_ranges(self) -> tuple[tuple[float, float], ...] | None:
@@ -104,9 +107,9 @@ class Description(Section):
         ranges = self.commands.base_velocity.ranges
         return ranges.lin_vel_x, ranges.lin_vel_y, ranges.ang_vel_z
 
-    def term_size(self, name: TermName) -> int:
+    def term_size(self, name: str) -> int:
         sizes = dict.fromkeys(BASE_TERMS, 3) | {"gait_phase": 2, "tip_target": 6, "tip_error": 3}
-        return sizes.get(name, len(self.joint_ids_map))
+        return sizes.get(ALIASES.get(name, name), len(self.joint_ids_map))
 
     @pydantic.field_validator("observations", mode="before")
     @classmethod
@@ -147,7 +150,8 @@ class Description(Section):
         phase = self.observations.get("gait_phase")
         if phase is not None and (phase.params is None or phase.params.period is None):
             raise ValueError("observations.gait_phase needs params.period")
-        if "velocity_commands" in self.observations and self.command_ranges is None:
+        names = [ALIASES.get(name, name) for name in self.observations]
+        if "velocity_commands" in names and self.command_ranges is None:
             raise ValueError("observations.velocity_commands needs commands.base_velocity.ranges")
         return self
 

@@ -83,7 +83,7 @@ class Onboard:
                 return np.array(
                     [2 * (w * y - x * z), -2 * (w * x + y * z), 2 * (x * x + y * y) - 1]
                 )
-            case "velocity_commands":
+            case "velocity_commands" | "keyboard_velocity_commands":
                 return self.clamp(command)
             case "joint_pos_rel":
                 return reading.q[self._ids] - self.file.default_joint_pos
