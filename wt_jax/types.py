@@ -186,37 +186,73 @@ UNITS = {
     "height": "m",
 }
 
-TermName = Literal[
-    "base_ang_vel",
-    "projected_gravity",
-    "velocity_commands",
-    "joint_pos_rel",
-    "joint_vel_rel",
-    "last_action",
-    "gait_phase",
-    "tip_target",  # arms only, like the next: the wanted position and velocity of the tip
-    "tip_error",  # the wanted position less the present one
-]
-Activation = Literal["elu", "relu", "tanh", "silu"]
+TermName = str  # a key of `tasks.observations.TERMS`
+Activation = Literal["elu", "relu", "tanh", "silu", "selu", "leaky_relu"]
 
 
 @dataclasses.dataclass(frozen=True)
 class Term:
-    """One part of an actor's input: clipped, scaled, then stacked over `history` frames, oldest first."""
+    """One part of an actor's input: clipped, scaled, then stacked over time, oldest first."""
 
     name: TermName
     scale: tuple[float, ...]  # one for each component, which also gives the term's size
     clip: tuple[float, float] | None = None
     history: int = 1
-    period: float | None = None  # s, for `gait_phase`
+    period: float | None = None  # s, for `gait_phase`, like the next two
+    phase_offset: float = 0.0  # cycles
+    zero_below: float = 0.0  # the phase reads (0, 0) under a velocity command of smaller norm
+    scale_first: bool = False  # scaled, then clipped
+    joints: tuple[str, ...] | None = None  # those that it reads, if not the driven ones
     alias: str | None = None  # what the policy's own files call it, if not `name`
+
+
+@dataclasses.dataclass(frozen=True)
+class HeldJoint:
+    """What a policy's files say of a joint that it does not drive. None stands for the robot's."""
+
+    name: str
+    pose: float | None
+    kp: float | None
+    kd: float | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Squash:
+    """What keeps each action between its bounds: a clip, or a tanh stretched to span them."""
+
+    kind: Literal["tanh", "clip"]
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+
+    def __call__(self, values: Array, xp: Any) -> Array:
+        """`xp` is `numpy` or `jax.numpy`."""
+        low = f32(self.low)
+        high = f32(self.high)
+        if self.kind == "clip":
+            return xp.clip(values, low, high)
+        return (high + low) / 2 + (high - low) / 2 * xp.tanh(values)
+
+
+@dataclasses.dataclass(frozen=True)
+class Packaging:
+    """The files that a policy came in, so that export can give back the same kind."""
+
+    format: str = "bundle"  # a key of `deploy.formats.FORMATS`
+    file_name: str = ""  # empty for a folder
+    input_name: str = "obs"  # in an ONNX graph, like the next two
+    output_name: str = "actions"
+    metadata: tuple[tuple[str, str], ...] = ()
+    description: str = ""  # its deploy.yaml
+    sidecar: str = ""  # the YAML file beside it
+    warnings: tuple[str, ...] = ()  # from reading it
+    original: bytes = dataclasses.field(default=b"", repr=False)  # a checkpoint's whole file
 
 
 @dataclasses.dataclass(frozen=True)
 class PolicySpec:
     """How an actor meets the robot. Every tuple over joints is in the order of `joints`."""
 
-    joints: tuple[str, ...]
+    joints: tuple[str, ...]  # those that it drives; the robot's others are held
     kp: tuple[float, ...]
     kd: tuple[float, ...]
     default_pose: tuple[float, ...]  # what `joint_pos_rel` is relative to
@@ -225,12 +261,15 @@ class PolicySpec:
     target_clip: tuple[tuple[float, float], ...] | None
     terms: tuple[Term, ...]
     control_dt: float
-    command_ranges: (
-        tuple[tuple[float, float], ...] | None
-    )  # forward, sideways, yaw rate; None for an arm
+    # Forward, sideways and yaw rate. None for an arm, or where the policy's files give none.
+    command_ranges: tuple[tuple[float, float], ...] | None
     hidden_sizes: tuple[int, ...]
     activation: Activation
     input_clip: float | None  # on the normalised input, in deviations
+    held: tuple[HeldJoint, ...] = ()
+    history_by_frame: bool = False  # whole frames follow each other, and not each term's history
+    squash: Squash | None = None
+    packaging: Packaging = dataclasses.field(default=Packaging(), compare=False)
 
     @property
     def input_size(self) -> int:
@@ -238,7 +277,7 @@ class PolicySpec:
 
 
 class Actor(NamedTuple):
-    """A policy's mean action as plain arrays: normalise, clip, then dense layers with the last one linear."""
+    """A policy's mean action as plain arrays: normalise, clip, dense layers, then any squash."""
 
     spec: PolicySpec
     mean: Array

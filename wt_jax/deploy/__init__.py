@@ -1,1 +1,1 @@
-"""Policies in and out: deploy bundles, their trial in plain MuJoCo, and a rehearsal that records one."""
+"""Policies in and out, their trial in plain MuJoCo, and a rehearsal that records one."""

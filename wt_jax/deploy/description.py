@@ -1,26 +1,26 @@
-"""The YAML file of a bundle: its keys as Unitree names them, and how it is loaded safely and checked."""
+"""The YAML file of a bundle: its keys as Unitree names them, and how they are checked."""
 
-import math
-import reprlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-import pydantic
-import yaml
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, model_validator
 
-from wt_jax.config.checking import Section
-from wt_jax.types import TermName, UserError
+from wt_jax.config.checking import Section, choices, validate
+from wt_jax.tasks.observations import TERMS, term_size
+from wt_jax.types import TermName
 
 GRAPH = Path("exported/policy.onnx")
 DEPLOY = Path("params/deploy.yaml")
 ARM = Path("params/description.yaml")
 ARM_FORMAT = 1
-ARM_TERMS = ("tip_target", "tip_error")
-BASE_TERMS = ("base_ang_vel", "projected_gravity", "velocity_commands")
-ALIASES: dict[str, TermName] = {"keyboard_velocity_commands": "velocity_commands"}
 LARGEST = 1e6  # stands for an infinite clip
-MAX_BYTES = 1_000_000
+ADVICE = "See docs/bundles.md."
+SWITCHES = ("use_gym_history", "scale_first")  # these stand among the terms
+PER_JOINT = ("joint_pos_rel", "joint_vel_rel")
+TERM_NAMES: dict[str, TermName] = {
+    key: name for name, kind in TERMS.items() for key in (name, *kind.aliases)
+}
 
 
 def _ordered(pair: tuple[float, float]) -> tuple[float, float]:
@@ -30,16 +30,19 @@ def _ordered(pair: tuple[float, float]) -> tuple[float, float]:
     return low, high
 
 
-def _every_joint(ids: Any) -> None:
-    if ids is not None and not (isinstance(ids, list) and ids == list(range(len(ids)))):
-        raise ValueError("a selection of joints is not supported, so joint_ids must be null")
+def _no_truth_value(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("must be a number")
+    return value
 
 
-Number = Annotated[float, Field(ge=-LARGEST, le=LARGEST)]
-Gain = Annotated[float, Field(ge=0, le=LARGEST)]
+Real = Annotated[float, BeforeValidator(_no_truth_value)]
+Number = Annotated[Real, Field(ge=-LARGEST, le=LARGEST)]
+Gain = Annotated[Real, Field(ge=0, le=LARGEST)]
+StepTime = Annotated[Real, Field(ge=1e-3, le=1)]
 Bound = Annotated[float, Field(allow_inf_nan=True)]
 Range = Annotated[tuple[Bound, Bound], AfterValidator(_ordered)]
-EveryJoint = Annotated[Any, AfterValidator(_every_joint)]
+Indices = Annotated[tuple[Annotated[int, Field(ge=0)], ...], Field(min_length=1)]
 
 
 class Ranges(Section):
@@ -49,37 +52,40 @@ class Ranges(Section):
     heading: Any = None  # training's alone
 
 
-class BaseVelocity(Section):
+class BaseVelocity(Section, extra="ignore"):  # the rest says how training draws commands
     ranges: Ranges
 
 
-class Commands(Section):
+class CommandSection(Section):
     base_velocity: BaseVelocity | None = None
 
 
 class JointAction(Section):
     clip: tuple[Range, ...] | None = None
-    joint_names: Any = (".*",)  # the controller goes by `joint_ids_map`
+    joint_names: Any = None  # the controller goes by `joint_ids_map`
     scale: tuple[Number, ...] | None = None
     offset: tuple[Number, ...] | None = None
-    joint_ids: EveryJoint = None
+    joint_ids: Indices | None = None  # places in `joint_ids_map`
 
 
-class Actions(Section):
+class ActionSection(Section):
     JointPositionAction: JointAction
 
 
 class Asset(Section, extra="ignore"):
-    joint_ids: EveryJoint = None
+    joint_ids: Indices | None = None
 
 
-class TermParams(Section):
-    command_name: str | None = None
-    period: Annotated[float, Field(ge=1e-3, le=LARGEST)] | None = None
+class TermParams(Section, extra="allow"):
     asset_cfg: Asset | None = None
+    period: Annotated[Real, Field(ge=1e-3, le=LARGEST)] | None = None
+    offset: Annotated[Real, Field(ge=-1, le=1)] = Field(
+        0.0, validation_alias=AliasChoices("offset", "phase_offset")
+    )
+    zero_below: Gain | None = None
 
 
-class Observation(Section):
+class TermEntry(Section):
     params: TermParams | None = None
     clip: Range | None = None
     scale: tuple[Number, ...] | None = None
@@ -87,18 +93,20 @@ class Observation(Section):
 
 
 class Description(Section):
-    """`stiffness` and `damping` are in the SDK's order, and every other list over joints in the policy's."""
+    """`stiffness` and `damping` are in the SDK's order, and other lists in the policy's."""
 
-    joint_ids_map: tuple[int, ...]  # the SDK's index of each of the policy's joints
-    step_dt: Annotated[float, Field(ge=1e-3, le=1)]
+    joint_ids_map: Indices  # the SDK's index of each of the policy's joints
+    step_dt: StepTime
     stiffness: tuple[Gain, ...]
     damping: tuple[Gain, ...]
     default_joint_pos: tuple[Number, ...]
-    commands: Commands | None = None
-    actions: Actions
-    observations: Annotated[
-        dict[Literal[TermName, "keyboard_velocity_commands"], Observation], Field(min_length=1)
-    ]
+    commands: CommandSection | None = None
+    actions: ActionSection
+    observations: Annotated[dict[str, TermEntry], Field(min_length=1)]
+    # The switches, which the file holds among the observations.
+    use_gym_history: bool = False
+    scale_first: bool = False
+    terms_before_scale_first: int = 0  # the controller applies that switch from where it stands
 
     @property
     def command_ranges(self) -> tuple[tuple[float, float], ...] | None:
@@ -107,53 +115,88 @@ class Description(Section):
         ranges = self.commands.base_velocity.ranges
         return ranges.lin_vel_x, ranges.lin_vel_y, ranges.ang_vel_z
 
-    def term_size(self, name: str) -> int:
-        sizes = dict.fromkeys(BASE_TERMS, 3) | {"gait_phase": 2, "tip_target": 6, "tip_error": 3}
-        return sizes.get(ALIASES.get(name, name), len(self.joint_ids_map))
+    @property
+    def driven(self) -> tuple[int, ...]:
+        """The places in `joint_ids_map` of the joints that get an action."""
+        return self.actions.JointPositionAction.joint_ids or tuple(range(len(self.joint_ids_map)))
 
-    @pydantic.field_validator("observations", mode="before")
+    @property
+    def gain_motors(self) -> list[int]:
+        """The motor of each gain. A list too short to go by index skips the unmapped motors."""
+        if len(self.stiffness) > max(self.joint_ids_map):
+            return list(range(len(self.stiffness)))
+        return sorted(self.joint_ids_map)
+
+    def params(self, key: str) -> TermParams:
+        return self.observations[key].params or TermParams.model_validate({})
+
+    def observed(self, key: str) -> tuple[int, ...]:
+        """The places in `joint_ids_map` of the joints that a term reads."""
+        if TERM_NAMES[key] not in PER_JOINT:
+            return self.driven
+        asset = self.params(key).asset_cfg or Asset()
+        return asset.joint_ids or tuple(range(len(self.joint_ids_map)))
+
+    def size(self, key: str) -> int:
+        return term_size(TERM_NAMES[key], len(self.observed(key)))
+
+    def scales_first(self, key: str) -> bool:
+        place = list(self.observations).index(key)
+        return self.scale_first and place >= self.terms_before_scale_first
+
+    @model_validator(mode="before")
     @classmethod
-    def _usual_layout(cls, terms: Any) -> Any:
-        if not isinstance(terms, dict):
-            return terms
-        switches = ("use_gym_history", "scale_first")
-        if on := [name for name in switches if terms.get(name)]:
+    def _lift_switches(cls, table: Any) -> Any:
+        if not isinstance(table, dict) or not isinstance(table.get("observations"), dict):
+            return table
+        if misplaced := [key for key in SWITCHES if key in table]:
+            raise ValueError(f"the controller reads {misplaced[0]} only under observations")
+        entries = entries_of(table)
+        terms = {key: entry or {} for key, entry in entries.items() if key not in SWITCHES}
+        if unknown := [key for key in terms if key not in TERM_NAMES]:
             raise ValueError(
-                f"{on[0]} is not supported: terms are clipped, then scaled, then stacked term by term"
+                f"observations.{unknown[0]} is not a term that can be given. "
+                + choices(str(unknown[0]), TERM_NAMES).removesuffix(".")
             )
-        return {name: term for name, term in terms.items() if name not in switches}
+        lifted = {key: entries[key] for key in SWITCHES if key in entries}
+        if "scale_first" in entries:
+            earlier = list(entries)[: list(entries).index("scale_first")]
+            lifted["terms_before_scale_first"] = len(terms.keys() & earlier)
+        return table | lifted | {"observations": terms}
 
     @model_validator(mode="after")
-    def _sizes_agree(self) -> Self:
-        count, action = len(self.joint_ids_map), self.actions.JointPositionAction
-        if sorted(self.joint_ids_map) != list(range(count)):
-            raise ValueError(f"joint_ids_map must hold each of 0 to {count - 1} once")
-        lists = {
-            key: (getattr(self, key), count)
-            for key in ("stiffness", "damping", "default_joint_pos")
-        }
-        lists |= {
-            f"actions.JointPositionAction.{k}": (getattr(action, k), count)
-            for k in ("clip", "scale", "offset")
-        }
-        lists |= {
-            f"observations.{k}.scale": (term.scale, self.term_size(k))
-            for k, term in self.observations.items()
-        }
-        for key, (values, size) in lists.items():
+    def _joints_agree(self) -> Self:
+        count = len(self.joint_ids_map)
+        if len(set(self.joint_ids_map)) != count:
+            raise ValueError("joint_ids_map must not hold a motor twice")
+        for places in (self.driven, *map(self.observed, self.observations)):
+            if max(places) >= count or len(set(places)) != len(places):
+                raise ValueError(f"joint_ids must hold different numbers from 0 to {count - 1}")
+        for key, values, size in self._lists():
             if values is not None and len(values) != size:
                 raise ValueError(f"{key} has {len(values)} entries and needs {size}")
         return self
 
     @model_validator(mode="after")
-    def _terms_have_what_they_need(self) -> Self:
-        phase = self.observations.get("gait_phase")
-        if phase is not None and (phase.params is None or phase.params.period is None):
-            raise ValueError("observations.gait_phase needs params.period")
-        names = [ALIASES.get(name, name) for name in self.observations]
-        if "velocity_commands" in names and self.command_ranges is None:
-            raise ValueError("observations.velocity_commands needs commands.base_velocity.ranges")
+    def _terms_agree(self) -> Self:
+        for key in self.observations:
+            if TERM_NAMES[key] == "gait_phase" and self.params(key).period is None:
+                raise ValueError(f"observations.{key} needs params.period")
+        lengths = {max(entry.history_length, 1) for entry in self.observations.values()}
+        if self.use_gym_history and len(lengths) > 1:
+            raise ValueError("use_gym_history needs the same history_length in every term")
         return self
+
+    def _lists(self) -> Iterator[tuple[str, Any, int]]:
+        """Each list's key, its values, and how many it needs."""
+        yield "stiffness", self.stiffness, len(self.gain_motors)
+        yield "damping", self.damping, len(self.gain_motors)
+        yield "default_joint_pos", self.default_joint_pos, len(self.joint_ids_map)
+        for key in ("clip", "scale", "offset"):
+            values = getattr(self.actions.JointPositionAction, key)
+            yield f"actions.JointPositionAction.{key}", values, len(self.driven)
+        for key, entry in self.observations.items():
+            yield f"observations.{key}.scale", entry.scale, self.size(key)
 
 
 class ArmDescription(Description):
@@ -164,115 +207,16 @@ class ArmDescription(Description):
     gravity_compensation: bool
 
 
-class _Loader(yaml.SafeLoader):
-    """Plain data, and the two Python tags that Isaac Lab leaves in it."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
-        seen = set()
-        for (
-            key,
-            _,
-        ) in (
-            node.value
-        ):  # the robot's parser takes the first of two equal keys, and PyYAML the last
-            if key.value in seen or key.value == "<<":
-                raise ValueError(
-                    f"the key '{key.value}' on line {key.start_mark.line + 1} repeats or merges others"
-                )
-            seen.add(key.value)
-        return super().construct_mapping(node, deep)
-
-    def whole_slice(self, node: Any) -> None:
-        if any(bound is not None for bound in self.construct_sequence(node)):
-            raise ValueError(
-                f"the slice on line {node.start_mark.line + 1} selects only some joints"
-            )
+def entries_of(table: dict[str, Any]) -> dict[str, Any]:
+    """The terms and the switches. They may stand in one group, named as the graph's input is."""
+    entries = table["observations"]
+    if len(entries) == 1:
+        name, group = next(iter(entries.items()))
+        if name not in TERM_NAMES and isinstance(group, dict) and group.keys() & TERM_NAMES.keys():
+            return group
+    return entries
 
 
-_Loader.add_constructor("tag:yaml.org,2002:python/object/apply:builtins.slice", _Loader.whole_slice)
-_Loader.add_constructor("tag:yaml.org,2002:python/tuple", _Loader.construct_sequence)
-
-
-def read_description(folder: Path) -> Description:
-    is_arm = (folder / ARM).is_file() and not (folder / DEPLOY).is_file()
-    path = folder / (ARM if is_arm else DEPLOY)
-    table = _load(path)
-    if is_arm and isinstance(table.get("format"), int) and table["format"] > ARM_FORMAT:
-        raise UserError(
-            f"{path} has format {table['format']}; this version reads {ARM_FORMAT}. Upgrade wt-jax."
-        )
-    return check(ArmDescription if is_arm else Description, table, str(path))
-
-
-def check(schema: type[Description], table: dict[str, Any], origin: str) -> Description:
-    """`table` as a `schema`, or a `UserError` that names the first wrong key."""
-    try:
-        return schema.model_validate(table)
-    except pydantic.ValidationError as error:
-        problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
-        key = ".".join(str(part) for part in problem["loc"] if part != "[key]")
-        message = problem["msg"].removeprefix("Value error, ")
-        if problem["type"] == "extra_forbidden":
-            message = "this key is not supported"
-        elif not isinstance(problem["input"], dict):
-            message += f" (got {reprlib.repr(problem['input'])})"
-        raise UserError(
-            f"In {origin}: {key + ': ' if key else ''}{message}. See docs/bundles.md."
-        ) from error
-
-
-def write_description(folder: Path, description: Description) -> None:
-    table = description.model_dump(mode="json")
-    for term in table["observations"].values():
-        term["params"] = {
-            key: value for key, value in (term["params"] or {}).items() if value is not None
-        }
-    path, header = folder / DEPLOY, ""
-    if isinstance(description, ArmDescription):
-        path, header = folder / ARM, ARM_HEADER
-        table = {key: table[key] for key in ("format", "joints", *table) if key != "commands"}
-    path.parent.mkdir()
-    text = yaml.safe_dump(table, sort_keys=False, default_flow_style=None, width=math.inf)
-    path.write_text(header + text, encoding="utf-8")
-
-
-def _load(path: Path) -> dict[str, Any]:
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise UserError(
-                f"{path} is over {MAX_BYTES:,} bytes, so it is no policy's description. Check the file."
-            )
-        table = yaml.load(path.read_bytes(), _Loader)
-    except OSError as error:
-        raise UserError(
-            f"Cannot read {path}: {error.strerror}. A bundle holds {GRAPH} and {DEPLOY}."
-        ) from error
-    except (
-        yaml.YAMLError,
-        ValueError,
-        TypeError,
-        LookupError,
-        AttributeError,
-        RecursionError,
-    ) as error:
-        raise UserError(
-            f"{path} is not plain YAML: {' '.join(str(error).split())}. Correct the file."
-        ) from error
-    if not isinstance(table, dict):
-        raise UserError(f"{path} holds no keys. Export the bundle again.")
-    return table
-
-
-ARM_HEADER = """\
-# How to run ../exported/policy.onnx on an arm. Units are m, rad, s and N m.
-# Every step_dt, build "obs" from the terms under `observations`, in their order. Each is clipped, multiplied by
-# its scale, and stacked over history_length steps, oldest first. The first step fills the history.
-#   tip_target     the wanted position, then the wanted velocity, of the tip in the base's frame
-#   tip_error      the wanted position less the present one
-#   joint_pos_rel  the joint angles less default_joint_pos
-#   joint_vel_rel  the joint velocities
-#   last_action    the network's last output, zero at the start
-# The joint targets are clip(offset + scale * actions), and torque = stiffness * (target - q) - damping * dq,
-# plus the torque that holds up the unloaded arm if gravity_compensation is true.
-# stiffness and damping follow `joints`. Entry i of every other list over joints is for joints[joint_ids_map[i]].
-"""
+def check_description(table: dict[str, Any], origin: str) -> Description:
+    is_arm = "gravity_compensation" in table
+    return validate(ArmDescription if is_arm else Description, table, origin, ADVICE)

@@ -1,38 +1,55 @@
-"""`wt-jax export`: a bundle, checked against JAX and tried in plain MuJoCo."""
+"""Exporting a policy in the form that it came in, checked against JAX and tried in plain MuJoCo."""
 
 from pathlib import Path
 
-import jax
-
 from wt_jax.compiling import jit
-from wt_jax.config.schema import Config, ReachingConfig
-from wt_jax.deploy.bundle import write_bundle
-from wt_jax.deploy.policies import find_policy
-from wt_jax.deploy.trial import try_bundle
-from wt_jax.runs import workdir
+from wt_jax.config.schema import ReachingConfig
+from wt_jax.deploy.formats import FORMATS
+from wt_jax.deploy.imported import write_checked
+from wt_jax.deploy.trial import BundleTrial, run_trial, take_over
+from wt_jax.deploy.walking import AFTER_A_FALL, policy_warnings
+from wt_jax.ppo.store import Policy
 from wt_jax.tasks.world import World
+from wt_jax.types import UserError
 
 TRIAL_SECONDS = 10.0
 WALK = (0.5, 0.0, 0.0)
 
 
-def export(config: Config, folder: Path | None, out: Path) -> list[str]:
-    """Exports the policy of the work folder `folder`, or else the config's. Returns what to tell the user."""
-    world = World(config)
-    agent, weights, _ = find_policy(world, str(folder / "policy") if folder else None).policy
-    reference = jit(lambda inputs: agent.distribution(weights, inputs)[0])
-    with jax.default_matmul_precision("highest"):
-        error = write_bundle(out, world.robot, agent.to_actor(weights), reference)
-    lines = [f"Wrote {out}. Its actions are within {error:.1e} of JAX's."]
+def export(
+    world: World, policy: Policy, out: Path, notes: dict[str, str] | None = None
+) -> list[str]:
+    """Writes the new folder `out`, with the texts `notes` by file name. Returns what to say."""
+    agent = policy.agent
+    packaging = agent.spec.packaging
+    if packaging.format not in FORMATS:
+        raise UserError(f"This version cannot write the format '{packaging.format}'. Upgrade.")
+    actor = agent.to_actor(policy.weights)
+    reference = jit(lambda inputs: agent.distribution(policy.weights, inputs)[0])
+    write = FORMATS[packaging.format].write
+    error = write_checked(write, out, world.robot, actor, reference, notes)
+    path = out / packaging.file_name
+    trials = _trials(world, path)
+    warnings = policy_warnings(world, actor)
+    if "source" in trials and trials["source"].fell:
+        warnings.insert(0, f"The policy falls in the simulator. {AFTER_A_FALL}")
+    return [
+        f"Wrote {path}. Its actions are within {error:.1e} of JAX's.",
+        *(
+            f"From its files alone, in plain MuJoCo with the {name}'s parameters: {trial}"
+            for name, trial in trials.items()
+        ),
+        *(f"Warning: {warning}" for warning in warnings),
+    ]
+
+
+def _trials(world: World, path: Path) -> dict[str, BundleTrial]:
+    config = world.config
+    onboard = take_over(path, world.robot)
     command = config.task.centre if isinstance(config.task, ReachingConfig) else WALK
     domains = {"source": config.source, "target": None if config.data.logs else config.target}
-    for name, domain in domains.items():
-        if domain and not domain.unmodelled:
-            trial = try_bundle(out, world.robot, domain, command, TRIAL_SECONDS)
-            lines.append(
-                f"From its files alone, in plain MuJoCo with the {name}'s parameters: {trial}"
-            )
-    verdict = workdir.read_results(folder).get("verdict") if folder else None
-    if verdict and not verdict["use"]:
-        lines += ["Warning: this run's verdict was not to use the translator.", *verdict["reasons"]]
-    return lines
+    return {
+        name: run_trial(onboard, world.robot, domain, command, TRIAL_SECONDS)
+        for name, domain in domains.items()
+        if domain and not domain.unmodelled
+    }

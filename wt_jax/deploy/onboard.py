@@ -1,20 +1,23 @@
-"""A bundle run as the robot's own controller runs it, from the files alone.
+"""A policy run as the robot's own controller runs it, from its description alone.
 
-It shares nothing with `tasks.controller` or `PolicySpec` on purpose: each is the other's check.
+It shares no arithmetic with `tasks.controller` on purpose: each is the other's check. Only a term
+that has no second version here is taken from `tasks.observations`.
 """
 
 import collections
-from pathlib import Path
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from wt_jax.deploy.description import GRAPH, read_description
-from wt_jax.deploy.graph import runtime
-from wt_jax.types import Array, TermName
+from wt_jax.deploy.description import TERM_NAMES
+from wt_jax.deploy.imported import ImportedPolicy
+from wt_jax.sim.robot import Robot
+from wt_jax.tasks.observations import TERMS, TermInputs
+from wt_jax.types import Array, TermName, UserError
 
 
-class Reading(NamedTuple):
+class SensorReading(NamedTuple):
     """What the sensors report. Joints are in the SDK's order."""
 
     q: Array
@@ -22,81 +25,132 @@ class Reading(NamedTuple):
     quat: Array  # w x y z
     gyro: Array
     tip: Array  # an arm's; zeros on a walker
+    lin_vel: Array = None  # in the base's frame, as a perfect estimator would give it
 
 
 class Onboard:
-    """The controller from the moment that it takes over. `kp` and `kd` are in the order of `motors`."""
+    """The controller from when it takes over. `pose`, `kp` and `kd` are in the SDK's order."""
 
-    def __init__(self, folder: Path, motors: tuple[str, ...]) -> None:
-        self.file = read_description(folder)
-        self._network = runtime(folder / GRAPH)
-        listed = getattr(self.file, "joints", motors)
-        self._ids = [motors.index(listed[i]) for i in self.file.joint_ids_map]
-        gains = np.array([self.file.stiffness, self.file.damping])
-        self.kp, self.kd = gains[:, [listed.index(name) for name in motors]]
-        self.pose = self._to_motors(self.file.default_joint_pos)
+    def __init__(self, policy: ImportedPolicy, robot: Robot) -> None:
+        file = policy.description
+        self.file = file
+        self._network = policy.runtime
+        self._spec = policy.actor.spec
+        self._robot = robot
+        listed = getattr(file, "joints", robot.sdk_joints)
+        motors = np.array([robot.sdk_joints.index(name) for name in listed])
+        self._mapped = motors[list(file.joint_ids_map)]
+        self._driven = self._mapped[list(file.driven)]
+        order = [robot.layout.joints.index(name) for name in robot.sdk_joints]
+        self.pose = np.array(robot.default_pose[order], float)
+        self.kp = np.array(robot.kp[order], float)
+        self.kd = np.array(robot.kd[order], float)
+        self.pose[self._mapped] = file.default_joint_pos
+        gains = zip(motors[file.gain_motors], file.stiffness, file.damping, strict=True)
+        for motor, kp, kd in gains:
+            if kp or motor in self._driven:
+                self.kp[motor] = kp
+                self.kd[motor] = kd
         self.reset()
 
     def reset(self) -> None:
-        self._action, self._phase = np.zeros(len(self._ids)), 0.0
-        self._frames: dict[TermName, collections.deque] = {}
+        self._action = np.zeros(len(self._driven))
+        self._steps = 0
+        self._frames: dict[str, collections.deque] = {}
 
     def clamp(self, command: Array) -> Array:
-        """`command` within the bundle's ranges."""
+        """`command` within the description's ranges."""
         ranges = self.file.command_ranges
-        return (
-            np.asarray(command, float)
-            if ranges is None
-            else np.clip(command, *np.transpose(ranges))
-        )
+        if ranges is None:
+            return np.asarray(command, float)
+        return np.clip(command, *np.transpose(ranges))
 
-    def observe(self, reading: Reading, command: Array) -> Array:
+    def observe(self, reading: SensorReading, command: Array) -> Array:
         """The network's input. Call it once a control step."""
-        for name, term in self.file.observations.items():
-            value = self._term(name, reading, command)
-            value = value if term.clip is None else np.clip(value, *term.clip)
-            value = value if term.scale is None else value * term.scale
-            length = term.history_length or 1
-            self._frames.setdefault(name, collections.deque([value] * length, length)).append(value)
-        return np.concatenate([frame for frames in self._frames.values() for frame in frames])
+        self._steps += 1
+        command = self.clamp(command)
+        for key, entry in self.file.observations.items():
+            value = self._term(key, reading, command)
+            bounds = entry.clip or (-np.inf, np.inf)
+            scale = np.array(entry.scale or 1.0)
+            if self.file.scales_first(key):
+                value = np.clip(value * scale, *bounds)
+            else:
+                value = np.clip(value, *bounds) * scale
+            length = entry.history_length or 1
+            self._frames.setdefault(key, collections.deque([value] * length, length)).append(value)
+        histories = self._frames.values()
+        groups = zip(*histories, strict=True) if self.file.use_gym_history else histories
+        return np.concatenate([frame for group in groups for frame in group])
 
     def act(self, obs: Array) -> Array:
-        """The motors' targets."""
+        """The motors' targets. One that gets no action stays at its default."""
         term = self.file.actions.JointPositionAction
         self._action = self._network(obs)
         target = self._action * np.array(term.scale or 1.0) + np.array(term.offset or 0.0)
-        return self._to_motors(
-            target if term.clip is None else np.clip(target, *np.transpose(term.clip))
+        if term.clip is not None:
+            target = np.clip(target, *np.transpose(term.clip))
+        targets = self.pose.copy()
+        targets[self._driven] = target
+        return targets
+
+    def _term(self, key: str, reading: SensorReading, command: Array) -> Array:
+        terms: dict[TermName, Callable[[], Array]] = {
+            "base_ang_vel": lambda: reading.gyro,
+            "base_lin_vel": lambda: reading.lin_vel,
+            "projected_gravity": lambda: _gravity(reading.quat),
+            "velocity_commands": lambda: command,
+            "joint_pos_rel": lambda: (reading.q - self.pose)[self._observed(key)],
+            "joint_vel_rel": lambda: reading.dq[self._observed(key)],
+            "last_action": lambda: self._action,
+            "gait_phase": lambda: self._phase(key, command),
+            "tip_target": lambda: np.concatenate([command, np.zeros(3)]),
+            "tip_error": lambda: command - reading.tip,
+        }
+        name = TERM_NAMES[key]
+        return terms[name]() if name in terms else self._from_table(key, reading, command)
+
+    def _from_table(self, key: str, reading: SensorReading, command: Array) -> Array:
+        layout = self._robot.layout
+        order = [self._robot.sdk_joints.index(name) for name in layout.joints]
+        channels = {
+            "q": reading.q[order],
+            "dq": reading.dq[order],
+            "gyro": reading.gyro,
+            "gravity": _gravity(reading.quat),
+            "lin_vel": reading.lin_vel,
+        }
+        obs = np.full((1, layout.size), np.nan)
+        for group in layout.groups.keys() & channels.keys():
+            obs[0, layout.groups[group]] = channels[group]
+        inputs = TermInputs(
+            spec=self._spec,
+            layout=layout,
+            default_pose=self.pose[order],
+            obs=obs,
+            last_action=self._action[None],
+            time=np.array([(self._steps - 1) * self.file.step_dt]),
+            task_terms={"velocity_commands": command[None]},
+            xp=np,
         )
+        term = self._spec.terms[list(self.file.observations).index(key)]
+        value = TERMS[term.name].read(term, inputs)
+        if value is None or np.isnan(value).any():
+            raise UserError(f"The policy reads '{key}', which a robot's sensors do not give.")
+        return np.asarray(value)[0]
 
-    def _to_motors(self, values: Array) -> Array:
-        ordered = np.empty(len(self._ids))
-        ordered[self._ids] = values
-        return ordered
+    def _observed(self, key: str) -> Array:
+        return self._mapped[list(self.file.observed(key))]
 
-    def _term(self, name: TermName, reading: Reading, command: Array) -> Array:
-        match name:
-            case "base_ang_vel":
-                return reading.gyro
-            case "projected_gravity":
-                w, x, y, z = reading.quat
-                return np.array(
-                    [2 * (w * y - x * z), -2 * (w * x + y * z), 2 * (x * x + y * y) - 1]
-                )
-            case "velocity_commands" | "keyboard_velocity_commands":
-                return self.clamp(command)
-            case "joint_pos_rel":
-                return reading.q[self._ids] - self.file.default_joint_pos
-            case "joint_vel_rel":
-                return reading.dq[self._ids]
-            case "last_action":
-                return self._action
-            case "gait_phase":
-                params = self.file.observations[name].params
-                assert params and params.period
-                self._phase = (self._phase + self.file.step_dt / params.period) % 1
-                return np.array([np.sin(2 * np.pi * self._phase), np.cos(2 * np.pi * self._phase)])
-            case "tip_target":
-                return np.concatenate([command, np.zeros(3)])
-            case "tip_error":
-                return command - reading.tip
+    def _phase(self, key: str, command: Array) -> Array:
+        params = self.file.params(key)
+        assert params.period
+        if np.linalg.norm(command) < (params.zero_below or 0.0):
+            return np.zeros(2)
+        cycles = self._steps * self.file.step_dt / params.period + params.offset
+        return np.array([np.sin(2 * np.pi * cycles), np.cos(2 * np.pi * cycles)])
+
+
+def _gravity(quat: Array) -> Array:
+    w, x, y, z = quat
+    return np.array([2 * (w * y - x * z), -2 * (w * x + y * z), 2 * (x * x + y * y) - 1])

@@ -1,4 +1,4 @@
-"""Finding the policy that a config names: a shipped one, a checkpoint or a deploy bundle."""
+"""Finding the policy that a config names: a shipped one, a stored one, or one to import."""
 
 import hashlib
 from pathlib import Path
@@ -9,47 +9,45 @@ import numpy as np
 
 from wt_jax.config.checking import choices
 from wt_jax.config.load import bundled_folder
-from wt_jax.deploy.bundle import is_bundle, read_bundle
+from wt_jax.deploy.critic import spread
+from wt_jax.deploy.formats import TITLES, format_of, locate
+from wt_jax.deploy.mismatch import action_mismatch
+from wt_jax.deploy.network import Network
+from wt_jax.deploy.walking import check_walks
 from wt_jax.ppo.agent import Agent
 from wt_jax.ppo.store import Policy, load_policy
 from wt_jax.tasks.world import World
 from wt_jax.types import Actor, UserError
 
+__all__ = ["InitialPolicy", "action_mismatch", "check_walks", "digest", "find_policy"]
 
-class Start(NamedTuple):
+
+class InitialPolicy(NamedTuple):
     policy: Policy
-    has_critic: bool  # else its critic is new, and knows nothing yet
+    has_critic: bool  # else its critic has yet to learn this task's reward
 
 
-def find_policy(world: World, name: str | None = None) -> Start:
+def find_policy(world: World, name: str | None = None) -> InitialPolicy:
     """The policy `name`, or else the config's, checked against the robot and the task."""
     name = name or world.config.policy
     if name is None:
         raise UserError(
-            f"The config {world.config.name} names no policy. Give --policy, or make one with `wt-jax pretrain`."
+            f"The config {world.config.name} names no policy. "
+            "Give --policy, or make one with `wt-jax pretrain`."
         )
-    shipped = {
-        path.parent.name: path.parent
-        for path in bundled_folder("checkpoints").glob("*/policy.json")
-    }
-    folder = shipped.get(name, Path(name))
-    for checkpoint in (folder, folder / "policy"):
-        if (checkpoint / "policy.json").is_file():
-            policy = load_policy(checkpoint)
-            fits = (
-                world.env(policy.agent.spec, world.source).critic_inputs
-                == policy.agent.critic_inputs
-            )
-            return (
-                Start(policy, True)
-                if fits
-                else _with_new_critic(world, policy.agent.to_actor(policy.weights))
-            )
-    if is_bundle(folder):
-        return _with_new_critic(world, read_bundle(folder, world.robot))
+    checkpoints = bundled_folder("checkpoints").glob("*/policy.json")
+    shipped = {path.parent.name: path.parent for path in checkpoints}
+    path = shipped.get(name, Path(name))
+    for folder in (path, path / "policy"):
+        if (folder / "policy.json").is_file():
+            return _stored(world, load_policy(folder))
+    path = locate(path)
+    if found := format_of(path):
+        imported = found.read(path, world.robot)
+        return _from_actor(world, imported.actor, imported.critic)
     raise UserError(
-        f"'{name}' is neither a checkpoint (a folder with policy.json), a deploy bundle (with params/deploy.yaml) "
-        f"nor a shipped policy. {choices(name, shipped)}"
+        f"'{name}' is none of these: a checkpoint (a folder with policy.json), {TITLES}, "
+        f"a shipped policy. {choices(name, shipped)}"
     )
 
 
@@ -61,9 +59,22 @@ def digest(arrays: object) -> str:
     return total.hexdigest()
 
 
-def _with_new_critic(world: World, actor: Actor) -> Start:
+def _stored(world: World, policy: Policy) -> InitialPolicy:
+    agent = policy.agent
+    if world.env(agent.spec, world.source).critic_inputs == agent.critic_inputs:
+        return InitialPolicy(policy, True)
+    return _from_actor(world, agent.to_actor(policy.weights), None)
+
+
+def _from_actor(world: World, actor: Actor, critic: Network | None) -> InitialPolicy:
+    """A critic from elsewhere learned another reward, so it is warmed up as a new one is."""
     critic_inputs = world.env(actor.spec, world.source).critic_inputs
-    agent = Agent(
-        actor.spec, critic_inputs, world.config.networks.critic, world.config.imported.action_std
-    )
-    return Start(Policy(agent, agent.from_actor(actor, world.key("critic"))), False)
+    sizes = world.config.networks.critic
+    if critic is not None:
+        sizes = tuple(len(bias) for _, bias in critic.layers[:-1])
+    agent = Agent(actor.spec, critic_inputs, sizes, world.config.imported.action_std)
+    weights = agent.from_actor(actor, world.key("critic"))
+    if critic is not None:
+        critic = spread(critic, np.arange(len(critic.mean)), critic_inputs)
+        weights = agent.with_critic(weights, critic.mean, critic.std, critic.layers)
+    return InitialPolicy(Policy(agent, weights), False)

@@ -2,15 +2,16 @@
 
 import math
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from tqdm import tqdm
 
 from wt_jax.config.schema import Config, HiddenConfig
 from wt_jax.data.logs import BagRun, write_bag
-from wt_jax.deploy.onboard import Onboard, Reading
+from wt_jax.deploy.onboard import Onboard, SensorReading
 from wt_jax.deploy.trial import take_over
-from wt_jax.deploy.world import World
+from wt_jax.deploy.world import Loads, PlainWorld
 from wt_jax.files import new_folder
 from wt_jax.sim.robot import Robot, load_robot
 from wt_jax.types import Array, UserError
@@ -21,26 +22,34 @@ BAG_SECONDS = 30.0
 LEAST_SECONDS = 2.0  # a run that falls sooner is not kept
 FALSE_STARTS = 10  # this many such runs in a row end the rehearsal
 HOLD_SECONDS = (2.0, 5.0)  # how long the joystick stays in one place
+USUAL_RANGE = (-0.5, 0.5)  # of each command, for a policy whose files give none
 MAX_MINUTES = 600
 
 
+class RehearsedRun(NamedTuple):
+    bag: BagRun
+    loads: Loads  # at each of the bag's states
+
+
 def rehearse(bundle: Path, config: Config, out: Path, minutes: float, seed: int) -> list[Path]:
-    """Writes `minutes` of walking in `config.target` to the new folder `out`. Each bag starts from standing."""
+    """Writes `minutes` of walking in `config.target` to the new folder `out`, in bags."""
     robot = load_robot(config)
     if config.target is None or not robot.layout.floating:
         raise UserError(
-            f"A rehearsal needs a walking robot and a [target], unlike {config.name}. Check --config."
+            f"A rehearsal needs a walking robot and a [target], unlike {config.name}. "
+            "Check --config."
         )
     if not 0 < minutes <= MAX_MINUTES:
         raise UserError(
             f"A rehearsal lasts more than 0 minutes and at most {MAX_MINUTES}, not {minutes}."
         )
     onboard = take_over(bundle, robot)
-    step_dt, random = onboard.file.step_dt, np.random.default_rng(seed)
-    world = World(
-        robot, config.target, onboard, _timestep_us(step_dt) / 1e6, int(random.integers(2**31))
-    )
-    left, least = max(round(60 * minutes / step_dt), 1), round(LEAST_SECONDS / step_dt)
+    step_dt = onboard.file.step_dt
+    random = np.random.default_rng(seed)
+    timestep = _timestep_us(step_dt) / 1e6
+    world = PlainWorld(robot, config.target, onboard, timestep, int(random.integers(2**31)))
+    left = max(round(60 * minutes / step_dt), 1)
+    least = round(LEAST_SECONDS / step_dt)
     names: list[str] = []
     with (
         new_folder(out) as staged,
@@ -48,7 +57,7 @@ def rehearse(bundle: Path, config: Config, out: Path, minutes: float, seed: int)
     ):
         while left > 0:
             steps = min(max(left, least), round(BAG_SECONDS / step_dt))
-            run = _lasting_run(robot, world, onboard, config.hidden, steps, random)
+            run = _lasting_run(robot, world, onboard, config.hidden, steps, random).bag
             names.append(f"run_{len(names):04d}")
             write_bag(staged / names[-1], robot, run, "mcap" if len(names) % 2 else "sqlite")
             progress.update(min(len(run.command_time), left))
@@ -67,15 +76,15 @@ def _timestep_us(step_dt: float) -> int:
 
 def _lasting_run(
     robot: Robot,
-    world: World,
+    world: PlainWorld,
     onboard: Onboard,
     hidden: HiddenConfig,
     steps: int,
     random: np.random.Generator,
-) -> BagRun:
+) -> RehearsedRun:
     for _ in range(FALSE_STARTS):
-        run = _record(robot, world, onboard, hidden, steps, random)
-        if len(run.command_time) >= round(LEAST_SECONDS / onboard.file.step_dt):
+        run = record_run(robot, world, onboard, hidden, steps, random)
+        if len(run.bag.command_time) >= round(LEAST_SECONDS / onboard.file.step_dt):
             return run
     raise UserError(
         f"The robot fell within {LEAST_SECONDS:g} s in {FALSE_STARTS} runs in a row. "
@@ -83,20 +92,23 @@ def _lasting_run(
     )
 
 
-def _record(
+def record_run(
     robot: Robot,
-    world: World,
+    world: PlainWorld,
     onboard: Onboard,
     hidden: HiddenConfig,
     steps: int,
     random: np.random.Generator,
-) -> BagRun:
+) -> RehearsedRun:
     """One run from standing, until it has lasted `steps` control steps or the robot falls."""
     world.reset()
     onboard.reset()
-    step_us, timestep_us = round(onboard.file.step_dt * 1e6), _timestep_us(onboard.file.step_dt)
-    joystick, wrenches = _joystick(onboard, steps, random), _wrenches(hidden, steps, random)
-    readings: list[Reading] = [world.sense()]
+    step_us = round(onboard.file.step_dt * 1e6)
+    timestep_us = _timestep_us(onboard.file.step_dt)
+    joystick = _joystick(onboard, steps, random)
+    wrenches = _wrenches(hidden, steps, random)
+    readings = [world.sense()]
+    loads = [world.loads()]
     targets: list[Array] = []
     while len(targets) < steps and not world.fallen():
         step = len(targets)
@@ -106,38 +118,37 @@ def _record(
             world.step(targets[-1])
             if now % STATE_PERIOD_US == 0:
                 readings.append(world.sense())
-    q, dq, quat, gyro, _ = map(np.array, zip(*readings, strict=True))
+                loads.append(world.loads())
+    sensed = SensorReading(*map(np.array, zip(*readings, strict=True)))
     order = [robot.sdk_joints.index(name) for name in robot.layout.joints]
     target = np.array(targets)[:, order]
-    return BagRun(
-        time=np.arange(len(q)) * STATE_PERIOD_US / 1e6,
-        q=q[:, order],
-        dq=dq[:, order],
-        quat=quat,
-        gyro=gyro,
+    bag = BagRun(
+        time=np.arange(len(readings)) * STATE_PERIOD_US / 1e6,
+        q=sensed.q[:, order],
+        dq=sensed.dq[:, order],
+        quat=sensed.quat,
+        gyro=sensed.gyro,
         command_time=np.arange(len(target)) * step_us / 1e6,
         target=target,
         kp=np.broadcast_to(onboard.kp[order], target.shape),
         kd=np.broadcast_to(onboard.kd[order], target.shape),
         velocity_command=joystick[: len(target)],
     )
+    return RehearsedRun(bag, Loads(*map(np.array, zip(*loads, strict=True))))
 
 
 def _joystick(onboard: Onboard, steps: int, random: np.random.Generator) -> Array:
-    """[steps, 3] commands within the bundle's ranges and a stick's travel, each held for a few seconds."""
+    """[steps, 3] commands within the policy's ranges and a stick's travel, each held a while."""
     step_dt = onboard.file.step_dt
-    holds = np.ceil(
-        random.uniform(*HOLD_SECONDS, int(steps * step_dt / HOLD_SECONDS[0]) + 1) / step_dt
-    ).astype(int)
-    low, high = np.clip(onboard.file.command_ranges or np.zeros((3, 2)), -1, 1).T
+    count = int(steps * step_dt / HOLD_SECONDS[0]) + 1
+    holds = np.ceil(random.uniform(*HOLD_SECONDS, count) / step_dt).astype(int)
+    low, high = np.clip(onboard.file.command_ranges or [USUAL_RANGE] * 3, -1, 1).T
     return np.repeat(random.uniform(low, high, (len(holds), 3)), holds, 0)[:steps]
 
 
 def _wrenches(hidden: HiddenConfig, steps: int, random: np.random.Generator) -> Array:
     """[steps, 6] the hidden wrench, which each step redraws by chance."""
-    draws = (
-        hidden.scale
-        * np.array([*hidden.force, *hidden.torque])
-        * random.standard_normal((steps, 6))
-    )
-    return draws[np.maximum.accumulate(np.arange(steps) * (random.random(steps) < hidden.redraw))]
+    deviations = hidden.scale * np.array([*hidden.force, *hidden.torque])
+    draws = deviations * random.standard_normal((steps, 6))
+    redrawn = random.random(steps) < hidden.redraw
+    return draws[np.maximum.accumulate(np.arange(steps) * redrawn)]

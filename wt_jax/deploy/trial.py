@@ -1,4 +1,4 @@
-"""A bundle in closed loop in plain MuJoCo, from its files alone."""
+"""A policy in closed loop in plain MuJoCo, from its files alone."""
 
 import dataclasses
 from pathlib import Path
@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from wt_jax.config.schema import DomainConfig
-from wt_jax.deploy.bundle import read_bundle
 from wt_jax.deploy.description import ArmDescription
+from wt_jax.deploy.formats import import_policy
 from wt_jax.deploy.onboard import Onboard
-from wt_jax.deploy.world import World
+from wt_jax.deploy.world import PlainWorld
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Array, UserError
 
@@ -17,8 +17,8 @@ SETTLING = 1.0  # s left out of the figures, or half of a run shorter than twice
 
 
 @dataclasses.dataclass(frozen=True)
-class Trial:
-    """What happened under one command. An arm has `position_rmse` alone, and a walker all but that."""
+class BundleTrial:
+    """What happened under one command. An arm has `position_rmse` alone, a walker all but that."""
 
     fell: bool  # or the simulation blew up
     seconds: float  # until the end or the fall
@@ -27,28 +27,33 @@ class Trial:
     lin_vel_rmse: float | None = None
     yaw_rate_rmse: float | None = None
     position_rmse: float | None = None  # m
+    joint_speed: float | None = None  # rad/s, the RMS over joints and time
 
     def __str__(self) -> str:
         asked = _triple(self.command)
         if self.fell:
-            return f"{'blew up' if self.velocity is None else 'fell'} after {self.seconds:.2f} s under {asked}"
+            ending = "blew up" if self.velocity is None else "fell"
+            return f"{ending} after {self.seconds:.2f} s under {asked}"
         if self.velocity is None:
-            return f"held its tip on {asked} m for {self.seconds:g} s with an RMSE of {self.position_rmse:.3f} m"
+            return (
+                f"held its tip on {asked} m for {self.seconds:g} s "
+                f"with an RMSE of {self.position_rmse:.3f} m"
+            )
         return (
-            f"stayed up for {self.seconds:g} s at a mean velocity of {_triple(self.velocity)} under {asked}, "
-            f"with an RMSE of {self.lin_vel_rmse:.3f} m/s and {self.yaw_rate_rmse:.3f} rad/s"
+            f"stayed up for {self.seconds:g} s at a mean velocity of {_triple(self.velocity)} "
+            f"under {asked}, with an RMSE of {self.lin_vel_rmse:.3f} m/s and "
+            f"{self.yaw_rate_rmse:.3f} rad/s"
         )
 
 
-def take_over(folder: Path, robot: Robot) -> Onboard:
-    """The bundle's controller, once the files are known to suit the robot."""
-    read_bundle(folder, robot)
-    onboard = Onboard(folder, robot.sdk_joints)
-    is_arm = isinstance(onboard.file, ArmDescription)
+def take_over(path: Path, robot: Robot) -> Onboard:
+    """The controller for a policy's files, once they are known to suit the robot."""
+    policy = import_policy(path, robot)
+    is_arm = isinstance(policy.description, ArmDescription)
     if is_arm == robot.layout.floating or (is_arm and len(robot.points.local) != 1):
         needs = "a fixed base and a tip" if is_arm else "a free base"
-        raise UserError(f"{folder} is for a robot with {needs}. Check --config.")
-    return onboard
+        raise UserError(f"{path} is for a robot with {needs}. Check --config.")
+    return Onboard(policy, robot)
 
 
 def try_bundle(
@@ -57,24 +62,39 @@ def try_bundle(
     domain: DomainConfig,
     command: tuple[float, float, float],
     seconds: float,
-) -> Trial:
-    """`command` is a walker's forward, sideways and turning velocity, or the place where an arm holds its tip."""
+) -> BundleTrial:
+    """Tries a bundle, or a policy's file of any other format.
+
+    `command` is a walker's forward, sideways and turning velocity, or the place of an arm's tip.
+    """
     if not (0 < seconds < np.inf and np.isfinite(command).all()):
         raise UserError(
             f"A trial needs a finite command and a positive length, not {command} and {seconds} s."
         )
-    onboard = take_over(folder, robot)
-    step_dt, wanted = onboard.file.step_dt, onboard.clamp(command)
+    return run_trial(take_over(folder, robot), robot, domain, command, seconds)
+
+
+def run_trial(
+    onboard: Onboard, robot: Robot, domain: DomainConfig, command: Array, seconds: float
+) -> BundleTrial:
+    onboard.reset()
+    step_dt = onboard.file.step_dt
+    wanted = onboard.clamp(command)
     substeps = max(round(step_dt / robot.model.opt.timestep), 1)
-    world = World(robot, domain, onboard, step_dt / substeps)
+    world = PlainWorld(robot, domain, onboard, step_dt / substeps)
     track: list[Array] = []
-    while len(track) < max(round(seconds / step_dt), 1) and not (track and world.fallen()):
+    joint_speeds = []
+    for _ in range(max(round(seconds / step_dt), 1)):
         target = onboard.act(onboard.observe(world.sense(), wanted))
         for _ in range(substeps):
             world.step(target)
         track.append(world.velocity() if robot.layout.floating else world.tip())
-    settled = np.array(track[min(round(SETTLING / step_dt), len(track) // 2) :])
-    trial = Trial(world.fallen(), len(track) * step_dt, tuple(wanted.tolist()))
+        joint_speeds.append([world.joint_speed()])
+        if world.fallen():
+            break
+    start = min(round(SETTLING / step_dt), len(track) // 2)
+    settled = np.array(track[start:])
+    trial = BundleTrial(world.fallen(), len(track) * step_dt, tuple(wanted.tolist()))
     if not robot.layout.floating:
         return dataclasses.replace(trial, position_rmse=_rms(settled - wanted))
     return dataclasses.replace(
@@ -82,6 +102,7 @@ def try_bundle(
         velocity=tuple(settled.mean(0).tolist()),
         lin_vel_rmse=_rms((settled - wanted)[:, :2]),
         yaw_rate_rmse=_rms((settled - wanted)[:, 2:]),
+        joint_speed=_rms(joint_speeds[start:]),
     )
 
 

@@ -1,7 +1,8 @@
-"""One robot in plain MuJoCo, with motors, a command delay and sensors. Joints are in the SDK's order."""
+"""One robot in plain MuJoCo, with motors, a delay and sensors. Joints are in the SDK's order."""
 
 import collections
 import copy
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +11,7 @@ import numpy as np
 
 from wt_jax.compiling import jit
 from wt_jax.config.schema import DomainConfig
-from wt_jax.deploy.onboard import Onboard, Reading
+from wt_jax.deploy.onboard import Onboard, SensorReading
 from wt_jax.sim.channels import SENSOR_NOISE
 from wt_jax.sim.domain import make_domain, model_fields
 from wt_jax.sim.engines.c_engine import COPIED
@@ -21,73 +22,103 @@ from wt_jax.types import Array, Command, UserError
 
 FALL_TILT = np.radians(53)
 FALL_HEIGHT = 0.5  # of the height at the start
+ACCEL_NOISE = 0.1  # m/s² at `noise = 1`, and like the next a guess at a Unitree robot's
+FOOT_FORCE_NOISE = 2.0  # N
 
 
-class World:
+class Loads(NamedTuple):
+    """What the last physics step did, as a walker's further sensors report it."""
+
+    accel: Array  # [3] m/s², the specific force at the base's origin, in its frame
+    foot_force: Array  # [F] N, normal to the ground, in the order of the description's feet
+    torque: Array  # [J] N m, in the model's order
+
+
+class PlainWorld:
     def __init__(
         self, robot: Robot, domain: DomainConfig, onboard: Onboard, timestep: float, seed: int = 0
     ) -> None:
         if domain.unmodelled:
             raise UserError(
-                "Plain MuJoCo has none of a domain's `unmodelled` effects. Choose a config without them."
+                "Plain MuJoCo has no `unmodelled` effects. Choose a config without them."
             )
-        self._robot, self._pose, self._noise, self._wrench = (
-            robot,
-            onboard.pose,
-            domain.noise,
-            domain.wrench,
-        )
+        self._robot = robot
+        self._pose = onboard.pose
+        self._noise = domain.noise
+        self._wrench = domain.wrench
         self._motors = [robot.layout.joints.index(name) for name in robot.sdk_joints]
-        self._model = _make_model(
-            robot, domain, *np.array([onboard.kp, onboard.kd])[:, np.argsort(self._motors)]
-        )
+        to_model = np.argsort(self._motors)
+        self._model = _make_model(robot, domain, onboard.kp[to_model], onboard.kd[to_model])
         self._model.opt.timestep = timestep
         self._data = mujoco.MjData(self._model)
         self._qpos = np.array([self._model.joint(name).qposadr[0] for name in robot.sdk_joints])
         self._qvel = np.array([self._model.joint(name).dofadr[0] for name in robot.sdk_joints])
         self._lag = domain.delay / timestep
         self._tip = None if robot.layout.floating else _find_tip(robot)
+        self._feet = _feet_of_geoms(robot)
         self._random = np.random.default_rng(seed)
+        self._load_random = np.random.default_rng([seed, 1])
         if mujoco.get_mju_user_warning() is None:
-            mujoco.set_mju_user_warning(
-                lambda message: None
-            )  # a blow-up counts as a fall, with no MUJOCO_LOG.TXT
+            # A blow-up counts as a fall, and leaves no MUJOCO_LOG.TXT.
+            mujoco.set_mju_user_warning(lambda message: None)
         self.reset()
 
     def reset(self) -> None:
         """At rest in the bundle's default pose, with the lowest foot just off the ground."""
-        model, data = self._model, self._data
+        model = self._model
+        data = self._data
         mujoco.mj_resetData(model, data)
         data.qpos[self._qpos] = self._pose
+        self._last_velocity = np.zeros(3)
         length = int(self._lag) + 2
         self._sent = collections.deque([self._pose] * length, length)
         if self._robot.layout.floating:
             mujoco.mj_kinematics(model, data)
             feet = model.geom_contype > 0
             ground = np.asarray(height_at(self._robot.ground, data.geom_xpos[feet, :2]))
-            data.qpos[2] += (
-                0.003 - (data.geom_xpos[feet, 2] - model.geom_size[feet, 0] - ground).min()
-            )
+            clearance = data.geom_xpos[feet, 2] - model.geom_size[feet, 0] - ground
+            data.qpos[2] += 0.003 - clearance.min()
             self._least_height = FALL_HEIGHT * data.qpos[2]
 
     def push(self, wrench: Array) -> None:
         self._data.xfrc_applied[self._robot.load_body] = self._wrench * np.asarray(wrench)
 
     def step(self, target: Array) -> None:
-        """One physics step. If the delay ends within it, the motors get the mean of the old target and the new."""
+        """One physics step. If the delay ends within it, the motors get a mean of two targets."""
         self._sent.append(target)
         share = self._lag % 1
         self._data.ctrl[self._motors] = share * self._sent[0] + (1 - share) * self._sent[1]
+        self._last_velocity = self._data.qvel[:3].copy()
         mujoco.mj_step(self._model, self._data)
 
-    def sense(self) -> Reading:
+    def sense(self) -> SensorReading:
         data = self._data
-        q, dq = self._noisy("q", data.qpos[self._qpos]), self._noisy("dq", data.qvel[self._qvel])
+        q = self._noisy("q", data.qpos[self._qpos])
+        dq = self._noisy("dq", data.qvel[self._qvel])
         if not self._robot.layout.floating:
-            return Reading(q, dq, np.array([1.0, 0, 0, 0]), np.zeros(3), self.tip())
+            return SensorReading(q, dq, np.array([1.0, 0, 0, 0]), np.zeros(3), self.tip())
         quat = data.qpos[3:7].copy()
         mujoco.mju_quatIntegrate(quat, self._noisy("gravity", np.zeros(3)), 1.0)
-        return Reading(q, dq, quat, self._noisy("gyro", data.qvel[3:6]), np.zeros(3))
+        gyro = self._noisy("gyro", data.qvel[3:6])
+        return SensorReading(q, dq, quat, gyro, np.zeros(3), data.qvel[:3] @ self._rotation())
+
+    def loads(self) -> Loads:
+        model = self._model
+        data = self._data
+        on_geom = np.zeros(model.ngeom)
+        wrench = np.zeros(6)
+        for index, geoms in enumerate(data.contact.geom):
+            mujoco.mj_contactForce(model, data, index, wrench)
+            on_geom[geoms] += wrench[0]
+        # `qacc` leaves out what the implicit integrator adds, so it would not sum to the velocity.
+        acceleration = (data.qvel[:3] - self._last_velocity) / model.opt.timestep
+        accel = (acceleration - model.opt.gravity) @ self._rotation()
+        noise = self._noise * self._load_random.standard_normal(3 + len(self._feet))
+        return Loads(
+            accel=accel + ACCEL_NOISE * noise[:3],
+            foot_force=self._feet @ on_geom + FOOT_FORCE_NOISE * noise[3:],
+            torque=data.actuator_force.copy(),
+        )
 
     def tip(self) -> Array:
         mujoco.mj_kinematics(self._model, self._data)
@@ -102,9 +133,12 @@ class World:
             return True
         if not self._robot.layout.floating:
             return False
-        return bool(
-            self._rotation()[2, 2] < np.cos(FALL_TILT) or self._data.qpos[2] < self._least_height
-        )
+        tilted = self._rotation()[2, 2] < np.cos(FALL_TILT)
+        return bool(tilted or self._data.qpos[2] < self._least_height)
+
+    def joint_speed(self) -> float:
+        """The true RMS over the joints, in rad/s."""
+        return float(np.sqrt(np.square(self._data.qvel[self._qvel]).mean()))
 
     def _rotation(self) -> Array:
         matrix = np.empty(9)
@@ -112,9 +146,8 @@ class World:
         return matrix.reshape(3, 3)
 
     def _noisy(self, group: str, values: Array) -> Array:
-        return values + self._noise * SENSOR_NOISE[group] * self._random.standard_normal(
-            len(values)
-        )
+        deviation = self._noise * SENSOR_NOISE[group]
+        return values + deviation * self._random.standard_normal(len(values))
 
 
 def _make_model(robot: Robot, domain: DomainConfig, kp: Array, kd: Array) -> mujoco.MjModel:
@@ -126,8 +159,20 @@ def _make_model(robot: Robot, domain: DomainConfig, kp: Array, kd: Array) -> muj
     model.geom_friction[:, 0] = fields.friction
     mujoco.mj_setConst(model, mujoco.MjData(model))
     model.actuator_gainprm[:, 0] = fields.kp
-    model.actuator_biasprm[:, 1], model.actuator_biasprm[:, 2] = -fields.kp, -fields.kd
+    model.actuator_biasprm[:, 1] = -fields.kp
+    model.actuator_biasprm[:, 2] = -fields.kd
     return model
+
+
+def _feet_of_geoms(robot: Robot) -> Array:
+    """[F, geoms] whether a geom is of a foot, which is all that hangs on a leg's last joint."""
+    model = robot.model
+    points = robot.points
+    nearest = np.asarray(points.axis).any(-1).argmax(0)
+    last_joints = np.asarray(points.joint)[nearest, np.arange(len(nearest))]
+    names = [robot.layout.joints[joint] for joint in dict.fromkeys(last_joints.tolist())]
+    bodies = np.array([model.joint(name).bodyid[0] for name in names], int)
+    return bodies[:, None] == model.body_weldid[model.geom_bodyid]
 
 
 def _find_tip(robot: Robot) -> int:

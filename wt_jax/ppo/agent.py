@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import io
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,18 +11,25 @@ import numpy as np
 
 from wt_jax.config.schema import PpoConfig
 from wt_jax.tasks.env import Act, Inputs
-from wt_jax.types import Actor, Array, Key, Metrics, Params, PolicySpec
+from wt_jax.types import Actor, Array, Key, Metrics, Params, PolicySpec, Squash
 
-with contextlib.redirect_stdout(
-    io.StringIO()
-):  # brax imports MJX, which prints when Warp is absent
+# brax imports MJX, which prints when Warp is absent.
+with contextlib.redirect_stdout(io.StringIO()):
     from brax.training import types as brax_types
     from brax.training.acme import running_statistics
     from brax.training.agents.ppo import losses, networks
 
 MIN_STD = 1e-2  # or an input that was constant would normalise to thousands
 CRITIC_CLIP = 8.0
-ACTIVATIONS = {"elu": jax.nn.elu, "relu": jax.nn.relu, "tanh": jnp.tanh, "silu": jax.nn.silu}
+SETTLED_COUNT = 10**8  # samples that an imported normaliser stands for, so that it moves slowly
+ACTIVATIONS = {
+    "elu": jax.nn.elu,
+    "relu": jax.nn.relu,
+    "tanh": jnp.tanh,
+    "silu": jax.nn.silu,
+    "selu": jax.nn.selu,
+    "leaky_relu": jax.nn.leaky_relu,
+}
 
 
 class Weights(NamedTuple):
@@ -47,7 +54,7 @@ class Sample(NamedTuple):
 
 @dataclasses.dataclass(unsafe_hash=True)
 class Agent:
-    """The networks' shapes and the pure functions on their `Weights`. Agents with equal shapes are equal."""
+    """The networks' shapes, and pure functions on their `Weights`. Equal shapes are equal."""
 
     spec: PolicySpec
     critic_inputs: int
@@ -70,21 +77,20 @@ class Agent:
             mean_kernel_init_fn=jax.nn.initializers.orthogonal,
             mean_kernel_init_kwargs={"scale": 0.01},
         )
+        if spec.squash is not None:
+            actor = _squashed(self._networks.policy_network, spec.squash)
+            self._networks = dataclasses.replace(self._networks, policy_network=actor)
         self._distribution = self._networks.parametric_action_distribution
-        # Inputs are normalised here, with a floor and a clip. brax still looks its own statistics up.
+        # Inputs are normalised here, with a floor and a clip. brax still looks up its statistics.
         self._unused = running_statistics.init_state({"actor": np.zeros(1), "critic": np.zeros(1)})
 
     def init(self, key: Key) -> Weights:
         actor_key, critic_key = jax.random.split(key)
-        actor, critic = (
-            self._networks.policy_network.init(actor_key),
-            self._networks.value_network.init(critic_key),
-        )
-        stats = (
-            running_statistics.init_state(jnp.zeros(size))
-            for size in (self.spec.input_size, self.critic_inputs)
-        )
-        return Weights(losses.PPONetworkParams(actor, critic), *stats)
+        actor = self._networks.policy_network.init(actor_key)
+        critic = self._networks.value_network.init(critic_key)
+        actor_stats = running_statistics.init_state(jnp.zeros(self.spec.input_size))
+        critic_stats = running_statistics.init_state(jnp.zeros(self.critic_inputs))
+        return Weights(losses.PPONetworkParams(actor, critic), actor_stats, critic_stats)
 
     def distribution(self, weights: Weights, actor_input: Array) -> tuple[Array, Array]:
         """The action's mean and deviation."""
@@ -174,6 +180,23 @@ class Agent:
         )
         return weights._replace(actor_stats=stats)
 
+    def with_critic(
+        self, weights: Weights, mean: Array, std: Array, layers: tuple[tuple[Array, Array], ...]
+    ) -> Weights:
+        """`weights` with a critic that was trained elsewhere, on inputs normalised as given."""
+        tree = {
+            f"hidden_{index}": {"kernel": jnp.asarray(kernel), "bias": jnp.asarray(bias)}
+            for index, (kernel, bias) in enumerate(layers)
+        }
+        stats = weights.critic_stats.replace(
+            count=weights.critic_stats.count + SETTLED_COUNT,
+            mean=jnp.asarray(mean),
+            std=jnp.asarray(std),
+            summed_variance=jnp.asarray(np.square(std) * np.float32(SETTLED_COUNT)),
+        )
+        params = weights.params.replace(value={"params": tree})
+        return Weights(params, weights.actor_stats, stats)
+
     def layers(self, params: Params) -> list[dict[str, Array]]:
         tree = params.policy["params"]
         return [
@@ -190,3 +213,13 @@ class Agent:
                 inputs.critic, weights.critic_stats, CRITIC_CLIP
             ),
         }
+
+
+def _squashed(network: Any, squash: Squash) -> Any:
+    """`network` with its mean squashed. The noise comes after, so the mean is still the action."""
+
+    def apply(*arguments: Any) -> tuple[Array, Array]:
+        mean, deviation = network.apply(*arguments)
+        return squash(mean, jnp), deviation
+
+    return dataclasses.replace(network, apply=apply)

@@ -1,4 +1,8 @@
-"""A policy on disk: `policy.json` describes it and `weights.npz` holds its arrays."""
+"""A policy on disk: `policy.json` describes it and `weights.npz` holds its arrays.
+
+Format 2 adds the fields of `PolicySpec` that only imported policies have, and `original.bin`, the
+checkpoint that one came from. A policy that needs none of them is written as format 1.
+"""
 
 import dataclasses
 import json
@@ -12,9 +16,17 @@ import numpy as np
 import pydantic
 
 from wt_jax.ppo.agent import Agent, Weights
+from wt_jax.tasks.observations import TERMS
 from wt_jax.types import PolicySpec, UserError
 
-FORMAT = 1
+FORMAT = 2
+ORIGINAL = "original.bin"
+# Fields that format 1 lacks. Each is written only where it differs from its default.
+SINCE_FORMAT_2 = {
+    *("held", "history_by_frame", "squash", "packaging"),
+    *("phase_offset", "zero_below", "scale_first", "joints", "alias"),
+}
+DAMAGE = (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile)
 
 
 class Policy(NamedTuple):
@@ -27,12 +39,17 @@ def save_policy(folder: Path, policy: Policy) -> None:
     agent = policy.agent
     folder.mkdir(parents=True, exist_ok=True)
     np.savez(folder / "weights.npz", **_named(policy.weights))
-    critic = {"inputs": agent.critic_inputs, "hidden_sizes": agent.critic_sizes}
+    actor = _table(agent.spec)
+    if "packaging" in actor:
+        original = actor["packaging"].pop("original")
+        if original:
+            (folder / ORIGINAL).write_bytes(original)
+    is_newer = any(_newer_fields(record) for record in (agent.spec, *agent.spec.terms))
     description = {
-        "format": FORMAT,
+        "format": FORMAT if is_newer else 1,
         "origin": policy.origin,
-        "critic": critic,
-        "actor": dataclasses.asdict(agent.spec),
+        "critic": {"inputs": agent.critic_inputs, "hidden_sizes": agent.critic_sizes},
+        "actor": actor | {"terms": [_table(term) for term in agent.spec.terms]},
     }
     entries = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in description.items())
     (folder / "policy.json").write_text("{\n" + ",\n".join(entries) + "\n}\n", encoding="utf-8")
@@ -40,29 +57,67 @@ def save_policy(folder: Path, policy: Policy) -> None:
 
 def load_policy(folder: Path) -> Policy:
     try:
-        description = json.loads((folder / "policy.json").read_text(encoding="utf-8-sig"))
+        description = json.loads((folder / "policy.json").read_bytes())
         if description["format"] > FORMAT:
             raise UserError(
-                f"{folder} has policy format {description['format']}; this version reads {FORMAT}. Upgrade."
+                f"{folder} has policy format {description['format']}; "
+                f"this version reads {FORMAT}. Upgrade."
             )
-        spec, critic = (
-            pydantic.TypeAdapter(PolicySpec).validate_python(description["actor"]),
-            description["critic"],
-        )
+        spec = _read_spec(folder, description["actor"])
+        critic = description["critic"]
         agent = Agent(spec, critic["inputs"], tuple(critic["hidden_sizes"]), initial_std=1.0)
-        template = jax.eval_shape(agent.init, jax.random.key(0))
-        with np.load(folder / "weights.npz") as stored:
-            arrays = {name: stored[name] for name in _named(template)}
-        for name, expected in _named(template).items():
-            if arrays[name].shape != expected.shape or not np.isfinite(arrays[name]).all():
-                raise ValueError(f"{name} is not a finite array of shape {expected.shape}")
-    except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
+        weights = _read_weights(folder / "weights.npz", agent)
+    except DAMAGE as error:
         cause = str(error).splitlines()[0] if str(error) else type(error).__name__
         raise UserError(
             f"The policy in {folder} is damaged ({cause}). Restore it, or give another --policy."
         ) from error
-    weights = jax.tree.unflatten(jax.tree.structure(template), map(jnp.asarray, arrays.values()))
     return Policy(agent, weights, description.get("origin"))
+
+
+def _newer_fields(record: Any) -> set[str]:
+    """The fields of a spec or a term that format 1 could not hold."""
+    return {
+        field.name
+        for field in _optional_fields(record)
+        if getattr(record, field.name) != field.default
+    }
+
+
+def _optional_fields(record: Any) -> list[dataclasses.Field]:
+    return [
+        field
+        for field in dataclasses.fields(record)
+        if field.name in SINCE_FORMAT_2 and field.default is not dataclasses.MISSING
+    ]
+
+
+def _table(record: Any) -> dict[str, Any]:
+    unused = {field.name for field in _optional_fields(record)} - _newer_fields(record)
+    return {key: value for key, value in dataclasses.asdict(record).items() if key not in unused}
+
+
+def _read_spec(folder: Path, table: dict[str, Any]) -> PolicySpec:
+    spec = pydantic.TypeAdapter(PolicySpec).validate_python(table)
+    if unknown := [term.name for term in spec.terms if term.name not in TERMS]:
+        raise ValueError(f"there is no observation term '{unknown[0]}'")
+    name = spec.packaging.file_name
+    if name != Path(name).name:
+        raise ValueError(f"'{name}' is not a file's name")
+    if not (folder / ORIGINAL).is_file():
+        return spec
+    packaging = dataclasses.replace(spec.packaging, original=(folder / ORIGINAL).read_bytes())
+    return dataclasses.replace(spec, packaging=packaging)
+
+
+def _read_weights(path: Path, agent: Agent) -> Weights:
+    template = jax.eval_shape(agent.init, jax.random.key(0))
+    with np.load(path) as stored:
+        arrays = {name: stored[name] for name in _named(template)}
+    for name, expected in _named(template).items():
+        if arrays[name].shape != expected.shape or not np.isfinite(arrays[name]).all():
+            raise ValueError(f"{name} is not a finite array of shape {expected.shape}")
+    return jax.tree.unflatten(jax.tree.structure(template), map(jnp.asarray, arrays.values()))
 
 
 def _named(weights: Weights) -> dict[str, Any]:

@@ -1,42 +1,42 @@
-"""What a robot's controller does around the network: it builds the input, and turns actions into commands."""
+"""What a robot's controller does around the network: it builds the input and the commands."""
 
 import dataclasses
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 
 from wt_jax.config.schema import Config, LocomotionConfig
-from wt_jax.sim.channels import split
 from wt_jax.sim.robot import Robot
+from wt_jax.tasks.observations import TermInputs, term_frames, term_size
 from wt_jax.types import Array, Command, Metrics, PolicySpec, Term, TermName, UserError, f32
+
+WALKER_TERMS: tuple[TermName, ...] = (
+    "base_ang_vel",
+    "projected_gravity",
+    "velocity_commands",
+    "gait_phase",
+)
+REACHER_TERMS: tuple[TermName, ...] = ("tip_target", "tip_error")
+JOINT_TERMS: tuple[TermName, ...] = ("joint_pos_rel", "joint_vel_rel", "last_action")
 
 
 def default_spec(robot: Robot, config: Config) -> PolicySpec:
     """The policy that `pretrain` makes for this robot and task."""
-    count = len(robot.kp)
-    sizes: dict[TermName, int] = {
-        "joint_pos_rel": count,
-        "joint_vel_rel": count,
-        "last_action": count,
-    }
-    period, ranges = None, None
+    names = REACHER_TERMS
+    period = None
+    ranges = None
     if isinstance(config.task, LocomotionConfig):
-        sizes = {
-            "base_ang_vel": 3,
-            "projected_gravity": 3,
-            "velocity_commands": 3,
-            "gait_phase": 2,
-            **sizes,
-        }
-        period, ranges = (
-            config.task.gait_period,
-            tuple((-limit, limit) for limit in config.task.command_limits),
-        )
-    else:
-        sizes = {"tip_target": 6, "tip_error": 3, **sizes}
+        names = WALKER_TERMS
+        period = config.task.gait_period
+        ranges = tuple((-limit, limit) for limit in config.task.command_limits)
+
+    def term(name: TermName) -> Term:
+        scale = (1.0,) * term_size(name, len(robot.kp))
+        return Term(name, scale, period=period if name == "gait_phase" else None)
 
     def plain(values: Array) -> tuple:
-        return tuple(np.float64(values).round(6).tolist())  # type: ignore[arg-type]
+        return tuple(np.asarray(values, np.float64).round(6).tolist())
 
     return PolicySpec(
         joints=robot.layout.joints,
@@ -46,10 +46,7 @@ def default_spec(robot: Robot, config: Config) -> PolicySpec:
         action_scale=plain(robot.action_scale),
         action_offset=plain(robot.default_pose),
         target_clip=tuple(map(plain, np.clip(robot.limits, -1e3, 1e3))),
-        terms=tuple(
-            Term(name, (1.0,) * n, period=period if name == "gait_phase" else None)
-            for name, n in sizes.items()
-        ),
+        terms=tuple(map(term, names + JOINT_TERMS)),
         control_dt=robot.control_dt,
         command_ranges=ranges,
         hidden_sizes=config.networks.actor,
@@ -58,73 +55,82 @@ def default_spec(robot: Robot, config: Config) -> PolicySpec:
     )
 
 
+class JointSettings(NamedTuple):
+    """The default pose and the gains of every joint of the robot, in the model's order."""
+
+    pose: Array
+    kp: Array
+    kd: Array
+
+
+def joint_settings(robot: Robot, spec: PolicySpec) -> JointSettings:
+    """The policy's where it gives them, and the robot's elsewhere."""
+    if strange := sorted({*spec.joints, *(j.name for j in spec.held)} - {*robot.layout.joints}):
+        raise UserError(
+            f"The policy is for another robot: this one has no '{strange[0]}'. Check --config."
+        )
+    table = np.array([robot.default_pose, robot.kp, robot.kd], np.float32)
+    driven = zip(spec.joints, spec.default_pose, spec.kp, spec.kd, strict=True)
+    for name, *values in (*driven, *map(dataclasses.astuple, spec.held)):
+        for row, value in zip(table, values, strict=True):
+            if value is not None:
+                row[robot.layout.joints.index(name)] = value
+    return JointSettings(*table)
+
+
 @dataclasses.dataclass(frozen=True)
 class Controller:
     robot: Robot
     spec: PolicySpec
 
     def __post_init__(self) -> None:
-        if strange := sorted(set(self.spec.joints) ^ set(self.robot.layout.joints)):
-            raise UserError(
-                f"The policy is for another robot: only one of them has '{strange[0]}'. Check --config."
-            )
+        joint_settings(self.robot, self.spec)
         if abs(self.spec.control_dt - self.robot.control_dt) > 1e-9:
             raise UserError(
                 f"The policy acts every {self.spec.control_dt} s. Set sim.control_dt to that."
             )
 
-    def in_model_order(self, values: Array) -> Array:
-        return jnp.asarray(values)[
-            ..., np.array([self.spec.joints.index(name) for name in self.robot.layout.joints])
-        ]
+    def in_model_order(self, values: Array, undriven: Array = 0.0) -> Array:
+        """[..., A] over the policy's joints to [..., J] over the robot's."""
+        driven = self.spec.joints
+        joints = self.robot.layout.joints
+        order = np.array([driven.index(name) if name in driven else 0 for name in joints])
+        ordered = jnp.asarray(values)[..., order]
+        if len(driven) == len(joints):
+            return ordered
+        return jnp.where(np.isin(joints, driven), ordered, undriven)
 
     def command(self, action: Array) -> Command:
+        """For every joint of the robot. Those that the policy does not drive are held."""
         spec = self.spec
+        settings = joint_settings(self.robot, spec)
         target = f32(spec.action_offset) + f32(spec.action_scale) * action
         if spec.target_clip is not None:
             target = jnp.clip(target, *f32(spec.target_clip).T)
-        held = jnp.repeat(self.in_model_order(target)[:, None], self.robot.substeps, 1)
-        kp, kd = (
-            jnp.broadcast_to(self.in_model_order(f32(gain)), action.shape)
-            for gain in (spec.kp, spec.kd)
+        target = self.in_model_order(target, settings.pose)
+        return Command(
+            target=jnp.repeat(target[:, None], self.robot.substeps, 1),
+            kp=jnp.broadcast_to(settings.kp, target.shape),
+            kd=jnp.broadcast_to(settings.kd, target.shape),
         )
-        return Command(held, kp, kd)
 
     def frames(
         self, obs: Array, last_action: Array, time: Array, task_terms: Metrics
     ) -> tuple[Array, ...]:
-        """The newest frame [N, size] of each term."""
-        part = split(self.robot.layout, obs)
-        order = np.array([self.robot.layout.joints.index(name) for name in self.spec.joints])
-        known = task_terms | {
-            "base_ang_vel": part.get("gyro"),
-            "projected_gravity": part.get("gravity"),
-            "joint_pos_rel": part["q"][:, order] - f32(self.spec.default_pose),
-            "joint_vel_rel": part["dq"][:, order],
-            "last_action": last_action,
-        }
-
-        def frame(term: Term) -> Array:
-            value = known.get(term.name) if term.period is None else self._phase(time, term.period)
-            if value is None:
-                raise UserError(
-                    f"The policy reads '{term.name}', which this task does not have. Check --config."
-                )
-            return (value if term.clip is None else jnp.clip(value, *term.clip)) * f32(term.scale)
-
-        return tuple(map(frame, self.spec.terms))
+        """The newest frame [N, size] of each part of the input that has a history of its own."""
+        pose = joint_settings(self.robot, self.spec).pose
+        inputs = TermInputs(self.spec, self.robot.layout, pose, obs, last_action, time, task_terms)
+        return term_frames(inputs)
 
     def first_history(self, frames: tuple[Array, ...]) -> tuple[Array, ...]:
-        return tuple(
-            jnp.tile(frame, term.history)
-            for frame, term in zip(frames, self.spec.terms, strict=True)
-        )
+        lengths = history_lengths(self.spec)
+        return tuple(jnp.tile(frame, count) for frame, count in zip(frames, lengths, strict=True))
 
-    def _phase(self, time: Array, period: float) -> Array:
-        angle = (
-            2 * np.pi * (time + self.spec.control_dt) / period
-        )  # the controller advances it before reading
-        return jnp.stack([jnp.sin(angle), jnp.cos(angle)], -1)
+
+def history_lengths(spec: PolicySpec) -> list[int]:
+    """How many steps of each of `Controller.frames` the input holds."""
+    lengths = [term.history for term in spec.terms]
+    return lengths[:1] if spec.history_by_frame else lengths
 
 
 def push_history(history: tuple[Array, ...], frames: tuple[Array, ...]) -> tuple[Array, ...]:

@@ -1,0 +1,59 @@
+"""What PyTorch's two kinds of file share."""
+
+import contextlib
+import warnings
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wt_jax.deploy.network import MAX_FILE_BYTES, MAX_WEIGHTS, brief, check_limit
+from wt_jax.extras import require
+from wt_jax.types import Array, UserError
+
+SUFFIXES = (".pt", ".pth", ".jit")
+
+
+def is_torch_file(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES and path.is_file()
+
+
+def members(path: Path) -> list[zipfile.ZipInfo]:
+    """What the archive holds. Nothing, if it is damaged or from before PyTorch used archives."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return archive.infolist()
+    except (OSError, ValueError, NotImplementedError, zipfile.BadZipFile):
+        return []
+
+
+@contextlib.contextmanager
+def pytorch(path: Path) -> Iterator[Any]:
+    """PyTorch, without its notices that TorchScript is deprecated."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield require("torch", "torch", f"The policy {path.name}")
+
+
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[Any]:
+    """PyTorch, once the file is known to be within limits. Any error becomes a `UserError`."""
+    try:
+        check_limit(path.stat().st_size, MAX_FILE_BYTES, "bytes")
+        unpacked = sum(member.file_size for member in members(path))
+        check_limit(unpacked, MAX_FILE_BYTES, "bytes once unpacked")
+        with pytorch(path) as torch, np.errstate(all="ignore"):
+            yield torch
+    except UserError:
+        raise
+    except Exception as error:  # those of PyTorch and of its unpickler share no base
+        raise UserError(
+            f"Cannot read {path}: {brief(error)}. docs/bundles.md says which files are read."
+        ) from error
+
+
+def to_array(tensor: Any) -> Array:
+    check_limit(tensor.numel(), MAX_WEIGHTS, "weights")  # a small file can hold a huge view
+    return tensor.detach().double().numpy()

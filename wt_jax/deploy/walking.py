@@ -1,0 +1,100 @@
+"""The closed-loop trial that an imported policy goes through before any work is done on it."""
+
+import dataclasses
+
+from wt_jax.config.schema import LocomotionConfig
+from wt_jax.deploy.description import check_description
+from wt_jax.deploy.imported import ImportedPolicy
+from wt_jax.deploy.metadata import ZERO_BELOW
+from wt_jax.deploy.network import Network
+from wt_jax.deploy.onboard import Onboard
+from wt_jax.deploy.specs import spec_table
+from wt_jax.deploy.trial import BundleTrial, run_trial
+from wt_jax.ppo.store import Policy
+from wt_jax.tasks.world import World
+from wt_jax.types import Actor, Packaging, UserError
+
+SECONDS = 4.0
+SPEED = 0.5  # m/s, or the task's limit if that is lower
+AT_REST = (0.0, 0.0, 0.0)
+STILL = 0.1  # rad/s: the RMS speed of the joints below which a robot stands still
+LEAST_SHARE = 0.3  # of the commanded speed, below which a policy does not follow it
+AFTER_A_FALL = (
+    "Check that --config names its robot, and that its description has the joint order, gains, "
+    "default pose, action scale and observations that it was trained with."
+)
+
+
+def check_walks(world: World, policy: Policy) -> list[str]:
+    """Refuses a policy that falls in plain MuJoCo. Returns what else the user should know."""
+    actor = policy.agent.to_actor(policy.weights)
+    warnings = policy_warnings(world, actor)
+    task = world.config.task
+    if not isinstance(task, LocomotionConfig):
+        return warnings
+    trial = _trial(world, actor, (min(SPEED, task.command_limits[0]), 0.0, 0.0))
+    if trial.fell:
+        advice = f"The policy falls in the simulator: it {trial}. {AFTER_A_FALL}"
+        raise UserError("\n".join([advice, *warnings]))
+    assert trial.velocity
+    if trial.velocity[0] < LEAST_SHARE * trial.command[0]:
+        warnings.append(
+            f"The policy hardly follows its command in the simulator: it {trial}. "
+            "Check the order and the scales of its observations."
+        )
+    return warnings
+
+
+def policy_warnings(world: World, actor: Actor) -> list[str]:
+    """What was found in reading the policy, what it needs of the robot, and how it stands."""
+    spec = actor.spec
+    warnings = list(spec.packaging.warnings)
+    if any(term.name == "base_lin_vel" for term in spec.terms):
+        warnings.append(
+            "The policy reads base_lin_vel, which the robot does not measure. It needs an "
+            "estimator there, and gets the true velocity here."
+        )
+    if undriven := [name for name in world.robot.sdk_joints if name not in spec.joints]:
+        warnings.append(
+            f"The policy drives {len(spec.joints)} of the robot's joints. These are held at "
+            f"their default: {', '.join(undriven)}."
+        )
+    if world.robot.layout.floating and any(term.period for term in spec.terms):
+        warnings += _phase_at_rest(world, actor)
+    return warnings
+
+
+def _phase_at_rest(world: World, actor: Actor) -> list[str]:
+    """No key of Unitree's says what the phase does at rest, so both rules are tried."""
+    spec = actor.spec
+    if spec.packaging == Packaging():
+        return []  # it was trained here, under the rule that it has
+    own = _trial(world, actor, AT_REST)
+    if _stands_still(own):
+        return []
+    is_zeroed = any(term.zero_below for term in spec.terms)
+    zero_below = 0.0 if is_zeroed else ZERO_BELOW
+    terms = tuple(
+        dataclasses.replace(term, zero_below=zero_below) if term.period else term
+        for term in spec.terms
+    )
+    other = _trial(world, actor._replace(spec=dataclasses.replace(spec, terms=terms)), AT_REST)
+    if not _stands_still(other):
+        return []
+    rule = "runs on" if is_zeroed else "is (0, 0)"
+    return [
+        f"The policy stands still under no command only if gait_phase {rule} at rest. If it was "
+        f"trained so, set the term's params.zero_below to {zero_below:g}, and check that the "
+        "robot's controller does the same."
+    ]
+
+
+def _stands_still(trial: BundleTrial) -> bool:
+    return not trial.fell and trial.joint_speed is not None and trial.joint_speed < STILL
+
+
+def _trial(world: World, actor: Actor, command: tuple[float, float, float]) -> BundleTrial:
+    description = check_description(spec_table(actor.spec, world.robot), "the policy")
+    onboard = Onboard(ImportedPolicy(actor, description, Network.of(actor)), world.robot)
+    domain = world.config.source.model_copy(update={"unmodelled": None, "noise": 0.0})
+    return run_trial(onboard, world.robot, domain, command, SECONDS)

@@ -1,0 +1,114 @@
+"""The terms of an actor's input. A new one is a function and a row of `TERMS`."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+
+from wt_jax.types import Array, Layout, Metrics, PolicySpec, Term, TermName, UserError, f32
+
+
+class TermInputs(NamedTuple):
+    """All that a term may read."""
+
+    spec: PolicySpec
+    layout: Layout
+    default_pose: Array  # [J] in the model's order
+    obs: Array  # [N, D]
+    last_action: Array  # [N, A]
+    time: Array  # [N] s since the controller took over
+    task_terms: Metrics
+    xp: Any = jnp  # or `numpy`, outside compiled programs
+
+
+class TermKind(NamedTuple):
+    read: Callable[[Term, TermInputs], Array | None]  # [N, size]; None if the task lacks it
+    size: int | None  # None: one for each joint
+    aliases: tuple[str, ...] = ()  # its names in forks of Unitree's controller, Isaac Lab and mjlab
+
+
+def _channels(group: str) -> Callable[[Term, TermInputs], Array | None]:
+    def read(term: Term, inputs: TermInputs) -> Array | None:
+        groups = inputs.layout.groups
+        return inputs.obs[:, groups[group]] if group in groups else None
+
+    return read
+
+
+def _joints_read(term: Term, inputs: TermInputs) -> Array:
+    return np.array(
+        [inputs.layout.joints.index(name) for name in term.joints or inputs.spec.joints]
+    )
+
+
+def joint_pos_rel(term: Term, inputs: TermInputs) -> Array:
+    joints = _joints_read(term, inputs)
+    return inputs.obs[:, inputs.layout.groups["q"]][:, joints] - inputs.default_pose[joints]
+
+
+def joint_vel_rel(term: Term, inputs: TermInputs) -> Array:
+    return inputs.obs[:, inputs.layout.groups["dq"]][:, _joints_read(term, inputs)]
+
+
+def last_action(term: Term, inputs: TermInputs) -> Array:
+    return inputs.last_action
+
+
+def from_task(term: Term, inputs: TermInputs) -> Array | None:
+    return inputs.task_terms.get(term.name)
+
+
+def gait_phase(term: Term, inputs: TermInputs) -> Array | None:
+    """The sine and cosine of a clock, which the controller advances before reading."""
+    xp = inputs.xp
+    angle = 2 * np.pi * (inputs.time + inputs.spec.control_dt) / term.period
+    if term.phase_offset:
+        angle = angle + 2 * np.pi * term.phase_offset
+    phase = xp.stack([xp.sin(angle), xp.cos(angle)], -1)
+    if not term.zero_below:
+        return phase
+    command = inputs.task_terms.get("velocity_commands")
+    if command is None:
+        return None
+    return phase * (xp.linalg.norm(command, axis=-1, keepdims=True) >= term.zero_below)
+
+
+TERMS: dict[TermName, TermKind] = {
+    "base_ang_vel": TermKind(_channels("gyro"), 3),
+    "base_lin_vel": TermKind(_channels("lin_vel"), 3),  # which a robot can only estimate
+    "projected_gravity": TermKind(_channels("gravity"), 3),
+    "velocity_commands": TermKind(
+        from_task, 3, ("keyboard_velocity_commands", "twist_commands", "command")
+    ),
+    "gait_phase": TermKind(gait_phase, 2, ("phase",)),
+    "joint_pos_rel": TermKind(joint_pos_rel, None),
+    "joint_vel_rel": TermKind(joint_vel_rel, None, ("joint_vel",)),
+    "last_action": TermKind(last_action, None, ("actions",)),
+    "tip_target": TermKind(from_task, 6),  # an arm's wanted position and velocity
+    "tip_error": TermKind(from_task, 3),  # the wanted position less the present one
+}
+
+
+def term_size(name: TermName, joints: int) -> int:
+    return TERMS[name].size or joints
+
+
+def term_frames(inputs: TermInputs) -> tuple[Array, ...]:
+    """The newest frame of each term, or one frame of them all if history goes by frame."""
+    frames = tuple(_frame(term, inputs) for term in inputs.spec.terms)
+    return (inputs.xp.concatenate(frames, -1),) if inputs.spec.history_by_frame else frames
+
+
+def _frame(term: Term, inputs: TermInputs) -> Array:
+    value = TERMS[term.name].read(term, inputs)
+    if value is None:
+        raise UserError(
+            f"The policy reads '{term.name}', which this task does not have. Check --config."
+        )
+    scale = f32(term.scale)
+    if term.clip is None:
+        return value * scale
+    if term.scale_first:
+        return inputs.xp.clip(value * scale, *term.clip)
+    return inputs.xp.clip(value, *term.clip) * scale
