@@ -2,7 +2,6 @@
 
 import functools
 import os
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +13,7 @@ from wt_jax.deploy.export import export
 from wt_jax.evaluation import prediction
 from wt_jax.evaluation.verdict import OURS, RAW
 from wt_jax.ppo.brax_env import BraxEnv
-from wt_jax.ppo.store import Policy, save_policy
+from wt_jax.ppo.store import Policy
 from wt_jax.runs import job, methods
 from wt_jax.runs.closed_loop import Scorer
 from wt_jax.runs.evaluate import prediction_of
@@ -110,9 +109,7 @@ class Problem:
 
     def export(self, policy: Policy, out: Place) -> list[str]:
         """Writes a deploy bundle to the new folder `out`, and returns what its checks found."""
-        with tempfile.TemporaryDirectory() as scratch:
-            save_policy(Path(scratch, "policy"), policy)
-            return export(self.config, Path(scratch), Path(out).expanduser())
+        return export(self._study.world, policy, Path(out).expanduser())
 
     def run(self, *names: str) -> Results:
         """The whole main job, as `wt-jax run --methods=NAMES` does it. Returns the contents of `results.json`."""

@@ -133,8 +133,11 @@ def export(arguments: Arguments) -> None:
         )
     config = arguments.config(str(folder / "config.toml") if folder else None)
     from wt_jax.deploy.export import export
+    from wt_jax.deploy.policies import find_policy
+    from wt_jax.tasks.world import World
 
-    print(*export(config, folder or None, out), sep="\n")
+    world = World(config)
+    print(*export(world, find_policy(world, str(folder) if folder else None).policy, out), sep="\n")
 
 
 def rehearse(arguments: Arguments) -> None:

@@ -16,7 +16,7 @@ from wt_jax.config.schema import Config, DataConfig, HiddenConfig, LocomotionCon
 from wt_jax.data.logs import ImportReport, read_logs
 from wt_jax.data.odometry import estimate_base
 from wt_jax.data.record import Truth, record, recordings
-from wt_jax.deploy.policies import Start, digest, find_policy
+from wt_jax.deploy.policies import InitialPolicy as Start, digest, find_policy
 from wt_jax.evaluation.prediction import Cases, Examiner, known_cases, logged_cases
 from wt_jax.learning.collect import Replay, fill
 from wt_jax.learning.dataset import Dataset, Scales, as_steps, fit_scales, follows, hold_out
