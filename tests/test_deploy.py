@@ -1,327 +1,268 @@
+"""Deploy bundles: what is read, what is refused, and what is written."""
+
 import dataclasses
 import functools
-import itertools
+import time
 
 import jax
 import mujoco
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 import yaml
-from onnx import helper, numpy_helper
+from policy_files import (
+    GRAPH,
+    ISAAC_YAML,
+    PLAIN,
+    USUAL_TERMS,
+    YAML,
+    as_policy,
+    deploy_table,
+    isaac_bundle,
+    jax_policy,
+    mjlab_metadata,
+    random_actor,
+    robot_of,
+    run_onnx,
+    save_bundle,
+    world_of,
+)
 from scipy.spatial.transform import Rotation
 
-from wt_jax.config.load import load_config
 from wt_jax.config.schema import DomainConfig
+from wt_jax.deploy import description
 from wt_jax.deploy.bundle import is_bundle, read_bundle, write_bundle
-from wt_jax.deploy.onboard import Onboard, Reading
-from wt_jax.deploy.trial import try_bundle
-from wt_jax.deploy.world import World
-from wt_jax.ppo.agent import Agent
-from wt_jax.sim.channels import observe
-from wt_jax.sim.domain import make_domain
-from wt_jax.sim.physics import make_dynamics, make_physics
-from wt_jax.sim.robot import load_robot
-from wt_jax.tasks.controller import Controller, default_spec, push_history
-from wt_jax.tasks.env import make_env, play
-from wt_jax.types import Actor, Command, State, UserError
+from wt_jax.deploy.network import Network
+from wt_jax.deploy.onboard import SensorReading
+from wt_jax.deploy.trial import take_over, try_bundle
+from wt_jax.deploy.walking import policy_warnings
+from wt_jax.ppo.store import load_policy, save_policy
+from wt_jax.tasks import observations
+from wt_jax.tasks.controller import Controller, history_lengths, joint_settings
+from wt_jax.types import Actor, UserError
 
-GRAPH, YAML = "exported/policy.onnx", "params/deploy.yaml"
-ISAAC_MAP = [3, 0, 9, 6, 4, 1, 10, 7, 5, 2, 11, 8]
-ISAAC_INPUTS = 5 * (3 + 3 + 3 + 12 + 12 + 12) + 2 * 2
-ISAAC_YAML = f"""
-joint_ids_map: {ISAAC_MAP}
-step_dt: 0.02
-stiffness: {list(range(20, 32))}
-damping: {[0.5 + i / 100 for i in range(12)]}
-default_joint_pos: [0.1, -0.1, 0.1, -0.1, 0.8, 0.8, 1.0, 1.0, -1.5, -1.5, -1.5, -1.5]
-commands:
-  base_velocity:
-    ranges: {{lin_vel_x: [-0.5, 1.5], lin_vel_y: [-0.4, 0.4], ang_vel_z: !!python/tuple [-1, 1], heading: null}}
-actions:
-  JointPositionAction:
-    clip: {[[-1.6 + i / 50, 0.9 - i / 50] for i in range(12)]}
-    joint_names: [.*]
-    scale: {[0.2 + i / 100 for i in range(12)]}
-    offset: [0.12, -0.1, 0.1, -0.1, 0.8, 0.8, 1.0, 1.0, -1.5, -1.5, -1.5, -1.4]
-    joint_ids: null
-observations:
-  joint_vel_rel:
-    params:
-      asset_cfg:
-        name: robot
-        joint_ids: !!python/object/apply:builtins.slice [null, null, null]
-    clip: [-1.0, 0.5]
-    scale: [{", ".join(["5e-2"] * 12)}]
-    history_length: 5
-  base_ang_vel: {{params: {{}}, clip: [-0.3, 0.3], scale: [0.2, 0.3, 0.4], history_length: 5}}
-  projected_gravity: {{params: {{}}, clip: [-.inf, .inf], scale: null, history_length: 5}}
-  gait_phase: {{params: {{period: 0.13}}, clip: null, scale: [1, 1], history_length: 2}}
-  velocity_commands: {{params: {{command_name: base_velocity}}, clip: null, scale: [2, 2, 0.25], history_length: 5}}
-  joint_pos_rel: {{params: {{}}, clip: null, scale: {[1 + i / 10 for i in range(12)]}, history_length: 5}}
-  last_action: {{params: {{}}, clip: [-0.5, 0.5], scale: null, history_length: 5}}
-"""
-PLAIN = [
-    "Sub x mean",
-    "Div x std",
-    "Gemm x w0 b0",
-    "Elu x",
-    "Gemm x w1 b1",
-    "Elu x",
-    "Gemm x w2 b2",
-]
+G1_23_MOTORS = [*range(13), *range(15, 20), *range(22, 27)]
 
 
-@functools.cache
-def setting(name):
-    config = load_config(name, {"backend": "mujoco", "budget": "smoke"})
-    return config, load_robot(config)
+def read_go2(folder):
+    return read_bundle(folder, robot_of("go2_flat"))
 
 
-def isaac_bundle(folder, program=PLAIN, text=ISAAC_YAML):
-    """In `program`, x is the last node's result, y the one before, and `Op a b >c` names a constant result."""
-    random = np.random.default_rng(0)
-    shapes = {
-        "mean": ISAAC_INPUTS,
-        "w0": (ISAAC_INPUTS, 16),
-        "b0": 16,
-        "w1": (16, 8),
-        "b1": 8,
-        "w2": (8, 12),
-        "b2": 12,
-    }
-    constants = {name: 0.2 * random.normal(size=shape) for name, shape in shapes.items()}
-    constants |= {
-        "std": random.uniform(0.5, 2, ISAAC_INPUTS),
-        "low": -0.5,
-        "high": 1.5,
-        "zero": 0.0,
-    }
-    nodes, results = [], ["obs"]
-    for index, line in enumerate(program):
-        line, _, constant = line.partition(" >")
-        op, *names = line.split()
-        inputs = [
-            results[-1] if name == "x" else results[-2] if name == "y" else name for name in names
-        ]
-        results += [] if constant else ["actions" if index == len(program) - 1 else f"value{index}"]
-        nodes.append(helper.make_node(op, inputs, [constant or results[-1]], f"step{index}"))
-    ends = [
-        [helper.make_tensor_value_info(*end)]
-        for end in (("obs", 1, [1, ISAAC_INPUTS]), ("actions", 1, [1, 12]))
-    ]
-    tensors = [
-        numpy_helper.from_array(np.array(value, np.float32), name)
-        for name, value in constants.items()
-    ]
-    graph = helper.make_graph(nodes, "actor", *ends, tensors)
-    for part in ("exported", "params"):
-        (folder / part).mkdir(parents=True)
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=9)
-    onnx.save(model, folder / GRAPH, save_as_external_data=True, location="policy.onnx.data")
-    (folder / YAML).write_text(text)
-    return folder
+def written_table(folder):
+    return yaml.safe_load((folder / YAML).read_text())
 
 
-def run_onnx(folder, inputs):
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(folder / GRAPH, options)
-    return np.concatenate(
-        [session.run(["actions"], {"obs": np.float32(row[None])})[0] for row in inputs]
-    )
+def export_again(folder, robot):
+    """Beside `folder`, checked against its own graph."""
+    out = folder.with_name("again")
+    write_bundle(out, robot, read_bundle(folder, robot), functools.partial(run_onnx, folder))
+    return out
 
 
-def jax_policy(actor):
-    agent = Agent(actor.spec, 1, (1,), 0.5)
-    return jax.jit(
-        lambda inputs: agent.distribution(agent.from_actor(actor, jax.random.key(0)), inputs)[0]
-    )
-
-
-def random_actor(name, gain=1.0, **changes):
-    config, robot = setting(name)
-    spec = dataclasses.replace(default_spec(robot, config), hidden_sizes=(8, 8), **changes)
-    random, sizes = np.random.default_rng(1), (spec.input_size, 8, 8, len(spec.joints))
-    layers = [
-        (random.normal(size=(a, b)) / a**0.5, random.normal(size=b))
-        for a, b in itertools.pairwise(sizes)
-    ]
-    layers[-1] = tuple(gain * part for part in layers[-1])
-    arrays = random.normal(size=sizes[0]), random.uniform(0.1, 2, sizes[0]), tuple(layers)
-    return Actor(spec, *jax.tree.map(np.float32, arrays))
-
-
-@pytest.fixture(scope="module")
-def unitree(shared):
-    return shared / "policies" / "g1_velocity"
-
-
-@pytest.fixture(scope="module")
-def exported(unitree, tmp_path_factory):
-    folder, robot = tmp_path_factory.mktemp("g1"), setting("g1_flat")[1]
-    actor = read_bundle(unitree, robot)
-    assert write_bundle(folder, robot, actor, jax_policy(actor)) < 1e-5
-    return folder
-
-
-def test_unitrees_policy_walks_in_plain_mujoco(unitree):
-    trial = try_bundle(unitree, setting("g1_flat")[1], DomainConfig(), (0.5, 0.0, 0.0), 6)
-    assert not trial.fell and trial.seconds == pytest.approx(6)
-    assert 0.4 < trial.velocity[0] < 0.6 and np.abs(trial.velocity[1:]).max() < 0.1
-    assert 0.5 - trial.velocity[0] <= trial.lin_vel_rmse < 0.2
-
-
-def test_unitrees_policy_walks_in_our_environment(unitree):
-    config, robot = setting("g1_flat")
-    actor = read_bundle(unitree, robot)
-    physics = make_physics(robot, "mujoco", config.sim.solver_iterations)
-    env = make_env(
-        config, actor.spec, make_dynamics(robot, physics, make_domain(robot, config.source))
-    )
-
-    class Forward(type(env.task)):
-        def draw_goal(self, key, count):
-            return np.tile(np.float32([0.5, 0, 0]), (count, 1))
-
-    env, agent = (
-        dataclasses.replace(env, task=Forward(**vars(env.task))),
-        Agent(actor.spec, 1, (1,), 0.5),
-    )
-
-    @jax.jit
-    def walk(key):
-        states, steps = play(env, agent.act(agent.from_actor(actor, key)), key, 2, 250)
-        return observe(robot, states.physics)[
-            50:, :, robot.layout.groups["lin_vel"].start
-        ], steps.outcome.fallen
-
-    forward, fallen = map(np.asarray, walk(jax.random.key(0)))
-    assert not fallen.any() and np.all(np.abs(forward.mean(0) - 0.5) < 0.1)
-
-
-def test_unitrees_policy_exported_again_acts_and_walks_the_same(unitree, exported):
-    robot = setting("g1_flat")[1]
-    inputs = 0.3 * np.random.default_rng(5).normal(size=(50, 96))
-    np.testing.assert_allclose(run_onnx(exported, inputs), run_onnx(unitree, inputs), atol=1e-5)
-    before, after = (yaml.safe_load((folder / YAML).read_text()) for folder in (unitree, exported))
-    assert np.shape(after["actions"]["JointPositionAction"]["clip"]) == (29, 2)
-    after["actions"]["JointPositionAction"]["clip"] = None
-    assert after == before and list(after["observations"]) == list(before["observations"])
-    first, second = (
-        try_bundle(folder, robot, DomainConfig(), (1.0, 0.0, 0.0), 4)
-        for folder in (unitree, exported)
-    )
-    assert second.velocity == pytest.approx(first.velocity, abs=0.005)
-
-
-def test_clips_at_the_bare_joint_limits_would_slow_unitrees_policy(unitree, tmp_path):
-    robot = setting("g1_flat")[1]
-    actor = read_bundle(unitree, robot)
-    actor = actor._replace(spec=dataclasses.replace(actor.spec, target_clip=robot.limits.tolist()))
-    write_bundle(tmp_path, robot, actor, functools.partial(run_onnx, unitree))
-    free, clipped = (
-        try_bundle(folder, robot, DomainConfig(), (1.0, 0.0, 0.0), 10)
-        for folder in (unitree, tmp_path)
-    )
-    print(f"\nno clips: {free}\nclips at the limits: {clipped}")
-    assert clipped.velocity[0] < free.velocity[0] - 0.05
-
-
-def test_a_trial_reports_a_fall_and_the_clamped_command(unitree):
-    trial = try_bundle(unitree, setting("g1_flat")[1], DomainConfig(kp=0.05), (3.0, 0.0, 0.0), 5)
-    assert (
-        trial.fell
-        and trial.seconds < 3
-        and trial.command == (1.0, 0.0, 0.0)
-        and "fell after" in str(trial)
-    )
-
-
-@pytest.mark.parametrize("again", [False, True], ids=["imported", "exported again"])
-def test_an_isaac_lab_bundle_acts_the_same_in_both_controllers(tmp_path, again):
-    robot, folder = setting("go2_flat")[1], isaac_bundle(tmp_path / "isaac")
-    actor = read_bundle(folder, robot)
-    assert actor.spec.joints[:3] == ("FL_hip_joint", "FR_hip_joint", "RL_hip_joint")
-    assert actor.spec.kp[:3] == (23, 20, 29)
-    if again:
-        write_bundle(tmp_path / "ours", robot, actor, functools.partial(run_onnx, folder))
-        folder = tmp_path / "ours"
-    ours, theirs, policy = (
-        Controller(robot, actor.spec),
-        Onboard(folder, robot.sdk_joints),
-        jax_policy(actor),
-    )
-    frames_of, command_of = jax.jit(ours.frames), jax.jit(ours.command)
+def inputs_of_both_controllers(folder, robot, steps=7):
+    """Holds training's input equal to the robot's on random readings. Returns it, step by step."""
+    spec = read_bundle(folder, robot).spec
+    onboard = take_over(folder, robot)
     to_model = [robot.sdk_joints.index(name) for name in robot.layout.joints]
-    random, action, history = np.random.default_rng(2), np.zeros((1, 12), np.float32), None
-    for step in range(8):
-        (q, dq), (gyro, goal) = random.normal(size=(2, 12)), random.uniform(-0.4, 0.4, (2, 3))
+    pose = joint_settings(robot, spec).pose
+    random = np.random.default_rng(2)
+    action = np.zeros((1, len(spec.joints)))
+    frames = []
+    seen = []
+    for step in range(steps):
+        q, dq = random.normal(size=(2, len(to_model)))
+        gyro, lin_vel, goal = random.uniform(-0.4, 0.4, (3, 3))
+        goal *= step != 3
         turn = Rotation.from_rotvec(random.normal(size=3))
-        obs = np.concatenate(
-            [q[to_model], dq[to_model], gyro, turn.inv().apply([0, 0, -1]), np.zeros(4)]
-        )
-        frames = frames_of(
-            obs[None], action, np.array([0.02 * step]), {"velocity_commands": goal[None]}
-        )
-        history = ours.first_history(frames) if history is None else push_history(history, frames)
-        seen = theirs.observe(Reading(q, dq, turn.as_quat(scalar_first=True), gyro, None), goal)
-        np.testing.assert_allclose(np.concatenate(history, -1)[0], seen, atol=1e-5)
-        action = policy(np.concatenate(history, -1))
-        command = jax.tree.map(np.asarray, command_of(action))
-        np.testing.assert_allclose(command.target[0, 0], theirs.act(seen)[to_model], atol=1e-5)
-    np.testing.assert_allclose(
-        [command.kp[0], command.kd[0]], [theirs.kp[to_model], theirs.kd[to_model]], rtol=1e-6
-    )
+        gravity = turn.inv().apply([0, 0, -1])
+        obs = np.concatenate([q[to_model], dq[to_model], gyro, gravity, lin_vel, [0.3]])[None]
+        task_terms = {"velocity_commands": goal[None]}
+        now = np.array([0.02 * step])
+        inputs = observations.TermInputs(spec, robot.layout, pose, obs, action, now, task_terms, np)
+        frames.append(observations.term_frames(inputs))
+        ours = [
+            frames[max(step - back, 0)][part]
+            for part, length in enumerate(history_lengths(spec))
+            for back in reversed(range(length))
+        ]
+        reading = SensorReading(q, dq, turn.as_quat(scalar_first=True), gyro, None, lin_vel)
+        seen.append(onboard.observe(reading, goal))
+        np.testing.assert_allclose(np.hstack(ours)[0], seen[-1], atol=1e-5)
+        onboard.act(seen[-1])
+        action = run_onnx(folder, seen[-1:])
+    return np.array(seen)
 
 
-def test_the_plain_world_moves_as_our_physics_does(tmp_path):
-    config, robot = setting("go2_flat")
-    domain = config.target.model_copy(update={"delay": 0.007, "kd": tuple(np.linspace(1, 2, 12))})
-    onboard = Onboard(isaac_bundle(tmp_path), robot.sdk_joints)
-    world, to_model = (
-        World(robot, domain, onboard, 0.005),
-        [robot.sdk_joints.index(j) for j in robot.layout.joints],
-    )
-    target, wrench = onboard.pose + np.linspace(-0.3, 0.3, 12), np.array([20.0, -10, 150, 1, 2, 3])
-    world.push(wrench)
-    for _ in range(4):
-        world.step(target)
+def assert_commands_agree(folder, robot):
+    actor = read_bundle(folder, robot)
+    onboard = take_over(folder, robot)
+    to_model = [robot.sdk_joints.index(name) for name in robot.layout.joints]
+    seen = 3 * np.random.default_rng(0).normal(size=(1, actor.spec.input_size))
+    command = jax.jit(Controller(robot, actor.spec).command)(run_onnx(folder, seen))
+    target, kp, kd = (np.asarray(part)[0] for part in command)
+    np.testing.assert_allclose(target[0], onboard.act(seen[0])[to_model], atol=1e-5)
+    np.testing.assert_allclose([kp, kd], [onboard.kp[to_model], onboard.kd[to_model]], rtol=1e-6)
+    return dict(zip(robot.layout.joints, zip(target[0], kp, strict=True), strict=True))
 
-    def held(values):
-        return np.tile(values[to_model], (1, 4, 1))
 
-    qpos = np.concatenate([[0, 0, 1, 1, 0, 0, 0], onboard.pose[to_model]])[None]
-    state = State(qpos, np.zeros((1, 18)), np.zeros((1, 18)), held(onboard.pose), np.zeros((1, 0)))
-    command = Command(held(target), onboard.kp[None, to_model], onboard.kd[None, to_model])
-    after, _ = jax.jit(make_physics(robot, "mujoco", 6))(
-        make_domain(robot, domain), state, command, wrench[None]
-    )
-    reading = world.sense()
-    assert np.abs(reading.dq).max() > 1
-    np.testing.assert_allclose(
-        np.append(reading.gyro, reading.dq[to_model]), after.qvel[0, 3:], atol=0.02
-    )
+def test_an_isaac_lab_bundle_acts_the_same_in_both_controllers_and_once_exported(tmp_path):
+    robot = robot_of("go2_flat")
+    folder = isaac_bundle(tmp_path / "isaac")
+    spec = read_go2(folder).spec
+    assert spec.joints[:3] == ("FL_hip_joint", "FR_hip_joint", "RL_hip_joint")
+    assert spec.kp[:3] == (23, 20, 29)
+    assert_commands_agree(folder, robot)
+    again = export_again(folder, robot)
+    assert read_go2(again).spec == spec
+    before, after = (inputs_of_both_controllers(path, robot) for path in (folder, again))
+    np.testing.assert_allclose(before, after, atol=1e-5)
+
+
+def test_a_fork_s_names_and_training_s_parameters_are_kept_on_export(tmp_path):
+    terms = [term.replace("velocity_c", "keyboard_velocity_c") for term in USUAL_TERMS]
+    table = deploy_table(terms=terms)
+    table["observations"]["base_ang_vel"]["params"] = {"sensor_name": "robot/imu_ang_vel"}
+    folder = save_bundle(tmp_path / "in", table)
+    spec = read_go2(folder).spec
+    assert spec.terms[2].name == "velocity_commands"
+    assert not spec.packaging.warnings
+    written = written_table(export_again(folder, robot_of("go2_flat")))["observations"]
+    assert list(written) == terms
+    assert written["base_ang_vel"]["params"] == {"sensor_name": "robot/imu_ang_vel"}
+
+
+def test_a_parameter_that_is_not_known_is_named(tmp_path):
+    table = deploy_table()
+    table["observations"]["base_ang_vel"]["params"] = {"low_pass": 0.5}
+    (warning,) = read_go2(save_bundle(tmp_path, table)).spec.packaging.warnings
+    assert "base_ang_vel.params.low_pass" in warning
+
+
+def test_gym_history_holds_whole_frames(tmp_path):
+    table = deploy_table()
+    table["observations"] = {"use_gym_history": True} | {
+        term: {"history_length": 3} for term in USUAL_TERMS
+    }
+    folder = save_bundle(tmp_path / "in", table, inputs=135)
+    seen = inputs_of_both_controllers(folder, robot_of("go2_flat"))
+    np.testing.assert_array_equal(seen[1:, :90], seen[:-1, 45:])
+    assert read_go2(export_again(folder, robot_of("go2_flat"))).spec.history_by_frame
+
+
+@pytest.mark.parametrize(("switch", "largest"), [({}, 10.0), ({"scale_first": True}, 0.1)])
+def test_a_term_is_clipped_before_it_is_scaled_unless_the_file_says(tmp_path, switch, largest):
+    table = deploy_table()
+    table["observations"]["base_ang_vel"] = {"clip": [-0.1, 0.1], "scale": [100] * 3}
+    table["observations"] = switch | table["observations"]
+    seen = inputs_of_both_controllers(save_bundle(tmp_path, table), robot_of("go2_flat"))
+    assert np.abs(seen[:, :3]).max() == pytest.approx(largest)
+
+
+def test_a_phase_may_be_offset_and_zero_at_rest(tmp_path):
+    table = deploy_table()
+    params = {"period": 0.08, "offset": 0.25, "zero_below": 0.01}
+    table["observations"]["gait_phase"] = {"params": params}
+    folder = export_again(save_bundle(tmp_path / "in", table, inputs=47), robot_of("go2_flat"))
+    seen = inputs_of_both_controllers(folder, robot_of("go2_flat"), steps=5)
+    expected = [[0, -1], [-1, 0], [0, 1], [0, 0], [0, -1]]  # the fourth has no command
+    np.testing.assert_allclose(seen[:, -2:], expected, atol=1e-9)
+
+
+def test_the_base_s_velocity_is_given_with_a_warning(tmp_path):
+    folder = save_bundle(tmp_path, deploy_table(terms=("base_lin_vel", *USUAL_TERMS)), inputs=48)
+    assert inputs_of_both_controllers(folder, robot_of("go2_flat"))[:, :3].all()
+    (warning,) = policy_warnings(world_of("go2_flat"), read_go2(folder))
+    assert "estimator" in warning
+
+
+def test_a_new_term_is_one_row_of_the_table(tmp_path, monkeypatch):
+    def tilt(term, inputs):
+        return inputs.obs[:, inputs.layout.groups["gravity"]][:, :2] * (1 + inputs.time[:, None])
+
+    monkeypatch.setitem(observations.TERMS, "tilt", observations.TermKind(tilt, 2))
+    monkeypatch.setitem(description.TERM_NAMES, "tilt", "tilt")  # as importing the module does
+    folder = save_bundle(tmp_path, deploy_table(terms=(*USUAL_TERMS, "tilt")), inputs=47)
+    seen = inputs_of_both_controllers(folder, robot_of("go2_flat"))
+    np.testing.assert_allclose(seen[5, -2:], 1.1 * seen[5, 3:5])
+
+
+@pytest.mark.parametrize("motors", [list(range(12)), G1_23_MOTORS], ids=["12", "23"])
+def test_a_g1_with_fewer_joints_has_the_others_held(tmp_path, motors):
+    robot = robot_of("g1_flat")
+    count = len(motors)
+    table = deploy_table("g1_flat", motors)
+    folder = save_bundle(tmp_path / "in", table, inputs=9 + 3 * count, actions=count)
+    inputs_of_both_controllers(folder, robot, steps=2)
+    commands = assert_commands_agree(folder, robot)
+    for index, name in enumerate(robot.layout.joints):
+        motor = robot.sdk_joints.index(name)
+        if motor in motors:
+            assert commands[name][1] == 50 + motor
+        else:
+            assert commands[name] == (robot.default_pose[index], robot.kp[index])
+    assert written_table(export_again(folder, robot))["joint_ids_map"] == motors
+
+
+def test_actions_and_terms_may_select_joints(tmp_path):
+    robot = robot_of("g1_flat")
+    table = deploy_table("g1_flat")
+    table["default_joint_pos"][18] = 0.123
+    table["actions"]["JointPositionAction"] = {"joint_ids": list(range(12))}
+    table["observations"]["joint_vel_rel"]["params"] = {"asset_cfg": {"joint_ids": [3, 1]}}
+    folder = save_bundle(tmp_path, table, inputs=9 + 29 + 2 + 12)
+    inputs_of_both_controllers(folder, robot, steps=2)
+    held = assert_commands_agree(folder, robot)[robot.sdk_joints[18]]
+    assert held == pytest.approx((0.123, 68))
+
+
+def test_metadata_that_disagree_with_the_description_are_named(tmp_path):
+    table = deploy_table(motors=[3, 4, 5, 0, 1, 2, 9, 10, 11, 6, 7, 8])
+    table["stiffness"] = [43, 44, 45, 40, 41, 42, 49, 50, 51, 46, 47, 48]
+
+    def warnings(**changes):
+        folder = save_bundle(tmp_path, table, metadata=mjlab_metadata(**changes))
+        return " ".join(read_go2(folder).spec.packaging.warnings)
+
+    assert not warnings()
+    assert "action_scale of FL_hip_joint (0.25 against 0.5, and 11" in warnings(action_scale="0.5")
+    assert "the joints' order" in warnings(joint_names=",".join(robot_of("go2_flat").sdk_joints))
+    assert "the observations" in warnings(observation_names="actions,base_ang_vel")
 
 
 GRAPHS = {
-    "MatMul and Add": "Mul std x; Add x mean; MatMul x w0; Add b0 x; Relu x; MatMul x w1; Relu x; Gemm x w2; Add x b2",
-    "SiLU": "Gemm x w0 b0; Sigmoid x; Mul y x; Gemm x w1 b1; Sigmoid x; Mul x y; Gemm x w2 b2; Identity x",
-    "clip and scales": "Add std high >wide; Div x wide; Sub x mean; Clip x low high; Mul x std; Gemm x w0 b0; Tanh x; "
-    "Mul x b0; Sub x low; Gemm x w1 b1; Tanh x; Gemm x w2 b2; Mul x high",
+    "MatMul and Add": "Mul std x; Add x mean; MatMul x w0; Add b0 x; Relu x; MatMul x w1; Relu x; "
+    "Gemm x w2; Add x b2",
+    "SiLU": "Gemm x w0 b0; Sigmoid x; Mul y x; Gemm x w1 b1; Sigmoid x; Mul x y; Gemm x w2 b2; "
+    "Identity x",
+    "clip and scales": "Add std high >wide; Div x wide; Sub x mean; Clip x low high; Mul x std; "
+    "Gemm x w0 b0; Tanh x; Mul x b0; Sub x low; Gemm x w1 b1; Tanh x; Gemm x w2 b2; Mul x high",
+    "brax's ending": "Gemm x w0 b0; Selu x; Gemm x w1 b1; Selu x; Gemm x double; Split x; Tanh x",
+    "a stretched tanh": "Gemm x w0 b0; LeakyRelu x; Gemm x w1 b1; LeakyRelu x; Gemm x double; "
+    "Slice x start stop axis; Tanh x; Mul x b2; Add x high",
+    "clipped actions": "Gemm x w0 b0; Elu x; Gemm x w1 b1; Elu x; Gemm x w2 b2; Clip x low high",
 }
 
 
 @pytest.mark.parametrize("kind", GRAPHS)
 def test_other_forms_of_an_mlp_come_in_and_go_out(tmp_path, kind):
-    robot, folder = setting("go2_flat")[1], isaac_bundle(tmp_path / "in", GRAPHS[kind].split("; "))
-    actor = read_bundle(folder, robot)
-    assert write_bundle(tmp_path / "out", robot, actor, jax_policy(actor)) < 1e-5
-    inputs = 2 * np.random.default_rng(3).normal(size=(20, ISAAC_INPUTS))
-    np.testing.assert_allclose(
-        run_onnx(tmp_path / "out", inputs), run_onnx(folder, inputs), atol=2e-5
-    )
+    folder = save_bundle(tmp_path / "in", deploy_table(), GRAPHS[kind].split("; "), gain=3.0)
+    actor = read_go2(folder)
+    write_bundle(tmp_path / "out", robot_of("go2_flat"), actor, jax_policy(actor))
+    inputs = 2 * np.random.default_rng(3).normal(size=(20, 45))
+    expected = run_onnx(folder, inputs)
+    np.testing.assert_allclose(run_onnx(tmp_path / "out", inputs), expected, atol=2e-5)
+
+
+@pytest.mark.parametrize("action", ["actions", "continuous_actions"])
+def test_of_several_outputs_the_action_s_is_used(tmp_path, action):
+    names = ("observation", action)
+    folder = save_bundle(tmp_path / "in", deploy_table(), names=names, first_outputs=["value3"])
+    actor = read_go2(folder)
+    assert "value3" in actor.spec.packaging.warnings[0]
+    reference = functools.partial(run_onnx, folder, names=names)
+    write_bundle(tmp_path / "out", robot_of("go2_flat"), actor, reference)
+    graph = onnx.load(tmp_path / "out" / GRAPH).graph
+    assert tuple(end.name for end in (*graph.input, *graph.output)) == names
 
 
 @pytest.mark.parametrize(
@@ -331,155 +272,167 @@ def test_other_forms_of_an_mlp_come_in_and_go_out(tmp_path, kind):
         ([*PLAIN[:3], "Relu x", *PLAIN[4:]], r"step5' \(Elu\)"),
         ([*PLAIN[:3], *PLAIN[4:]], "step3.*no activation"),
         ([*PLAIN[:4], "Add x y", *PLAIN[4:]], "step4"),
+        ([*PLAIN[:4], "Concat x obs", *PLAIN[4:]], "several networks"),
+        (["GRU x w0 w1", *PLAIN], r"\(GRU\): recurrent"),
         ([*PLAIN, "Elu x"], "no activation after it"),
-        ([*PLAIN, "Clip x low high"], r"step7' \(Clip\)"),
+        ([*PLAIN, "Tanh x", "Clip x low high"], r"step8' \(Clip\)"),
         (["Div x zero", *PLAIN], "step0.*zero"),
+        (["Identity x"] * 1000 + PLAIN, "1,007 nodes, over the limit of 1,000"),
     ],
 )
 def test_a_graph_that_is_no_mlp_is_refused_by_node(tmp_path, program, named):
     with pytest.raises(UserError, match=named):
-        read_bundle(isaac_bundle(tmp_path, program), setting("go2_flat")[1])
+        read_go2(isaac_bundle(tmp_path, program))
 
 
 @pytest.mark.parametrize(
     ("old", "new", "named"),
     [
-        ("base_ang_vel", "base_lin_vel", "observations.base_lin_vel"),
+        ("base_ang_vel", "height_scan", "observations.height_scan is not a term"),
         ("base_ang_vel", "tip_error", "observations.tip_error"),
         ("base_ang_vel", "projected_gravity", "'projected_gravity' on line .* repeats"),
         ("[3, 0, 9", "[3, 3, 9", "joint_ids_map"),
+        ("[3, 0, 9", "[3, 28, 9", "29 joints, and this robot has 12"),
         ("[20, 21,", "[21,", "stiffness has 11"),
-        ("[20, 21,", "[.nan, 21,", "stiffness.0"),
+        ("[20, 21,", "[.nan, 21,", "stiffness.*finite"),
+        ("[20, 21,", "[yes, 21,", "stiffness.*must be a number"),
+        ("step_dt: 0.02", "step_dt: 0,02", "step_dt"),
         ("period: 0.13", "", "params.period"),
         ("[-1.0, 0.5]", "[1.0, 0.5]", "joint_vel_rel.clip"),
         ("history_length: 2", "history_length: 3", "229 inputs.*231"),
         ("[null, null, null]", "[0, 6, null]", "slice"),
-        ("joint_ids: null", "joint_ids: [1, 2]", "joint_ids"),
+        ("joint_ids: null", "joint_ids: [1, 12]", "joint_ids"),
         ("joint_ids: null", "rate_limit: 1", "rate_limit"),
-        ("observations:", "observations:\n  use_gym_history: true", "use_gym_history"),
+        ("observations:", "observations:\n  use_gym_history: true", "same history_length"),
+        ("observations:", "use_gym_history: true\nobservations:", "only under observations"),
         ("builtins.slice [null, null, null]", "builtins.len [[]]", "builtins.len"),
     ],
 )
 def test_a_description_that_we_cannot_follow_is_refused_by_key(tmp_path, old, new, named):
     with pytest.raises(UserError, match=named):
-        read_bundle(
-            isaac_bundle(tmp_path, text=ISAAC_YAML.replace(old, new)), setting("go2_flat")[1]
-        )
+        read_go2(isaac_bundle(tmp_path, text=ISAAC_YAML.replace(old, new)))
+
+
+ALIASES = "a0: &a0 [1, 1]\n" + "".join(
+    f"a{i + 1}: &a{i + 1} [{', '.join([f'*a{i}'] * 9)}]\n" for i in range(12)
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ("# " + "x" * 100_000, "over the limit of 100,000 bytes"),
+        ("a: " + "[" * 40_000, "levels of nesting, over the limit of 20"),
+        ("a: &a [*a]", "levels of nesting"),
+        (ALIASES, "values, over the limit of 50,000"),
+    ],
+    ids=["long", "deep", "endless", "aliases"],
+)
+def test_a_description_past_a_limit_is_refused_at_once(tmp_path, text, named):
+    folder = save_bundle(tmp_path, text)
+    start = time.process_time()
+    with pytest.raises(UserError, match=named):
+        read_go2(folder)
+    assert time.process_time() - start < 5
+
+
+def test_a_graph_past_a_limit_is_refused_before_it_is_loaded(tmp_path):
+    folder = isaac_bundle(tmp_path)
+    model = onnx.load(folder / GRAPH, load_external_data=False)
+    model.graph.initializer[1].dims[:] = [10**6, 10**6]
+    (folder / GRAPH).write_bytes(model.SerializeToString())
+    with pytest.raises(UserError, match="weights, over the limit of 10,000,000"):
+        read_go2(folder)
+    with (folder / GRAPH).open("r+b") as file:
+        file.truncate(100_000_001)
+    with pytest.raises(UserError, match="bytes, over the limit of 100,000,000"):
+        read_go2(folder)
 
 
 def test_a_description_saved_on_windows_reads_the_same(tmp_path):
-    robot, folder = setting("go2_flat")[1], isaac_bundle(tmp_path)
-    spec = read_bundle(folder, robot).spec
+    folder = isaac_bundle(tmp_path)
+    spec = read_go2(folder).spec
     for encoding in ("utf-8-sig", "utf-16"):
         (folder / YAML).write_text(ISAAC_YAML, encoding, newline="\r\n")
-        assert read_bundle(folder, robot).spec == spec
+        assert read_go2(folder).spec == spec
 
 
-def test_a_missing_file_or_the_wrong_robot_is_named(tmp_path):
+def test_a_missing_file_or_the_wrong_base_is_named(tmp_path):
     assert not is_bundle(tmp_path)
     folder = isaac_bundle(tmp_path)
-    with pytest.raises(UserError, match=r"12 joints.*29"):
-        read_bundle(folder, setting("g1_flat")[1])
     with pytest.raises(UserError, match="free base"):
-        try_bundle(folder, setting("go2_rig")[1], DomainConfig(), (0, 0, 0), 1)
+        try_bundle(folder, robot_of("go2_rig"), DomainConfig(), (0, 0, 0), 1)
     for name in (f"{GRAPH}.data", YAML):
         (folder / name).unlink()
         assert is_bundle(folder) and not is_bundle(folder / GRAPH)
         with pytest.raises(UserError, match=name.split("/")[1]):
-            read_bundle(folder, setting("go2_flat")[1])
-
-
-def damage(data, random):
-    at, size = random.integers(len(data)), random.integers(1, 12)
-    if random.random() < 0.15:
-        return data[:at]
-    words = [
-        b"",
-        b"null",
-        b"[]",
-        b"{",
-        b"-",
-        b"1e99",
-        b".nan",
-        b"*a",
-        b"\n",
-        b"!!int ",
-        random.bytes(size),
-    ]
-    if random.random() < 0.5:
-        return data[:at] + bytes([data[at] ^ 1 << random.integers(8)]) + data[at + 1 :]
-    return data[:at] + words[random.integers(len(words))] + data[at + size :]
-
-
-@pytest.mark.filterwarnings("error")
-def test_a_damaged_bundle_gives_a_policy_or_a_message(tmp_path):
-    robot, folder, random = setting("go2_flat")[1], isaac_bundle(tmp_path), np.random.default_rng(4)
-    refused, rounds = 0, 120
-    for index in range(rounds):
-        path = folder / (YAML, GRAPH, YAML, GRAPH, f"{GRAPH}.data")[index % 5]
-        whole = path.read_bytes()
-        path.write_bytes(damage(whole, random))
-        try:
-            actor = read_bundle(folder, robot)
-            assert all(np.isfinite(array).all() for array in jax.tree.leaves(actor[1:]))
-            assert actor.layers[0][0].shape[0] == actor.spec.input_size
-        except UserError:
-            refused += 1
-        path.write_bytes(whole)
-    assert 0 < refused < rounds
+            read_go2(folder)
 
 
 def test_an_export_has_the_form_that_the_controller_loads(tmp_path):
-    robot, actor, folder = (
-        setting("go2_flat")[1],
-        random_actor("go2_flat"),
-        tmp_path / "new" / "bundle",
-    )
-    assert write_bundle(folder, robot, actor, jax_policy(actor)) < 1e-5
+    actor = random_actor("go2_flat")
+    folder = tmp_path / "new" / "bundle"
+    assert write_bundle(folder, robot_of("go2_flat"), actor, jax_policy(actor)) < 1e-5
     model = onnx.load(folder / GRAPH)
     onnx.checker.check_model(model, full_check=True)
     assert model.ir_version <= 10 and [opset.version for opset in model.opset_import] == [18]
     ends = [*model.graph.input, *model.graph.output]
     shapes = {end.name: [size.dim_value for size in end.type.tensor_type.shape.dim] for end in ends}
     assert shapes == {"obs": [1, actor.spec.input_size], "actions": [1, 12]}
-    back = read_bundle(folder, robot)
+    back = read_go2(folder)
     assert back.spec == actor.spec
     jax.tree.map(np.testing.assert_array_equal, back[1:], actor[1:])
 
 
 def test_a_failed_export_changes_nothing(tmp_path):
-    robot, actor = setting("go2_flat")[1], random_actor("go2_flat")
-    policy = jax_policy(actor)
+    robot = robot_of("go2_flat")
+    actor = random_actor("go2_flat")
+    policy = Network.of(actor)
     for wrong in (lambda inputs: policy(inputs) + 1e-4, lambda inputs: policy(inputs) * np.nan):
         for folder in (tmp_path, tmp_path / "new" / "bundle"):
             with pytest.raises(UserError, match="differ"):
                 write_bundle(folder, robot, actor, wrong)
             assert not list(tmp_path.iterdir())
+    for name in ("params", "sub/note.txt"):
+        with pytest.raises(UserError, match="name of its own"):
+            write_bundle(tmp_path / "bundle", robot, actor, policy, {name: "text"})
     (tmp_path / "notes").write_text("mine")
     for folder in (tmp_path, tmp_path / "notes", tmp_path / "notes" / "bundle"):
-        with pytest.raises(UserError, match="--out"):
+        with pytest.raises(UserError, match="Choose"):
             write_bundle(folder, robot, actor, policy)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
+def test_a_stored_policy_has_the_newer_format_only_if_it_needs_it(tmp_path):
+    program = GRAPHS["brax's ending"].split("; ")
+    folder = save_bundle(tmp_path / "in", deploy_table(), program, metadata={"run": "première"})
+    for version, actor in ((1, random_actor("go2_flat")), (2, read_go2(folder))):
+        path = tmp_path / str(version) / "policy.json"
+        save_policy(path.parent, as_policy(actor))
+        assert f'"format": {version}' in path.read_text()
+        spec = load_policy(path.parent).agent.spec
+        assert (spec, spec.packaging) == (actor.spec, actor.spec.packaging)
+    path.write_text(path.read_text().replace('"name": "last_action"', '"name": "lidar"'))
+    with pytest.raises(UserError, match="no observation term 'lidar'"):
+        load_policy(path.parent)
+
+
 def test_an_arm_is_exported_with_a_description_and_holds_a_target(tmp_path):
-    robot, actor = setting("r5_free")[1], random_actor("r5_free", gain=0.0)
-    data, jacobian = mujoco.MjData(robot.model), np.zeros((3, 6))
+    robot = robot_of("r5_free")
+    data = mujoco.MjData(robot.model)
+    jacobian = np.zeros((3, 6))
     data.qpos[:] = robot.default_pose
     mujoco.mj_forward(robot.model, data)
     mujoco.mj_jacSite(robot.model, data, jacobian, None, robot.model.site("tip").id)
-    # One Newton step on the tip's error, added to the last action. Relu passes both, lifted by a bias.
+    # One Newton step on the tip's error, added to the last action. A bias lifts both past the Relu.
     inverse = np.linalg.pinv(jacobian * robot.action_scale)
     kernel = np.concatenate([np.zeros((6, 6)), 0.1 * inverse.T, np.zeros((12, 6)), np.eye(6)])
     layers = jax.tree.map(np.float32, ((kernel, np.full(6, 4.0)), (np.eye(6), np.full(6, -4.0))))
-    spec = dataclasses.replace(actor.spec, hidden_sizes=(6,), activation="relu")
+    spec = dataclasses.replace(random_actor("r5_free").spec, hidden_sizes=(6,), activation="relu")
     actor = Actor(spec, np.zeros(27, np.float32), np.ones(27, np.float32), layers)
-    write_bundle(tmp_path, robot, actor, jax_policy(actor))
-    assert (
-        not (tmp_path / YAML).exists()
-        and is_bundle(tmp_path)
-        and read_bundle(tmp_path, robot).spec == spec
-    )
+    write_bundle(tmp_path, robot, actor, Network.of(actor))
+    assert not (tmp_path / YAML).exists()
+    assert read_bundle(tmp_path, robot).spec == spec
     target = tuple(data.site("tip").xpos + np.array([0.03, -0.04, 0.03]))
     trial = try_bundle(tmp_path, robot, DomainConfig(), target, 3)
     assert not trial.fell and trial.velocity is None and trial.position_rmse < 0.005

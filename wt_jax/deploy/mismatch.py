@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import jax
 import numpy as np
 from scipy.optimize import least_squares
 
@@ -41,10 +42,13 @@ class ActionMismatch(NamedTuple):
 def action_mismatch(
     world: World, policy: Policy, transitions: Transitions
 ) -> ActionMismatch | None:
-    """None if the logs cannot tell: they lack an input of the policy's, or are too short."""
+    """None if the logs cannot tell: they are an arm's, lack an input, or are too short."""
     actor = policy.agent.to_actor(policy.weights)
-    if not world.robot.layout.floating or not np.all(actor.spec.action_scale):
+    scale = actor.spec.action_scale
+    # Where a scale is zero, the targets hide an action that the other joints may depend on.
+    if not world.robot.layout.floating or (any(scale) and not all(scale)):
         return None
+    actor = Actor(actor.spec, *jax.tree.map(np.float64, actor[1:]))
     length = STEPS + max(history_lengths(actor.spec))
     starts = _window_starts(transitions, length)
     windows = [
@@ -79,12 +83,13 @@ class _Window:
         self._spec = spec
         self._layout = robot.layout
         self._pose = joint_settings(robot, spec).pose
-        self._network = Network.of(actor)._replace(mean=np.float64(actor.mean))
+        self._network = Network.of(actor)
         self._obs = np.float64(rows.obs)
         self._goal = np.asarray(rows.goal)[1:]
         # Where a command arrives within a step, the last substep has it.
         targets = np.asarray(rows.command.target)[:, -1, order]
-        self._last_action = (targets[:-1] - spec.action_offset) / spec.action_scale
+        scale = spec.action_scale if any(spec.action_scale) else 1.0
+        self._last_action = (targets[:-1] - spec.action_offset) / scale
         self._logged = targets[-STEPS:]
         self._period = next((term.period for term in spec.terms if term.period), 0.0)
 

@@ -64,15 +64,23 @@ class _Dumper(yaml.SafeDumper):
 
 def load_table(path: Path) -> dict[str, Any]:
     try:
-        check_limit(path.stat().st_size, MAX_BYTES, "bytes")
-        table = yaml.load(path.read_bytes(), _Loader)
-        _check_expansion(table)
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}. See docs/bundles.md.") from error
+    if len(content) > MAX_BYTES:
+        raise UserError(f"{path} is over the limit of {MAX_BYTES:,} bytes. See docs/bundles.md.")
+    return parse_table(content, str(path))
+
+
+def parse_table(content: bytes | str, origin: str) -> dict[str, Any]:
+    try:
+        table = yaml.load(content, _Loader)
+        _check_expansion(table)
     except (*MISREADINGS, RecursionError) as error:
-        raise UserError(f"{path} is not plain YAML: {brief(error)}. Correct the file.") from error
+        raise UserError(f"{origin} is not plain YAML: {brief(error)}. Correct it.") from error
     if not isinstance(table, dict):
-        raise UserError(f"{path} holds no keys. See docs/bundles.md.")
+        raise UserError(f"{origin} holds no keys. See docs/bundles.md.")
     return table
 
 

@@ -4,7 +4,6 @@ import dataclasses
 from typing import Any
 
 import numpy as np
-import yaml
 
 from wt_jax.deploy.description import (
     ADVICE,
@@ -18,6 +17,7 @@ from wt_jax.deploy.description import (
     entries_of,
 )
 from wt_jax.deploy.network import Network
+from wt_jax.deploy.plain_yaml import parse_table
 from wt_jax.sim.robot import Robot
 from wt_jax.tasks.controller import REACHER_TERMS, joint_settings
 from wt_jax.types import Actor, HeldJoint, PolicySpec, Term, UserError
@@ -67,11 +67,7 @@ def make_spec(description: Description, network: Network, robot: Robot, origin: 
 def export_table(actor: Actor, robot: Robot) -> dict[str, Any]:
     """The description that the policy came with if it still holds, with target clips."""
     spec = actor.spec
-    table = yaml.safe_load(spec.packaging.description)
-    if table:
-        stored = make_spec(check_description(table, "the policy"), Network.of(actor), robot, "it")
-    if not table or dataclasses.replace(stored, target_clip=spec.target_clip) != spec:
-        table = spec_table(spec, robot)
+    table = _own_table(actor, robot) or spec_table(spec, robot)
     entries = entries_of(table)
     for key in entries.keys() - set(SWITCHES):
         entries[key] = BLANK_TERM | (entries[key] or {})
@@ -118,6 +114,16 @@ def spec_table(spec: PolicySpec, robot: Robot) -> dict[str, Any]:
     compensated = bool(robot.model.body_gravcomp.any())
     arm = {"format": ARM_FORMAT, "joints": list(robot.sdk_joints)}
     return arm | table | {"gravity_compensation": compensated}
+
+
+def _own_table(actor: Actor, robot: Robot) -> dict[str, Any] | None:
+    spec = actor.spec
+    if not spec.packaging.description:
+        return None
+    origin = "the policy's stored description"
+    table = parse_table(spec.packaging.description, origin)
+    described = make_spec(check_description(table, origin), Network.of(actor), robot, origin)
+    return table if dataclasses.replace(described, target_clip=spec.target_clip) == spec else None
 
 
 def _check_robot(description: Description, robot: Robot, origin: str) -> None:

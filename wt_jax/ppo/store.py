@@ -16,7 +16,7 @@ import numpy as np
 import pydantic
 
 from wt_jax.ppo.agent import Agent, Weights
-from wt_jax.tasks.observations import TERMS
+from wt_jax.tasks.observations import TERMS, term_size
 from wt_jax.types import PolicySpec, UserError
 
 FORMAT = 2
@@ -26,7 +26,8 @@ SINCE_FORMAT_2 = {
     *("held", "history_by_frame", "squash", "packaging"),
     *("phase_offset", "zero_below", "scale_first", "joints", "alias"),
 }
-DAMAGE = (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile)
+LARGEST = float(np.finfo(np.float32).max)
+DAMAGE = (OSError, ValueError, KeyError, TypeError, EOFError, RecursionError, zipfile.BadZipFile)
 
 
 class Policy(NamedTuple):
@@ -99,15 +100,38 @@ def _table(record: Any) -> dict[str, Any]:
 
 def _read_spec(folder: Path, table: dict[str, Any]) -> PolicySpec:
     spec = pydantic.TypeAdapter(PolicySpec).validate_python(table)
-    if unknown := [term.name for term in spec.terms if term.name not in TERMS]:
-        raise ValueError(f"there is no observation term '{unknown[0]}'")
-    name = spec.packaging.file_name
-    if name != Path(name).name:
-        raise ValueError(f"'{name}' is not a file's name")
+    _check_spec(spec)
     if not (folder / ORIGINAL).is_file():
         return spec
     packaging = dataclasses.replace(spec.packaging, original=(folder / ORIGINAL).read_bytes())
     return dataclasses.replace(spec, packaging=packaging)
+
+
+def _check_spec(spec: PolicySpec) -> None:
+    """Refuses what a file that was edited by hand can hold, and no policy can."""
+    count = len(spec.joints)
+    lists = [spec.kp, spec.kd, spec.default_pose, spec.action_scale, spec.action_offset]
+    if spec.target_clip is not None:
+        lists += zip(*spec.target_clip, strict=True)
+    if spec.squash is not None:
+        lists += [spec.squash.low, spec.squash.high]
+    if len(set(spec.joints)) != count or any(len(values) != count for values in lists):
+        raise ValueError("its lists need one entry for each joint")
+    for term in spec.terms:
+        if term.name not in TERMS:
+            raise ValueError(f"there is no observation term '{term.name}'")
+        if len(term.scale) != term_size(term.name, len(term.joints or spec.joints)):
+            raise ValueError(f"the scale of {term.name} has the wrong length")
+        if term.name == "gait_phase" and not term.period:
+            raise ValueError("gait_phase needs a period")
+    numbers = [x for x in jax.tree.leaves(dataclasses.astuple(spec)) if isinstance(x, int | float)]
+    if not all(abs(number) <= LARGEST for number in numbers):
+        raise ValueError("it holds a number that is huge or not finite")
+    if min(1, *spec.hidden_sizes, *(term.history for term in spec.terms)) < 1:
+        raise ValueError("its sizes must be positive")
+    name = spec.packaging.file_name
+    if name != Path(name).name:
+        raise ValueError(f"'{name}' is not a file's name")
 
 
 def _read_weights(path: Path, agent: Agent) -> Weights:
