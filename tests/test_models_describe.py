@@ -10,7 +10,7 @@ from made_up_models import JOINTS, LEGS, arm, at_pose, read_config, save, urdf, 
 
 from wt_jax.cli import flags
 from wt_jax.cli.describe import describe
-from wt_jax.config.load import bundled_folder
+from wt_jax.config.bundled import bundled_folder
 from wt_jax.sim.robot import load_robot
 from wt_jax.types import UserError
 

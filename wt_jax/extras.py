@@ -3,7 +3,7 @@
 import importlib
 from types import ModuleType
 
-from wt_jax.types import UserError
+from wt_jax.errors import UserError
 
 
 def require(module: str, extra: str, purpose: str) -> ModuleType:

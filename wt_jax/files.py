@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from wt_jax.types import UserError
+from wt_jax.errors import UserError
 
 SCRATCH = ".partial-"  # how the name of an unfinished write begins
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

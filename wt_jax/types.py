@@ -11,6 +11,9 @@ import jax
 import numpy as np
 from jax.tree_util import Partial
 
+from wt_jax.errors import TrainingError as TrainingError
+from wt_jax.errors import UserError as UserError
+
 Array = Any  # a JAX array inside compiled code, a NumPy array at the rim
 Key = jax.Array
 Params = Any
@@ -18,14 +21,6 @@ Metrics = dict[str, Array]
 Results = dict[str, Any]  # the contents of `results.json`, or a part of them
 Tree = TypeVar("Tree")
 RAW = "raw_sim"  # the name of the simulator as the user has it
-
-
-class UserError(Exception):
-    """A mistake in the user's input. The message names the cause and the remedy."""
-
-
-class TrainingError(Exception):
-    """Training cannot go on. The last good checkpoint is kept."""
 
 
 class Command(NamedTuple):
@@ -58,6 +53,15 @@ class UnmodelledState(NamedTuple):
 Inner = UnmodelledState  # its name in the first release
 
 
+class MotorCurves(NamedTuple):
+    """Each [J]. `config.schema.MotorsConfig` gives the meanings."""
+
+    driving: Array
+    braking: Array
+    knee_speed: Array
+    top_speed: Array
+
+
 class Domain(NamedTuple):
     """How a world differs from the maker's figures. `config.schema.DomainConfig` gives the meanings."""
 
@@ -74,6 +78,8 @@ class Domain(NamedTuple):
     noise: Array
     wrench: Array = 1.0
     unmodelled: Unmodelled | None = None
+    added_losses: Array = None  # [3, J] armature, damping and friction, beside their factors
+    motors: MotorCurves | None = None
 
 
 class State(NamedTuple):
@@ -82,7 +88,7 @@ class State(NamedTuple):
     qpos: Array
     qvel: Array
     warm_start: Array  # the solver's last acceleration
-    previous: Array  # [S, J] the last control step's targets, which a delay still applies
+    previous: Array  # [S, J] the last step's targets, which a delay still applies; or several steps'
     memory: Array  # a corrector's carry; zeros after a reset
     inner: UnmodelledState | None = None
 

@@ -1,1 +1,1 @@
-"""System identification: the domain parameters that best explain the logs, and what each part explains."""
+"""System identification: the parameters that best explain the logs, and what each explains."""

@@ -14,9 +14,10 @@ from wt_jax.types import Array
 def shares_of_gap(errors: Callable[[frozenset[Part]], Array], continues: Array) -> dict[str, float]:
     """Shares of the raw simulator's mean squared error, which sum to 1.
 
-    `errors` gives scaled one-step errors [N, channels] with the given parts calibrated, and `continues` [N] tells which
-    rows follow the one before. A part's share is what calibrating it removes, averaged over the orders in which the
-    parts could be calibrated (its Shapley value). Sensing is read from what is left.
+    `errors` gives scaled one-step errors [N, channels] with the given parts calibrated, and
+    `continues` [N] tells which rows follow the one before. A part's share is what calibrating it
+    removes, averaged over the orders in which the parts could be calibrated (its Shapley value).
+    Sensing is read from what is left.
     """
     parts = get_args(Part)
     subsets = [
@@ -38,11 +39,18 @@ def shares_of_gap(errors: Callable[[frozenset[Part]], Array], continues: Array) 
 
 
 def sensor_noise(error: Array, continues: Array) -> float:
-    """The mean square that white sensor noise adds to one-step errors.
+    """The mean square that white sensor noise adds to one-step errors: twice its variance."""
+    return float(2 * noise_variance(error, continues).mean())
 
-    Noise n in a reading enters one error as -n and the next as about +n, so neighbouring errors have covariance -var(n)
-    and each holds 2 var(n). Forces that persist correlate the other way and hide some of it, so this is a lower bound.
+
+def noise_variance(error: Array, continues: Array) -> Array:
+    """[channels] that of white sensor noise, from one-step errors.
+
+    Noise n in a reading enters one error as -n and the next as about +n, so neighbouring errors
+    have covariance -var(n). Forces that persist correlate the other way and hide some of it, so
+    this is a lower bound.
     """
     centred = error - error.mean(0)
     pairs = (centred[1:] * centred[:-1])[continues[1:]]
-    return float(np.clip(-2 * pairs.mean(0), 0, centred.var(0)).mean()) if len(pairs) else 0.0
+    covariance = pairs.sum(0) / max(len(pairs), 1)
+    return np.clip(-covariance, 0, centred.var(0) / 2)

@@ -1,21 +1,40 @@
-"""Fitting the simulator's parameters to the target's training data."""
+"""Fitting the simulator's parameters to the target's training data.
 
+A scan finds the delay roughly. Then one value is fitted for each kind of joint, and from there
+one for each joint, drawn toward the mean of its kind.
+"""
+
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from wt_jax.calibration.identify import Estimate, identify
-from wt_jax.calibration.parameters import unknowns, with_values
-from wt_jax.config.schema import DomainConfig
+from wt_jax.calibration.attribution import noise_variance
+from wt_jax.calibration.estimates import Estimate, describe
+from wt_jax.calibration.identify import Identified, identify, typical_error
+from wt_jax.calibration.parameters import (
+    KEYS,
+    Unknown,
+    prior_covariance,
+    unknowns,
+    values_of,
+    with_values,
+)
+from wt_jax.config.checking import choices
+from wt_jax.config.schema import MAX_DELAY, DomainConfig
 from wt_jax.data.splits import windows
 from wt_jax.learning.replay import Cases, logged_cases, next_observations, simulate_stretches
 from wt_jax.learning.scales import Scales
 from wt_jax.learning.target import TargetData
 from wt_jax.progress import progress
+from wt_jax.sim.channels import SENSOR_NOISE
+from wt_jax.sim.domain import history_steps
 from wt_jax.tasks.world import World
 from wt_jax.types import Array, Domain, Model, UserError, take
 
 STRETCH = 8  # steps
+SCANNED_STRETCHES = 32
+FITTED_KEYS = ("noise", *(key for keys in KEYS.values() for key in keys))
 
 
 class Calibration(NamedTuple):
@@ -23,29 +42,91 @@ class Calibration(NamedTuple):
     estimates: list[Estimate]
 
 
-def calibrate(world: World, data: TargetData) -> list[Estimate]:
+def check_fixed(world: World) -> None:
+    for key in set(world.config.calibration.fixed) - set(FITTED_KEYS):
+        raise UserError(f"calibration.fixed: '{key}' is not fitted. {choices(key, FITTED_KEYS)}")
+
+
+def calibrate(world: World, data: TargetData) -> Calibration:
     robot = world.robot
-    config = world.config
-    rows = windows(data.train, STRETCH, max(config.calibration.transitions // STRETCH, 2))
+    source = world.config.source
+    settings = world.config.calibration
+    cases = _cases(world, data)
+    measure = _new_errors if data.base_is_measured else _stretch_errors
+    bar = progress("calibrating", unit=" batches")
+
+    def errors(domain: DomainConfig, cases: Cases) -> Array:
+        bar.update()
+        steps = history_steps(robot, domain.delay)
+        recent = cases.state._replace(previous=cases.state.previous[:, -steps * robot.substeps :])
+        return measure(world, data.scales, world.domain(domain), cases._replace(state=recent))
+
+    def free(by_joint: bool) -> list[Unknown]:
+        every = unknowns(robot, source, by_joint)
+        return [u for u in every if {u.key, u.key.removeprefix("added_")}.isdisjoint(settings.fixed)]
+
+    def fit(domain: DomainConfig, chosen: list[Unknown], prior: Array) -> tuple[DomainConfig, Identified]:
+        # The scan has chosen among delays that are far apart, so the prior lies around its choice.
+        chosen = [u._replace(start=domain.delay) if u.key == "delay" else u for u in chosen]
+        found = identify(
+            chosen,
+            lambda values: errors(with_values(robot, domain, chosen, values), cases),
+            settings.iterations,
+            values_of(robot, domain, chosen),
+            prior,
+        )
+        return with_values(robot, domain, chosen, found.values), found
+
+    by_kind = free(by_joint=False)
+    if not by_kind:
+        return Calibration(source, [])
+    with bar:
+        domain = source if "delay" in settings.fixed else _scan_delay(world, cases, errors)
+        domain, found = fit(domain, by_kind, None)
+        if settings.per_joint:
+            by_joint = free(by_joint=True)
+            domain = fit(domain, by_joint, prior_covariance(robot, by_joint))[0]
+    estimates = describe(robot, domain, by_kind, found.covariance)
+    if "noise" not in settings.fixed and settings.per_joint:
+        domain = domain.model_copy(update={"noise": _noise_factor(world, domain, cases)})
+        estimates.append(Estimate("noise", domain.noise, domain.noise, np.inf, False))
+    # An estimated base comes from the source's dynamics, and so explains part of any payload away.
+    biased = () if data.base_is_measured else ("payload", "mass")
+    estimates = [e._replace(determined=False) if e.name.startswith(biased) else e for e in estimates]
+    return Calibration(domain, estimates)
+
+
+def _cases(world: World, data: TargetData) -> Cases:
+    """Stretch after stretch, spread evenly over the training data."""
+    rows = windows(data.train, STRETCH, max(world.config.calibration.transitions // STRETCH, 2))
     if not rows.size:
         raise UserError(
             f"Calibration needs stretches of {STRETCH} unbroken steps, and the logs have none. "
             "Record more."
         )
-    cases = logged_cases(robot, take(data.train, rows.T.ravel()), world.key("calibration"))
-    chosen = unknowns(robot, config.source)
-    measure = _new_errors if data.base_is_measured else _stretch_errors
-    with progress("calibrating", unit=" batches") as bar:
+    chosen = data.with_longest_history(np.flatnonzero(~data.held)[rows.T.ravel()])
+    return logged_cases(world.robot, chosen, world.key("calibration"))
 
-        def errors(values: Array) -> Array:
-            bar.update()
-            domain = world.domain(with_values(robot, config.source, chosen, values))
-            return measure(world, data.scales, domain, cases)
 
-        found = identify(chosen, errors, config.calibration.iterations)
-    # An estimated base comes from the source's dynamics, and so explains part of any payload away.
-    biased = () if data.base_is_measured else ("payload",)
-    return [e._replace(determined=False) if e.name.startswith(biased) else e for e in found]
+def _scan_delay(
+    world: World, cases: Cases, errors: Callable[[DomainConfig, Cases], Array]
+) -> DomainConfig:
+    """The source with the best of many delays. A periodic motion has minima besides the true one."""
+    source = world.config.source
+    stretches = np.arange(len(cases.wrench)).reshape(-1, STRETCH)
+    few = take(cases, stretches[:: max(len(stretches) // SCANNED_STRETCHES, 1)].ravel())
+    delays = [source.delay, *np.arange(0, MAX_DELAY, world.robot.control_dt / 2).tolist()]
+    candidates = [source.model_copy(update={"delay": delay}) for delay in delays]
+    return min(candidates, key=lambda domain: typical_error(errors(domain, few)))
+
+
+def _noise_factor(world: World, domain: DomainConfig, cases: Cases) -> float:
+    """On `SENSOR_NOISE`, from the joints' speeds. It is a lower bound."""
+    speeds = world.robot.layout.groups["dq"]
+    predicted = next_observations(world, world.domain(domain), cases)
+    error = (predicted - cases.data.next_obs)[:, speeds]
+    variance = noise_variance(error, np.arange(len(error)) % STRETCH > 0)
+    return float(np.sqrt(np.median(variance))) / SENSOR_NOISE["dq"]
 
 
 def scaled_errors(scales: Scales, predicted: Array, cases: Cases) -> Array:

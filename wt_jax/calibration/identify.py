@@ -1,103 +1,104 @@
-"""Robust Gauss-Newton on one-step errors, with the Jacobian from finite differences of batched simulations.
+"""Robust Gauss-Newton on prediction errors, with the Jacobian from finite differences.
 
-A foot that lands a substep sooner changes a transition by a jump. Such a transition has an enormous Jacobian that says
-nothing about the trend, and it stalls a general solver. So each step reweights the transitions by their Jacobians too.
+A foot that lands a substep sooner changes a transition by a jump. Such a transition has an enormous
+Jacobian that says nothing about the trend, and it stalls a general solver. So each step reweights
+the transitions by their Jacobians too.
 """
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, stats
+from scipy import optimize, special
 
 from wt_jax.calibration.parameters import Unknown
 from wt_jax.types import Array
 
 NUDGE = 0.05  # of an unknown's spread: large enough to step over the contacts' roughness
 BLOCKS = 48  # of neighbouring transitions, whose errors may be correlated
-UNDETERMINED = 0.5  # an interval's half-width over the spread
 HALVINGS = 3
+SETTLED = 0.01  # the share by which an iteration must lower the error for another to follow
 
 
-class Estimate(NamedTuple):
-    name: str
-    value: float
-    low: float  # the 95% interval. It covers noise, not what the model lacks.
-    high: float
-    determined: bool
+class Identified(NamedTuple):
+    values: Array
+    covariance: Array  # scaled so that a deviation is the half-width of a 95% interval
 
 
 def identify(
-    chosen: list[Unknown], errors: Callable[[Array], Array], iterations: int
-) -> list[Estimate]:
-    """`errors` maps the unknowns' values to [transitions, channels] in units that make the channels comparable."""
+    chosen: list[Unknown],
+    errors: Callable[[Array], Array],
+    iterations: int,
+    initial: Array = None,
+    prior: Array = None,
+) -> Identified:
+    """`errors` maps the unknowns' values to [transitions, channels], in comparable units.
+
+    The search begins at `initial`. `prior` is the covariance of the unknowns, in spreads.
+    """
     start, spread, low, high = np.array([(u.start, u.spread, u.low, u.high) for u in chosen]).T
-    least, most, units = (low - start) / spread, (high - start) / spread, np.eye(len(chosen))
+    least = (low - start) / spread
+    most = (high - start) / spread
+    units = np.eye(len(chosen))
+    whitening = units if prior is None else np.linalg.inv(np.linalg.cholesky(prior))
 
     def residuals(x: Array) -> Array:
-        """`x` is in spreads from the start, so it is itself the residual of a unit normal prior."""
-        return errors(start + spread * x).astype(np.float64)
+        """`x` is in spreads from the start."""
+        return errors(start + spread * x)
 
-    x = np.clip(0.0, least, most)
+    x = np.clip(0.0 if initial is None else (initial - start) / spread, least, most)
     here = residuals(x)
     for iteration in range(iterations):
-        nudges = np.where(
-            (x + NUDGE > most) | ((iteration % 2 == 1) & (x - NUDGE > least)), -NUDGE, NUDGE
-        )
-        slopes = [
-            (residuals(x + nudge * unit) - here) / nudge
-            for nudge, unit in zip(nudges, units, strict=True)
-        ]
-        jacobian, weighted = _weigh(np.stack(slopes, -1), here)
-        system = (
-            np.concatenate([jacobian.reshape(-1, len(x)), units]),
-            -np.concatenate([weighted.ravel(), x]),
-        )
-        step = optimize.lsq_linear(*system, (least - x, most - x), method="bvls").x
+        backward = (x + NUDGE > most) | ((iteration % 2 == 1) & (x - NUDGE > least))
+        nudges = np.where(backward, -NUDGE, NUDGE)
+        slopes = [(residuals(x + n * unit) - here) / n for n, unit in zip(nudges, units, strict=True)]
+        curvature, gradients = _normal_equations(np.stack(slopes, -1), here)
+        root = np.linalg.cholesky(curvature + whitening.T @ whitening)
+        gradient = gradients.sum(0) + whitening.T @ whitening @ x
+        wanted = -np.linalg.solve(root, gradient)
+        step = optimize.lsq_linear(root.T, wanted, (least - x, most - x), method="bvls").x
+        before = _sizes(here).mean()
         for share in 0.5 ** np.arange(HALVINGS):
             tried = np.clip(x + share * step, least, most)
-            if _sizes(there := residuals(tried)).mean() < 1.01 * _sizes(here).mean():
-                x, here = tried, there
+            there = residuals(tried)
+            if _sizes(there).mean() < 1.01 * before:
+                x = tried
+                here = there
                 break
-    half, values = _half_widths(jacobian, weighted), np.clip(start + spread * x, low, high)
-    lows, highs = np.maximum(values - spread * half, low), np.minimum(values + spread * half, high)
-    rows = zip(
-        chosen,
-        values.tolist(),
-        lows.tolist(),
-        highs.tolist(),
-        (half < UNDETERMINED).tolist(),
-        strict=True,
-    )
-    return [Estimate(unknown.name, *row) for unknown, *row in rows]
+        if _sizes(here).mean() > (1 - SETTLED) * before:
+            break
+    covariance = _covariance(curvature, gradients, whitening.T @ whitening)
+    return Identified(np.clip(start + spread * x, low, high), covariance * np.outer(spread, spread))
+
+
+def typical_error(residuals: Array) -> float:
+    return float(_sizes(residuals).mean())
 
 
 def _sizes(rows: Array) -> Array:
-    return np.sqrt(np.square(rows).reshape(len(rows), -1).mean(1))
+    flat = rows.reshape(len(rows), -1)
+    return np.sqrt(np.einsum("ni,ni->n", flat, flat) / flat.shape[1])
 
 
-def _weigh(jacobian: Array, residuals: Array) -> tuple[Array, Array]:
-    """Both times weights that give a soft L1 loss on each transition, and that mute those with outsize Jacobians."""
-    errors, slopes = _sizes(residuals), _sizes(jacobian) + 1e-12
+def _normal_equations(jacobian: Array, residuals: Array) -> tuple[Array, Array]:
+    """J'J, and J'r for each transition, under weights that give a soft L1 loss on each transition
+    and that mute those with outsize Jacobians."""
+    errors = _sizes(residuals)
+    slopes = _sizes(jacobian) + 1e-12
     scale = max(float(np.median(errors)), 1e-3)
-    weights = (
-        (1 + (errors / scale) ** 2) ** -0.25
-        / scale
-        * np.minimum(1, 2 * np.median(slopes) / slopes) ** 2
-    )
-    return jacobian * weights[:, None, None], residuals * weights[:, None]
+    softened = (1 + (errors / scale) ** 2) ** -0.25 / scale
+    weights = np.float64(softened * np.minimum(1, 2 * np.median(slopes) / slopes) ** 2)
+    weighted = jacobian * weights[:, None, None]
+    flat = weighted.reshape(-1, jacobian.shape[-1])
+    return flat.T @ flat, np.einsum("ncp,nc->np", weighted, residuals * weights[:, None])
 
 
-def _half_widths(jacobian: Array, residuals: Array) -> Array:
-    """From the sandwich covariance H^-1 (sum of g g' over blocks + I) H^-1, where H = J'J / 2 + I and g = J'r.
+def _covariance(curvature: Array, gradients: Array, precision: Array) -> Array:
+    """The sandwich H^-1 (sum of g g' over blocks + P) H^-1, where H = J'J / 2 + P and g = J'r.
 
     J'J is halved because a soft L1 loss curves about half as much as its reweighted squares do.
     """
-    units, gradients = np.eye(jacobian.shape[-1]), np.einsum("ncp,nc->np", jacobian, residuals)
-    blocks = np.stack(
-        [block.sum(0) for block in np.array_split(gradients, min(BLOCKS, len(gradients)))]
-    )
-    flat = jacobian.reshape(-1, len(units))
-    inverse = np.linalg.inv(flat.T @ flat / 2 + units)
-    covariance = inverse @ (blocks.T @ blocks + units) @ inverse
-    return stats.t.ppf(0.975, max(len(blocks) - 1, 1)) * np.sqrt(np.diag(covariance))
+    blocks = np.stack([g.sum(0) for g in np.array_split(gradients, min(BLOCKS, len(gradients)))])
+    inverse = np.linalg.inv(curvature / 2 + precision)
+    quantile = special.stdtrit(max(len(blocks) - 1, 1), 0.975)
+    return quantile**2 * inverse @ (blocks.T @ blocks + precision) @ inverse

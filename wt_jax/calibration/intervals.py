@@ -23,5 +23,6 @@ def over_intervals(world: World, base: Domain, calibration: Callable[[], Calibra
     chosen = [u for u in unknowns(world.robot, config.source) if u.name in estimates]
     low, high = np.array([(estimates[u.name].low, estimates[u.name].high) for u in chosen]).T
     draws = np.random.default_rng(config.seed).uniform(low, high, (config.ppo.envs, len(low)))
-    domains = [world.domain(with_values(world.robot, config.source, chosen, x)) for x in draws]
+    fitted = calibration().domain
+    domains = [world.domain(with_values(world.robot, fitted, chosen, x)) for x in draws]
     return jax.tree.map(lambda *parts: np.stack(parts), *domains)

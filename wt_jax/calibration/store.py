@@ -5,7 +5,7 @@ from pathlib import Path
 
 from wt_jax import devices
 from wt_jax.calibration.fit import Calibration, calibrate
-from wt_jax.calibration.identify import Estimate
+from wt_jax.calibration.estimates import Estimate
 from wt_jax.calibration.parameters import unknowns, with_values
 from wt_jax.config.checking import validate
 from wt_jax.config.schema import DomainConfig
@@ -19,7 +19,7 @@ FORMAT = 1
 
 def calibration_in(folder: Path, world: World, data: TargetData) -> Calibration:
     path = folder / "calibration.json"
-    calibration = _read(path) or _from_results(folder, world) or _named(world, calibrate(world, data))
+    calibration = _read(path) or _from_results(folder, world) or calibrate(world, data)
     calibration = devices.from_leader(calibration)
     table = {
         "format": FORMAT,
@@ -43,13 +43,14 @@ def _read(path: Path) -> Calibration | None:
 
 def _from_results(folder: Path, world: World) -> Calibration | None:
     """The first release kept only the estimates, in `results.json`."""
-    entries = read_json(folder / "results.json").get("calibration")
-    return _named(world, [Estimate(**entry) for entry in entries]) if entries else None
-
-
-def _named(world: World, estimates: list[Estimate]) -> Calibration:
+    results = read_json(folder / "results.json")
+    entries = None if "identified" in results else results.get("calibration")
+    if not entries:
+        return None
     source = world.config.source
+    # Names that are not known here were factors on a loss that the model lacks, and did nothing.
     by_name = {unknown.name: unknown for unknown in unknowns(world.robot, source)}
+    estimates = [Estimate(**entry) for entry in entries if entry["name"] in by_name]
     chosen = [by_name[estimate.name] for estimate in estimates]
-    values = [float(f"{estimate.value:.6g}") for estimate in estimates]
-    return Calibration(with_values(world.robot, source, chosen, values), estimates)
+    values = [estimate.value for estimate in estimates]
+    return Calibration(with_values(world.robot, source, chosen, values, level=True), estimates)

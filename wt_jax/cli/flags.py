@@ -1,66 +1,41 @@
-"""The flags of every command, and the config that they make."""
+"""A command's flags, and the config that they make."""
 
 import dataclasses
+import os
+import sys
 from pathlib import Path
 from typing import Any
 
 from absl import flags
 
+from wt_jax.cli.table import COMMANDS, EXCLUSIVE, FLAGS
 from wt_jax.config.checking import choices
-from wt_jax.config.load import load_config, parse_value
+from wt_jax.config.load import absolute, load_config, parse_value
 from wt_jax.config.schema import Config
-from wt_jax.types import UserError
+from wt_jax.errors import UserError
 
 OVERRIDE = "--config."
-OWN_FLAGS = {
-    ("grid", "trial", "seeds", "executor", "slurm"): ("sweep",),
-    ("show",): ("render",),
-    ("coordinator", "num_processes", "process_id"): ("run", "pretrain", "evaluate"),
-}
+INTEGERS = ("seed", "num_processes", "process_id")
+REPEATED = ("target_logs", "before", "grid", "trial", "slurm")
+LISTS = ("methods", "seeds")
 
 
 def define() -> flags.FlagValues:
     """A fresh set, so that nothing is registered globally."""
     values = flags.FlagValues()
     values.set_gnu_getopt()
-    texts = {
-        "config": "A bundled name (see `wt-jax list`) or a TOML file. --config.KEY=VALUE overrides any key.",
-        "workdir": "Where everything goes; the same command again resumes. Default: runs/CONFIG-BUDGET-seedN.",
-        "budget": "smoke, cpu or full. Default: full on an accelerator, cpu otherwise.",
-        "backend": "mjx, mujoco or warp. Default: mjx on an accelerator, mujoco otherwise.",
-        "policy": "The policy to start from: a checkpoint folder or a deploy bundle.",
-        "out": "The file or folder to write.",
-        "show": "render: policies (before and after; the default) or simulators (source, translated and target).",
-        "coordinator": "Many hosts: HOST:PORT of the first, or auto under Slurm and on TPU pods.",
-    }
+    texts = dict(FLAGS)
+    for name in INTEGERS:
+        flags.DEFINE_integer(name, None, texts.pop(name), flag_values=values)
+    for name in REPEATED:
+        flags.DEFINE_multi_string(name, [], texts.pop(name), flag_values=values)
+    for name in LISTS:
+        flags.DEFINE_list(name, [], texts.pop(name), flag_values=values)
+    flags.DEFINE_bool("strict", False, texts.pop("strict"), flag_values=values)
+    executors = ["local", "slurm"]
+    flags.DEFINE_enum("executor", None, executors, texts.pop("executor"), flag_values=values)
     for name, text in texts.items():
         flags.DEFINE_string(name, None, text, flag_values=values)
-    flags.DEFINE_integer(
-        "seed", None, "The seed of everything random. Default: 0.", flag_values=values
-    )
-    flags.DEFINE_multi_string(
-        "target_logs", [], "Logs to take as the target domain; may repeat.", flag_values=values
-    )
-    flags.DEFINE_list(
-        "methods", None, "The methods to compare, with commas between.", flag_values=values
-    )
-    flags.DEFINE_integer(
-        "num_processes", None, "Many hosts: how many run this command.", flag_values=values
-    )
-    flags.DEFINE_integer(
-        "process_id", None, "Many hosts: which one this is, from 0.", flag_values=values
-    )
-    lists = {
-        "grid": "sweep: KEY=VALUE,VALUE,... as one axis of a grid; may repeat.",
-        "trial": "sweep: 'KEY=VALUE KEY=VALUE ...' as one entry of a list; may repeat.",
-        "slurm": "sweep: KEY=VALUE for Slurm, such as partition=gpu; may repeat.",
-    }
-    for name, text in lists.items():
-        flags.DEFINE_multi_string(name, [], text, flag_values=values)
-    flags.DEFINE_list("seeds", [], "sweep: the seeds, with commas between.", flag_values=values)
-    flags.DEFINE_enum(
-        "executor", "local", ["local", "slurm"], "sweep: where the trials run.", flag_values=values
-    )
     return values
 
 
@@ -84,21 +59,22 @@ class Arguments:
         """What the flags change in the config, by dotted key."""
         direct = {key: self.flags[key].value for key in ("budget", "backend", "seed")}
         if self.flags.policy:
-            direct["policy"] = _absolute(self.flags.policy)
+            direct["policy"] = absolute(self.flags.policy)
         if logs := [*self.flags.target_logs, *self.positional]:
-            direct["data.logs"] = [_absolute(path) for path in logs]
+            direct["data.logs"] = [absolute(path) for path in logs]
         if isinstance(self.overrides.get("data.mapping"), str):
-            direct["data.mapping"] = _absolute(self.overrides["data.mapping"])
+            direct["data.mapping"] = absolute(self.overrides["data.mapping"])
         return self.overrides | {key: value for key, value in direct.items() if value is not None}
 
     def methods(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(name for name in self.flags.methods or () if name))
+        return tuple(dict.fromkeys(name for name in self.flags.methods if name))
+
+    def given_workdir(self) -> Path | None:
+        return Path(self.flags.workdir).expanduser() if self.flags.workdir else None
 
     def workdir(self, config: Config, prefix: str = "") -> Path:
-        default = (
-            Path("runs") / f"{prefix}{Path(config.name).name}-{config.budget}-seed{config.seed}"
-        )
-        return Path(self.flags.workdir).expanduser() if self.flags.workdir else default
+        name = f"{prefix}{Path(config.name).name}-{config.budget}-seed{config.seed}"
+        return self.given_workdir() or Path("runs", name)
 
     def out(self, what: str) -> Path:
         if not self.flags.out:
@@ -106,15 +82,16 @@ class Arguments:
         return Path(self.flags.out).expanduser()
 
     def new_out(self, what: str) -> Path:
-        if self.out(what).exists():
-            raise UserError(
-                f"{self.out(what)} exists. Remove it, or name another {what} with --out."
-            )
-        return self.out(what)
+        out = self.out(what)
+        if os.path.lexists(out):
+            raise UserError(f"{out} exists. Remove it, or name another {what} with --out.")
+        return out
 
 
 def parse(words: list[str]) -> Arguments:
-    overrides, rest, remaining = {}, [], iter(words)
+    overrides = {}
+    rest = []
+    remaining = iter(words)
     for word in remaining:
         if not word.startswith(OVERRIDE):
             rest.append(word)
@@ -128,24 +105,26 @@ def parse(words: list[str]) -> Arguments:
     try:
         positional = values(["wt-jax", *rest])[1:]
     except flags.UnrecognizedFlagError as error:
-        raise UserError(
-            f"There is no flag --{error.flagname}. {choices(error.flagname, values)}"
-        ) from error
+        advice = choices(error.flagname, values)
+        raise UserError(f"There is no flag --{error.flagname}. {advice}") from error
     except flags.Error as error:
         raise UserError(f"{error}. See `wt-jax --help`.") from error
     return Arguments(values, overrides, positional, words)
 
 
 def check_belongs(command: str, arguments: Arguments) -> None:
-    """A flag that the command would ignore is a mistake."""
-    for names, commands in OWN_FLAGS.items():
-        for name in names:
-            if arguments.flags[name].present and command not in commands:
-                raise UserError(
-                    f"--{name} is a flag of `wt-jax {'`, `'.join(commands)}`, not of `{command}`."
-                )
+    """No flag is ignored in silence."""
+    entry = COMMANDS[command]
+    if arguments.positional and not entry.operand and not arguments.flags.target_logs:
+        raise UserError(f"'{arguments.positional[0]}' is not a flag. Write flags as --name=value.")
+    for name in FLAGS:
+        if not arguments.flags[name].present or name in entry.flags:
+            continue
+        if name in EXCLUSIVE:
+            owners = "`, `".join(key for key, other in COMMANDS.items() if name in other.flags)
+            raise UserError(f"--{name} is a flag of `wt-jax {owners}`, not of `{command}`.")
+        warn(f"`wt-jax {command}` does not use --{name}.")
 
 
-def _absolute(name: str) -> str:
-    path = Path(name).expanduser()
-    return str(path.resolve()) if path.exists() else name
+def warn(text: str) -> None:
+    print(f"Warning: {text}", file=sys.stderr)

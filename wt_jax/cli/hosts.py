@@ -22,18 +22,17 @@ def joined(arguments: Arguments) -> Iterator[None]:
             jax.distributed.initialize(address, flags.num_processes, flags.process_id)
     except (RuntimeError, ValueError) as error:
         raise UserError(
-            f"Cannot join the other hosts: {error} Check --coordinator, --num_processes and --process_id."
+            f"Cannot join the other hosts: {error} "
+            "Check --coordinator, --num_processes and --process_id."
         ) from error
     try:
         devices.platform()
         leads = devices.leads()
-    except (
-        RuntimeError,
-        AssertionError,
-    ) as error:  # JAX asserts when a platform that was asked for has no device
+    except (RuntimeError, AssertionError) as error:  # it asserts if a platform has no device
+        platform = jax.config.values["jax_platforms"] or "its default platform"
         raise UserError(
-            f"JAX cannot start on '{jax.config.values['jax_platforms'] or 'its default platform'}'. "
-            "A GPU needs pip install 'wt-jax[cuda]', and a TPU 'wt-jax[tpu]'. JAX_PLATFORMS=cpu needs neither."
+            f"JAX cannot start on '{platform}'. A GPU needs the `cuda` extra, and a TPU the `tpu` "
+            "extra. JAX_PLATFORMS=cpu needs neither."
         ) from error
     with contextlib.ExitStack() as stack:
         if not leads:

@@ -1,81 +1,76 @@
-"""`wt-jax COMMAND FLAGS`."""
+"""`wt-jax COMMAND FLAGS`. Whatever is slow to import waits until a command needs it."""
 
 import contextlib
-import errno
+import importlib
 import logging
-import signal
 import sys
+from collections.abc import Callable
+from typing import Any
 
-import jax
+from wt_jax.cli.table import COMMANDS, usage
+from wt_jax.errors import Stopped, TrainingError, UserError
+from wt_jax.files import DISK_FULL
 
-from wt_jax.cli import flags
-from wt_jax.cli.commands import COMMANDS
-from wt_jax.cli.hosts import joined
-from wt_jax.compiling import keep_compiled
-from wt_jax.config.checking import choices
-from wt_jax.training.stopping import Stopped, noting_signals
-from wt_jax.types import TrainingError, UserError
-
-TAKE_LOGS = ("import-logs", "gap", "calibrate")  # as bare arguments too
-NO_DEVICE = ("list", "sweep")
-
-
-def usage() -> str:
-    commands = "\n".join(f"  {name:<12} {command.__doc__}" for name, command in COMMANDS.items())
-    values = flags.define()
-    options = "\n".join(
-        f"  --{name:<14} {values[name].help.splitlines()[0].rstrip(';')}" for name in values
-    )
-    return f"Usage: wt-jax COMMAND [FLAGS]\n\nCommands:\n{commands}\n\nFlags:\n{options}"
+MISTAKE = 2
+FAILURE = 1
 
 
 def main(argv: list[str] | None = None) -> int:
-    """Returns 2 for a mistake of the user's, 1 for a run that could not go on, and 128 plus a signal's number."""
+    """The exit status: 2 for the user's mistake, 1 for a run that could not go on, 3 for a no
+    under --strict, and 128 plus the number of a signal."""
     words = sys.argv[1:] if argv is None else argv
     if not words or {"-h", "--help"} & set(words):
-        print(usage())
+        print(usage(words[0] if words else None))
         return 0
-    logging.getLogger("absl").setLevel(logging.ERROR)  # orbax reports every save
+    if "--version" in words:
+        print("wt-jax", importlib.import_module("importlib.metadata").version("wt-jax"))
+        return 0
     try:
-        if words[0] not in COMMANDS:
-            raise UserError(f"There is no command '{words[0]}'. {choices(words[0], COMMANDS)}")
-        arguments = flags.parse(words[1:])
-        if arguments.positional and words[0] not in TAKE_LOGS and not arguments.flags.target_logs:
-            raise UserError(
-                f"'{arguments.positional[0]}' is not a flag. Write flags as --name=value."
-            )
-        flags.check_belongs(words[0], arguments)
-        keep_compiled()
-        hosts = contextlib.nullcontext() if words[0] in NO_DEVICE else joined(arguments)
-        with noting_signals(patience=0), hosts:
-            COMMANDS[words[0]](arguments)
+        if words == ["list"]:
+            return _command("list")(None) or 0
+        return _dispatch(*words)
     except (UserError, TrainingError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 2 if isinstance(error, UserError) else 1
-    except (OSError, MemoryError, jax.errors.JaxRuntimeError) as error:
-        if not (advice := _exhausted(error)):
+        return _fail(str(error), MISTAKE if isinstance(error, UserError) else FAILURE)
+    except OSError as error:
+        if error.errno in DISK_FULL:
+            return _fail("The disk is full. Make room, and the same command resumes.", FAILURE)
+        if error.filename is None:
             raise
-        print(f"error: {advice}", file=sys.stderr)
-        return 1
+        return _fail(f"Cannot use {error.filename}: {error.strerror}.", MISTAKE)
+    except (MemoryError, RuntimeError) as error:
+        signs = ("RESOURCE_EXHAUSTED", "Out of memory")
+        if isinstance(error, RuntimeError) and not any(sign in str(error) for sign in signs):
+            raise
+        remedy = "Lower ppo.envs, score.envs or data.minutes, or choose a smaller --budget."
+        return _fail(f"Memory ran out. {remedy}", FAILURE)
     except KeyboardInterrupt as stop:
         print("Stopped. The same command resumes from the last checkpoint.", file=sys.stderr)
-        return 128 + (stop.number if isinstance(stop, Stopped) else signal.SIGINT)
-    return 0
+        return 128 + (stop if isinstance(stop, Stopped) else Stopped()).number
 
 
-def _exhausted(error: Exception) -> str:
-    if isinstance(error, OSError):
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        return (
-            "The disk is full. What was saved is kept: make room, and the same command resumes."
-            * full
-        )
-    short = (
-        isinstance(error, MemoryError)
-        or "RESOURCE_EXHAUSTED" in str(error)
-        or "Out of memory" in str(error)
-    )
-    return (
-        "Memory ran out. Lower ppo.envs, score.envs or data.minutes, or choose a smaller --budget."
-        * short
-    )
+def _dispatch(name: str, *words: str) -> int:
+    from wt_jax.cli import flags, hosts
+    from wt_jax.compiling import keep_compiled
+    from wt_jax.config.checking import choices
+    from wt_jax.training.stopping import noting_signals
+
+    if name not in COMMANDS:
+        raise UserError(f"There is no command '{name}'. {choices(name, COMMANDS)}")
+    arguments = flags.parse(list(words))
+    flags.check_belongs(name, arguments)
+    logging.getLogger("absl").setLevel(logging.ERROR)  # orbax reports every save
+    keep_compiled()
+    joined = hosts.joined(arguments) if COMMANDS[name].needs_device else contextlib.nullcontext()
+    with noting_signals(patience=0), joined:
+        return _command(name)(arguments) or 0
+
+
+def _command(name: str) -> Callable[[Any], int | None]:
+    module, function = COMMANDS[name].function.split(".")
+    return getattr(importlib.import_module(f"wt_jax.cli.{module}"), function)
+
+
+def _fail(message: str, status: int) -> int:
+    printable = message.encode(errors="backslashreplace").decode()  # a file's name may be no text
+    print(f"error: {printable}", file=sys.stderr)
+    return status

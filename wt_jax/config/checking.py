@@ -9,7 +9,7 @@ from typing import Any
 import pydantic
 from pydantic import BaseModel
 
-from wt_jax.types import UserError
+from wt_jax.errors import UserError
 
 Checked = typing.TypeVar("Checked", bound=BaseModel)
 

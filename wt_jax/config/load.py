@@ -5,32 +5,19 @@ import os
 import tomllib
 import typing
 from collections.abc import Mapping
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
 import tomli_w
 
 from wt_jax import devices
+from wt_jax.config.bundled import bundled_configs, bundled_folder
 from wt_jax.config.checking import Section, choices, validate
 from wt_jax.config.schema import Budget, Config
 from wt_jax.types import UserError
 
 Table = dict[str, Any]
 FORMAT = 1
-
-
-def bundled_folder(name: str) -> Path:
-    """The installed `envs` or `checkpoints` folder."""
-    return Path(str(resources.files(f"wt_jax.{name}")))
-
-
-def bundled_configs() -> dict[str, Path]:
-    return {
-        path.stem: path
-        for path in sorted(bundled_folder("envs").glob("*/*.toml"))
-        if path.stem != "robot"
-    }
 
 
 def read_toml(path: Path) -> Table:

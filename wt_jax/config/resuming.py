@@ -7,9 +7,19 @@ from wt_jax.config.load import Table
 from wt_jax.config.schema import Config
 
 # What earlier releases used, by budget. A stored config without the key was run with this value.
-EVERY_BUDGET = {"backend": "mujoco", "translator.calibrate": False, "translator.stretch": 1}
+EVERY_BUDGET = {
+    "backend": "mujoco",
+    "translator.calibrate": False,
+    "translator.stretch": 1,
+    "hidden.with_logs": True,
+    "data.held_out_by": "recordings",
+    "data.base_motion": "legs_following_feet",
+    "calibration.per_joint": False,
+    "robust.enabled": False,
+    "verdict.choose": False,
+}
 FORMER_DEFAULTS: dict[str, dict[str, Any]] = {
-    "smoke": EVERY_BUDGET,
+    "smoke": EVERY_BUDGET | {"robust.trial_runs": 512},
     "cpu": EVERY_BUDGET,
     "full": EVERY_BUDGET
     | {
@@ -36,6 +46,14 @@ def as_begun(config: Config, stored: Table) -> Config:
         if begun.get(key, former) == former:
             config = _with_default(config, key, former)
     return config
+
+
+def without_guessed_wrench(config: Config) -> Config:
+    """A bundled walker's wrench is its simulated target's. Logs get only one that the user sets."""
+    hidden = config.hidden
+    chosen = {"force", "torque", "scale"} & hidden.model_fields_set
+    guessed = config.data.logs and config.walks and any(hidden.force + hidden.torque)
+    return _with_default(config, "hidden.scale", 0.0) if guessed and not chosen and not hidden.with_logs else config
 
 
 def first_difference(stored: Config, config: Config) -> str:

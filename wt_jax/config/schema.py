@@ -12,10 +12,13 @@ from pydantic import (
 
 from wt_jax.config.checking import Section
 from wt_jax.config.numbers import traced
-from wt_jax.config.rewards import LocomotionRewards, ReachingRewards, RewardWeights
+from wt_jax.config.rewards import LocomotionRewards, ReachingRewards, RewardWeights, RobustShaping
 from wt_jax.config.robot import RobotConfig
 from wt_jax.types import is_on
 
+MAX_DELAY = 0.2  # s
+JOINT_LOSSES = ("armature", "damping", "joint_friction")
+ADDED_LOSSES = tuple(f"added_{name}" for name in JOINT_LOSSES)
 Share = Annotated[float, Field(ge=0, le=1)]
 Vector = tuple[float, float, float]
 Deviations = tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat]
@@ -46,6 +49,15 @@ class UnmodelledConfig(Section):
     swing_length: Annotated[float, Field(ge=0.01)] = 0.15  # m
 
 
+class MotorsConfig(Section):
+    """Torque-speed curves: a limit is flat up to `knee_speed`, and zero at `top_speed`."""
+
+    driving: Factor  # N m
+    braking: Factor  # N m
+    knee_speed: Factor  # rad/s
+    top_speed: Factor  # rad/s
+
+
 class DomainConfig(Section):
     """A world, relative to the maker's figures and the commanded gains."""
 
@@ -54,11 +66,17 @@ class DomainConfig(Section):
     armature: Factor = 1.0
     damping: Factor = 1.0
     joint_friction: Factor = 1.0
+    added_armature: Factor = 0.0  # kg m^2, for a model that has none to multiply
+    added_damping: Factor = 0.0  # N m s / rad
+    added_joint_friction: Factor = 0.0  # N m
+    motors: MotorsConfig | None = None
+    motor_torque: PositiveFloat = 1.0  # factor on the curves' torques
+    motor_speed: PositiveFloat = 1.0  # factor on their speeds
     mass: PositiveFloat = 1.0  # factor on every link's mass and inertia
     payload: NonNegativeFloat = 0.0  # kg on the load body
     payload_pos: Vector = (0.0, 0.0, 0.0)  # m, in that body's frame
     friction: PositiveFloat = 0.8  # between feet and ground
-    delay: NonNegativeFloat = 0.0  # s from command to motor, at most one control step
+    delay: Annotated[float, Field(ge=0, le=MAX_DELAY)] = 0.0  # s from command to motor
     noise: NonNegativeFloat = 0.0  # factor on `sim.channels.SENSOR_NOISE`
     wrench: NonNegativeFloat = 1.0  # factor on the hidden wrench, in this domain alone
     unmodelled: UnmodelledConfig | None = None
@@ -95,6 +113,7 @@ class HiddenConfig(Section):
     redraw: Share = 0.5  # chance of a new wrench at each control step
     scale: NonNegativeFloat = 1.0  # factor on the wrench
     terrain: NonNegativeFloat = 0.0  # m from the lowest to the highest ground
+    with_logs: bool = False  # keep a bundled walker's wrench although the target is logs
 
     @property
     def wrench_correlation(self) -> float:
@@ -180,20 +199,52 @@ class ImportedConfig(Section):
     action_std: PositiveFloat = 0.25  # exploration
 
 
+class RobustConfig(Section):
+    """Fine-tuning for a real walker, which keeps what its policy knew. See docs/method.md."""
+
+    enabled: Literal["with_logs"] | bool = "with_logs"
+    critic_warmup: Share = 0.12  # share of the steps during which only the critic learns
+    critic_rate: PositiveFloat = 1e-3
+    actor_rate: PositiveFloat = 8e-5  # at first; then it follows `target_kl`
+    target_kl: PositiveFloat = 0.008  # between one iteration's policy and the next
+    stay_close: NonNegativeFloat = 0.2  # on the squared distance from the original's actions
+    stay_close_on_logs: NonNegativeFloat = 0.05  # the same at the logged states
+    stay_close_off_legs: NonNegativeFloat = 20.0  # factor on both, for arms and waist
+    fall_penalty: NonNegativeFloat = 50.0
+    shaping: RobustShaping = RobustShaping()
+    push_speed: NonNegativeFloat = 2.0  # m/s; this and the next are the least for `events`
+    sensor_noise: NonNegativeFloat = 3.0
+    wide_share: Share = 0.4  # of the episodes; the rest are near the identified robot
+    draws: Literal["uniform", "curriculum", "worst_first"] = "uniform"  # of the wide ones
+    friction: tuple[PositiveFloat, PositiveFloat] = (0.15, 1.2)
+    payload: Range = (0.0, 0.4)  # as a share of the robot's own mass
+    extra_delay: NonNegativeFloat = 0.02  # s, at most
+    relief: PositiveFloat = 0.05  # m, of the bumps
+    slope: Annotated[float, Field(ge=0, le=30)] = 10.0  # degrees, at most
+    trial_runs: Annotated[int, Field(ge=16)] = 512
+
+
 class CalibrationConfig(Section):
     transitions: PositiveInt = 1536  # fitted on, spread evenly over the training data
-    iterations: PositiveInt = 10
+    iterations: PositiveInt = 10  # at most, of each stage
+    per_joint: bool = True  # after a value for each kind of joint, fit one for each joint
+    fixed: tuple[str, ...] = ()  # keys of `source` that are known, such as "payload"
 
 
 class DataConfig(Section):
     minutes: PositiveFloat = 10.0  # recorded in a simulated target, held-out recordings included
     recording_steps: Annotated[int, Field(ge=20)] = 250
     action_noise: NonNegativeFloat = 0.3
-    held_out: Annotated[float, Field(gt=0, lt=1)] = 0.1  # share of the recordings
+    held_out: Annotated[float, Field(gt=0, lt=1)] = 0.1  # share of the data
+    # auto is stretches from every recording for logs, and whole recordings for a simulated target.
+    held_out_by: Literal["auto", "stretches", "recordings"] = "auto"
     proprioceptive: bool = False  # record only what a robot's own sensors give
     logs: tuple[str, ...] = ()  # files or folders that take the simulated target's place
     more_policies: tuple[str, ...] = ()  # each records as many minutes again in a simulated target
     mapping: str | None = None  # how to read them; see docs/logs.md
+    # How the base's velocity and height are found where they are not measured. `smoother` needs
+    # an accelerometer, and is `legs` without one.
+    base_motion: Literal["smoother", "legs", "legs_following_feet"] = "smoother"
     estimator_steps: PositiveInt = 2000  # to learn the base's motion, with no accelerometer
 
 
@@ -255,6 +306,7 @@ class ScoreConfig(Section):
 class VerdictConfig(Section):
     # Also compare with the calibrated and residual simulators. By default, only with logs.
     rivals: bool | None = None
+    choose: bool = True  # a walker's logs choose the simulator, unless --methods names one
 
 
 class EvaluationConfig(Section):
@@ -287,29 +339,36 @@ class Config(Section):
     pretrain: PpoConfig = PpoConfig()
     ppo: PpoConfig = PpoConfig()
     imported: ImportedConfig = ImportedConfig()
+    robust: RobustConfig = RobustConfig()
     calibration: CalibrationConfig = CalibrationConfig()
     randomization: RandomizationConfig = RandomizationConfig()
     verdict: VerdictConfig = VerdictConfig()
     evaluation: EvaluationConfig = EvaluationConfig()
     score: ScoreConfig = ScoreConfig()
 
+    @property
+    def walks(self) -> bool:
+        return isinstance(self.task, LocomotionConfig)
+
+    @property
+    def tunes_robustly(self) -> bool:
+        enabled = self.robust.enabled
+        return self.walks and bool(self.data.logs if enabled == "with_logs" else enabled)
+
     @model_validator(mode="after")
     def _domains_fit_the_robot(self) -> Self:
         for name, domain in (("source", self.source), ("target", self.target)):
             if domain is None:
                 continue
-            if domain.delay > self.sim.control_dt:
-                raise ValueError(
-                    f"{name}.delay must be at most one control step, {self.sim.control_dt} s"
-                )
             if (
                 domain.unmodelled
                 and domain.unmodelled.swing_mass
                 and not isinstance(self.task, LocomotionConfig)
             ):
                 raise ValueError(f"{name}.unmodelled.swing_mass needs a walking robot to hang from")
-            for key in ("kp", "kd", "armature", "damping", "joint_friction"):
-                value = getattr(domain, key)
+            by_joint = {key: getattr(domain, key) for key in ("kp", "kd", *JOINT_LOSSES, *ADDED_LOSSES)}
+            by_joint |= {f"motors.{key}": value for key, value in domain.motors or ()}
+            for key, value in by_joint.items():
                 if isinstance(value, tuple) and len(value) != len(self.robot.joints):
                     raise ValueError(
                         f"{name}.{key} needs one value, "

@@ -49,7 +49,7 @@ def _logged(env: Env, state: EnvState, step: Timestep) -> tuple[Transitions, Unl
         obs=state.sensed,
         next_obs=step.last.sensed,
         command=step.command,
-        previous=state.physics.previous,
+        previous=state.physics.previous[:, -env.robot.substeps :],
         goal=env.command_of(state),
         recording=None,
         step=None,

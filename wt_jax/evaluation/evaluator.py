@@ -80,7 +80,9 @@ class Evaluator:
         """
         assert self.policy
         models = {"source": Model(self.world.source)}
-        models |= {"translated": one.model for one in trained.values() if one.method.judged}
+        translators = [one for one in trained.values() if _is_our_translator(one) and one.method.predicts]
+        if translators:
+            models["translated"] = max(translators, key=lambda one: one.method.base != "source").model
         if self.truth:
             models["target"] = Model(self.truth.domain)
         unadapted = {name: self.score(model, self.policy) for name, model in models.items()}

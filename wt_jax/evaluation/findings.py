@@ -50,13 +50,16 @@ def find(
     source = simulate(world, ours.model.domain, shaken._replace(wrench=wrench))
     hidden_effect = errors.mse_between(source.next_obs, undisturbed.next_obs)
     target = undisturbed._replace(next_obs=cases.data.next_obs)
+    is_translator = isinstance(ours.learner, Translator)
+    on_calibrated = ours.model.corrector and not np.array_equal(ours.model.domain.kp, world.source.kp)
     return Findings(
         raw=measured(raw, in_control=True),
         ours=measured(ours.model, in_control=True),
         rivals={name: measured(model) for name, model in rivals.items()},
         horizon=HORIZON,
         persistent=world.config.hidden.wrench_correlation**2 * hidden_effect,
-        health=health_of(ours, data.scales, source, target),
+        health=health_of(ours, data.scales, source, target) if is_translator else None,
+        base=measured(Model(ours.model.domain)).one_step if on_calibrated else None,
     )
 
 
@@ -82,7 +85,7 @@ def _closed_loop(world: World, data: TargetData, policy: Policy, model: Model) -
         env = dataclasses.replace(env, task=env.task.with_commands(spread))
     act = policy.agent.act(policy.weights, 0.0 if config.data.logs else config.data.action_noise)
     steps = min(STEPS, config.score.steps)
-    sensed, keep = play(env, act, world.key("closed loop"), config.score.envs, steps, _sensed)
+    sensed, keep = play(env, act, world.key("closed loop"), config.score.envs, steps, _sensed, "closed loop")
     if not keep.any():
         return np.inf
     channels = PredictionErrors(world, data.scales).channels

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jax.tree_util import Partial
 
+from wt_jax.evaluation.motion import mean
 from wt_jax.learning.scales import Scales
 from wt_jax.ppo.store import Policy
 from wt_jax.sim.channels import context, observe
@@ -71,14 +72,10 @@ def _summary(steps: ScoredStep, can_fall: bool) -> Metrics:
         summary["falls_per_1000"] = 1000 * steps.outcome.fallen.mean()
     settled = (steps.age >= SETTLING_STEPS) & ~steps.diverged
     for name, squares in steps.outcome.squared_errors.items():
-        summary[name] = np.sqrt(_mean(squares, settled))
+        summary[name] = np.sqrt(mean(squares, settled))
     if steps.outside_data is not None:
-        summary["outside_data"] = _mean(steps.outside_data, steps.usable)
+        summary["outside_data"] = mean(steps.outside_data, steps.usable)
     return summary
-
-
-def _mean(values: Array, counted: Array) -> Array:
-    return values[counted].mean() if counted.any() else np.nan
 
 
 def _trace(steps: ScoredStep, names: tuple[str, ...]) -> Metrics:

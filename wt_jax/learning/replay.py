@@ -24,7 +24,7 @@ class Cases(NamedTuple):
 
 def logged_cases(robot: Robot, data: Transitions, key: Key) -> Cases:
     """From logs alone: the logged states, and no wrench."""
-    state = map_rows(_placed, (robot, key), data.obs, data.previous)
+    state = map_rows(_placed, (robot, key), data.obs)._replace(previous=data.previous)
     return Cases(data, state, np.zeros((len(data.step), 6), np.float32))
 
 
@@ -41,7 +41,9 @@ def next_observations(world: World, domain: Domain, cases: Cases) -> Array:
 def simulate(world: World, domain: Domain, cases: Cases) -> Step:
     """The plain simulator's step from each case, as a corrector sees it."""
     obs = observed(world.robot, cases.state)
-    data = cases.data._replace(obs=obs, next_obs=next_observations(world, domain, cases))
+    next_obs = next_observations(world, domain, cases)
+    previous = cases.data.previous[:, -world.robot.substeps :]
+    data = cases.data._replace(obs=obs, next_obs=next_obs, previous=previous)
     return map_rows(as_steps, (world.robot,), data)
 
 
@@ -64,5 +66,5 @@ def simulate_stretches(
     return np.stack(observations), np.stack(failures)
 
 
-def _placed(robot: Robot, key: Key, obs: Array, previous: Array) -> State:
-    return place(robot, obs, previous, find_footing(robot, key, obs))
+def _placed(robot: Robot, key: Key, obs: Array) -> State:
+    return place(robot, obs, None, find_footing(robot, key, obs))

@@ -5,7 +5,9 @@ import functools
 
 import numpy as np
 
-from wt_jax.data.splits import follows
+from wt_jax.data.splits import follows, with_history
+from wt_jax.config.schema import MAX_DELAY
+from wt_jax.sim.domain import history_steps
 from wt_jax.learning.dataset import Dataset, as_steps
 from wt_jax.learning.replay import Cases, logged_cases
 from wt_jax.learning.scales import Scales, fit_scales
@@ -53,12 +55,16 @@ class TargetData:
 
         So it takes the estimate of the step before.
         """
-        data = take(self.transitions, self.held)
+        data = self.with_longest_history(np.flatnonzero(self.held))
         estimated = follows(data)[:, None] & ~data.measured
         obs = np.where(estimated, np.roll(data.next_obs, 1, 0), data.obs)
         return logged_cases(self.robot, data._replace(obs=obs), self.footing_key)
 
-    def padded(self) -> tuple[Transitions, Dataset]:
+    def with_longest_history(self, rows: Array) -> Transitions:
+        """Those of `transitions`, with the earlier targets that any delay may need."""
+        return with_history(self.transitions, rows, history_steps(self.robot, MAX_DELAY))
+
+    def padded(self, delay: Array) -> tuple[Transitions, Dataset]:
         """The training data, repeated up to `capacity`, so that every seed shares one program."""
         length = len(self.train.step)
         rows = np.arange(self.capacity) % length
@@ -67,4 +73,5 @@ class TargetData:
             follows=self.dataset.follows[rows],
             length=np.int32(length),
         )
-        return take(self.train, rows), dataset
+        steps = history_steps(self.robot, delay)
+        return with_history(self.transitions, np.flatnonzero(~self.held)[rows], steps), dataset

@@ -21,7 +21,8 @@ MIN_STD = 1e-2  # or an input that was constant would normalise to thousands
 CRITIC_CLIP = 8.0
 SETTLED_COUNT = 10**8  # samples that an imported normaliser stands for, so that it moves slowly
 ACTIVATIONS = {
-    "elu": jax.nn.elu,
+    # The same numbers as `jax.nn.elu`, with no branch to keep XLA from vectorising it.
+    "elu": lambda x: jnp.maximum(x, 0) + jnp.expm1(jnp.minimum(x, 0)),
     "relu": jax.nn.relu,
     "tanh": jnp.tanh,
     "silu": jax.nn.silu,

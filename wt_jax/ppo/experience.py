@@ -7,7 +7,7 @@ from wt_jax.config.schema import PpoConfig
 from wt_jax.ppo.agent import Agent, Weights
 from wt_jax.ppo.loss import Sample
 from wt_jax.tasks.env import Env
-from wt_jax.tasks.state import EnvState, Inputs, Timestep
+from wt_jax.tasks.state import EnvState, Timestep
 from wt_jax.types import Key, Metrics
 
 REWARD_SCALE = 0.1  # keeps values near the scale of a fresh network's output
@@ -21,16 +21,18 @@ def roll_out(
 
     def advance(envs: EnvState, key: Key) -> tuple[EnvState, tuple[Sample, Metrics]]:
         action_key, step_key = jax.random.split(key)
-        inputs: Inputs = env.inputs(envs)
+        inputs = env.inputs(envs)
         distribution = agent.distribution(weights, inputs.actor)
         action, log_prob = agent.sample(distribution, action_key)
+        bins = envs.draw and envs.draw.bins
         envs, step = env.step(envs, action, step_key)
         outcome = step.outcome
         # A time-out is no failure: the value of the state that it cut short stands for the rest.
         rest = step.timed_out * config.discount * agent.value(weights, env.inputs(step.last))
-        reward = REWARD_SCALE * (outcome.reward + outcome.shaping) + rest
+        training_reward = outcome.reward + outcome.shaping
+        reward = REWARD_SCALE * training_reward + rest
         ended = outcome.fallen | step.timed_out | step.diverged
-        sample = Sample(inputs, action, log_prob, distribution, reward, ended, step.diverged)
+        sample = Sample(inputs, action, log_prob, distribution, reward, ended, step.diverged, outcome.fallen, training_reward, bins)
         return envs, (sample, _measures(step))
 
     envs, (samples, series) = jax.lax.scan(advance, envs, jax.random.split(key, config.unroll))

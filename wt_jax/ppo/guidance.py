@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from wt_jax.ppo.agent import Agent
+from wt_jax.sim.limbs import leg_joints
 from wt_jax.sim.robot import Robot
 from wt_jax.tasks.gait import Gait
 from wt_jax.types import Array, Params
@@ -43,8 +44,7 @@ class Guidance:
 
     def legs_only(self, params: Params) -> Params:
         """Weights or their gradient, with zeros where the actor reads or drives another joint."""
-        points = self.robot.points
-        legs = np.isin(np.arange(len(self.robot.kp)), points.joint[points.axis.any(-1)])
+        legs = leg_joints(self.robot)
         inputs = [
             legs if term.name in BY_JOINT else np.ones(len(term.scale), bool)
             for term in self.agent.spec.terms

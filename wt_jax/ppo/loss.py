@@ -29,6 +29,9 @@ class Sample(NamedTuple):
     reward: Array
     ended: Array  # nothing follows this step
     void: Array  # the step diverged, and nothing may be learned from it
+    fallen: Array
+    training_reward: Array  # unscaled, and without the value that follows a time-out
+    bins: Array = None  # of the environment's `sim.mixture.Draw`
     original_action: Array = None  # the mean action of the policy that training began with
 
 

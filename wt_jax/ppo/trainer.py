@@ -1,7 +1,8 @@
 """One PPO iteration: roll the policy out, then learn from the rollout."""
 
 import dataclasses
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +10,7 @@ import optax
 from flax import struct
 
 from wt_jax.config.schema import PpoConfig
-from wt_jax.devices import spread
+from wt_jax.devices import copied, spread
 from wt_jax.ppo.agent import Agent, Weights
 from wt_jax.ppo.experience import roll_out
 from wt_jax.ppo.guidance import Guidance
@@ -31,6 +32,16 @@ class PpoState(NamedTuple):
     original: Weights  # what training started from
     envs: EnvState
     iteration: Array
+    robust: Any = None  # a `ppo.robust.RobustState`
+
+
+class Rates(NamedTuple):
+    actor: Array
+    critic: Array
+
+
+# (weights, minibatch, its mean actions, key) -> a term to add to PPO's loss
+Penalty = Callable[[Weights, Sample, Array, Key], Array]
 
 
 @struct.dataclass
@@ -61,63 +72,65 @@ class Ppo:
 
     def step(self, env: Env, state: PpoState, key: Key) -> tuple[PpoState, Metrics]:
         rollout_key, learn_key = jax.random.split(key)
+        envs, samples, metrics = self.experience(env, state, rollout_key)
+        progress = state.iteration / max(self.iterations, 1)
+        rate = self.config.learning_rate * (1 - (1 - self.config.final_rate) * progress)
+        rates = Rates(actor=rate * (state.iteration >= self.critic_warmup), critic=rate)
+
+        def penalty(weights: Weights, batch: Sample, mean: Array, key: Key) -> Array:
+            total = 0.0
+            if self.stay_close:
+                total += self.stay_close * jnp.square(mean - batch.original_action).mean()
+            if self.guidance:
+                total += self.guidance.loss(batch.inputs.actor, mean, progress)
+            return total
+
+        learner, losses = self.learn(state, samples, env.inputs(envs), rates, penalty, learn_key)
+        return PpoState(learner, state.original, envs, state.iteration + 1), metrics | losses
+
+    def experience(self, env: Env, state: PpoState, key: Key) -> tuple[EnvState, Sample, Metrics]:
         env = dataclasses.replace(env, episode_steps=self.config.episode_steps)
-        envs, samples, metrics = roll_out(
-            self.agent, state.learner.weights, env, state.envs, rollout_key, self.config
-        )
+        weights = state.learner.weights
+        envs, samples, metrics = roll_out(self.agent, weights, env, state.envs, key, self.config)
         if self.stay_close:
             original = self.agent.distribution(state.original, samples.inputs.actor)[0]
             samples = samples._replace(original_action=original)
-        learner, losses = self._learn(state, samples, env.inputs(envs), learn_key)
-        weights = self.agent.observe(learner.weights, samples.inputs, self.from_scratch)
-        learner = learner._replace(weights=weights)
-        return PpoState(learner, state.original, envs, state.iteration + 1), metrics | losses
+        return envs, samples, metrics
 
-    def _learn(
-        self, state: PpoState, samples: Sample, final: Inputs, key: Key
+    def learn(
+        self, state: PpoState, samples: Sample, final: Inputs, rates: Rates, penalty: Penalty, key: Key
     ) -> tuple[PolicyState, Metrics]:
+        """Epochs of minibatches. `final` follows each environment's last sample."""
         config = self.config
-        progress = state.iteration / max(self.iterations, 1)
-        rate = config.learning_rate * (1 - (1 - config.final_rate) * progress)
-        actor_rate = rate * (state.iteration >= self.critic_warmup)
+        # With a copy of the rollout each, devices take their shares of a minibatch in silence.
+        everything = copied((samples, final))
 
-        def update(learner: PolicyState, rows: Array) -> tuple[PolicyState, Metrics]:
-            batch, after = spread(take((samples, final), rows))
-            weights = learner.weights
-            differentiate = jax.grad(self._loss, has_aux=True)
-            gradient, metrics = differentiate(weights.params, weights, batch, after, progress, key)
+        def loss(params: Params, batch: Sample, after: Inputs, key: Key) -> tuple[Array, Metrics]:
+            weights = state.learner.weights._replace(params=params)
+            mean, std = self.agent.distribution(weights, batch.inputs.actor)
+            outputs = Outputs((mean, std), self.agent.value(weights, batch.inputs))
+            total, metrics = ppo_loss(outputs, self.agent.value(weights, after), batch, key, config)
+            return total + penalty(weights, batch, mean, key), metrics
+
+        def update(learner: PolicyState, minibatch: tuple[Array, Key]) -> tuple[PolicyState, Metrics]:
+            rows, key = minibatch
+            params = learner.weights.params
+            batch, after = spread(take(everything, spread(rows)))
+            gradient, metrics = jax.grad(loss, has_aux=True)(params, batch, after, key)
             if self.guidance:
                 gradient = self.guidance.legs_only(gradient)
             change, optimizer = OPTIMIZER.update(gradient, learner.optimizer)
             change = change.replace(
-                policy=optax.tree.scale(-actor_rate, change.policy),
-                value=optax.tree.scale(-rate, change.value),
+                policy=optax.tree.scale(-rates.actor, change.policy),
+                value=optax.tree.scale(-rates.critic, change.value),
             )
-            params = optax.apply_updates(weights.params, change)
-            return PolicyState(weights._replace(params=params), optimizer), metrics
+            weights = learner.weights._replace(params=optax.apply_updates(params, change))
+            return PolicyState(weights, optimizer), metrics
 
         shuffle = jax.vmap(lambda key: jax.random.permutation(key, config.envs))
         orders = shuffle(jax.random.split(key, config.epochs))
-        minibatches = orders.reshape(config.epochs * config.minibatches, -1)
-        learner, metrics = jax.lax.scan(update, state.learner, minibatches)
-        return learner, jax.tree.map(jnp.mean, metrics)
-
-    def _loss(
-        self,
-        params: Params,
-        weights: Weights,
-        batch: Sample,
-        final: Inputs,
-        progress: Array,
-        key: Key,
-    ) -> tuple[Array, Metrics]:
-        weights = weights._replace(params=params)
-        mean, std = self.agent.distribution(weights, batch.inputs.actor)
-        outputs = Outputs((mean, std), self.agent.value(weights, batch.inputs))
-        final_value = self.agent.value(weights, final)
-        total, metrics = ppo_loss(outputs, final_value, batch, key, self.config)
-        if self.stay_close:
-            total += self.stay_close * jnp.square(mean - batch.original_action).mean()
-        if self.guidance:
-            total += self.guidance.loss(batch.inputs.actor, mean, progress)
-        return total, metrics
+        rows = copied(orders.reshape(config.epochs * config.minibatches, -1))
+        keys = jax.random.split(jax.random.fold_in(key, config.epochs), len(rows))
+        learner, metrics = jax.lax.scan(update, state.learner, (rows, keys))
+        weights = self.agent.observe(learner.weights, samples.inputs, self.from_scratch)
+        return learner._replace(weights=weights), jax.tree.map(jnp.mean, metrics)

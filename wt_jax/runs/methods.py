@@ -14,6 +14,7 @@ from wt_jax.types import UserError
 
 DEFAULT = "world_translation"
 RIVALS = ("calibrated", "residual")
+CANDIDATES = ("calibrated", "calibrated_residual", "world_translation")  # simplest first
 
 
 def _ours(config: Config) -> Translator:
@@ -34,7 +35,7 @@ LEARNERS: dict[str, Callable[[Config], Learner]] = {
     "world_translation_paper": _papers,
 }
 METHODS = {
-    "world_translation": Method("as_configured", "world_translation", judged=True),
+    "world_translation": Method("as_configured", "world_translation"),
     "calibrated": Method("calibrated"),
     "calibrated_residual": Method("calibrated", "residual"),
     "world_translation_randomized": Method("as_configured", "world_translation", over_ranges),

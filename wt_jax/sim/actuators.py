@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 
-from wt_jax.types import Array, Unmodelled, UnmodelledState
+from wt_jax.types import Array, MotorCurves, Unmodelled, UnmodelledState
 
 
 class Reading(NamedTuple):
@@ -20,6 +20,24 @@ class Reading(NamedTuple):
 # (its own state, reading) -> (its next state, the motors' torques [J], a force on the load body)
 # It is a `jax.tree_util.Partial` whose arrays have the batch first, so an engine may split it.
 TorqueLaw = Callable[[UnmodelledState | None, Reading], tuple[UnmodelledState | None, Array, Array]]
+
+
+def ideal_law(
+    kp: Array, kd: Array, inner: UnmodelledState | None, reading: Reading
+) -> tuple[UnmodelledState | None, Array, Array]:
+    torque = kp * (reading.target - reading.q) - kd * reading.dq
+    return inner, torque, jnp.zeros((len(torque), 3))
+
+
+def within_curves(
+    curves: MotorCurves, law: TorqueLaw, inner: UnmodelledState | None, reading: Reading
+) -> tuple[UnmodelledState | None, Array, Array]:
+    """`law`, with its torque held under the motors' torque-speed curves."""
+    inner, torque, force = law(inner, reading)
+    fading = jnp.maximum(curves.top_speed - curves.knee_speed, 1e-6)
+    share = jnp.clip((curves.top_speed - jnp.abs(reading.dq)) / fading, 0, 1)
+    limit = share * jnp.where(torque * reading.dq > 0, curves.driving, curves.braking)
+    return inner, jnp.clip(torque, -limit, limit), force
 
 
 def lagged_target(effects: Unmodelled, lagged: Array, target: Array, dt: float) -> Array:

@@ -15,12 +15,12 @@ NEAR_GROUND = 0.015  # m
 
 
 def observe(robot: Robot, state: State) -> Array:
-    """[..., D]. On uneven ground, `height` is that which gives the lowest foot the same clearance on a flat floor."""
+    """[..., D]. On uneven ground, `height` would give the lowest foot its clearance on a floor."""
     if not robot.layout.floating:
         return jnp.concatenate([state.qpos, state.qvel], -1)
-    position, quat, q = state.qpos[..., :3], state.qpos[..., 3:7], state.qpos[..., 7:]
+    position, quat, q = jnp.split(state.qpos, [3, 7], -1)
     height = position[..., 2:] - _ground_level(robot, position[..., :2], quat, q)
-    velocity, gyro, dq = state.qvel[..., :3], state.qvel[..., 3:6], state.qvel[..., 6:]
+    velocity, gyro, dq = jnp.split(state.qvel, [3, 6], -1)
     return jnp.concatenate(
         [q, dq, gyro, unrotate(quat, DOWN), unrotate(quat, velocity), height], -1
     )
@@ -33,7 +33,8 @@ def split(layout: Layout, obs: Array) -> dict[str, Array]:
 def place(robot: Robot, obs: Array, previous: Array, spot: Array) -> State:
     """A state that shows `obs`, standing at `spot` [..., 3]: x, y and heading."""
     part = split(robot.layout, obs)
-    qpos, qvel = part["q"], part["dq"]
+    qpos = part["q"]
+    qvel = part["dq"]
     if robot.layout.floating:
         gravity = part["gravity"] / jnp.linalg.norm(part["gravity"], axis=-1, keepdims=True)
         quat = orientation(gravity, spot[..., 2])
@@ -76,24 +77,23 @@ def add_noise(layout: Layout, key: Key, obs: Array, level: Array) -> Array:
 
 
 def feet_motion(robot: Robot, obs: Array) -> tuple[Array, Array]:
-    """The foot spheres' heights over a flat floor [..., P], and their velocities in the base's frame [..., P, 3]."""
+    """The foot spheres' heights over a flat floor, and their velocities in the base's frame."""
     part = split(robot.layout, obs)
     feet, swing = jax.jvp(lambda q: locate(robot.points, q), (part["q"],), (part["dq"],))
     height = part["height"] - (feet * part["gravity"][..., None, :]).sum(-1) - robot.points.radius
-    return height, part["lin_vel"][..., None, :] + jnp.cross(
-        part["gyro"][..., None, :], feet
-    ) + swing
+    carried = part["lin_vel"][..., None, :] + jnp.cross(part["gyro"][..., None, :], feet)
+    return height, carried + swing
 
 
 def context(robot: Robot, obs: Array, command: Command, previous: Array) -> Array:
     """What every network is told beside `obs`.
 
-    That is the torque which the command asks for, that torque's jump, the mean gains, and how near each foot is to
-    the ground now and, at its present speed, a step later.
+    That is the torque which the command asks for, that torque's jump, the mean gains, and how
+    near each foot is to the ground now and, at its present speed, a step later.
     """
     target = command.target.mean(-2)
     torque = command.kp * (target - obs[..., robot.layout.groups["q"]])
-    jump = command.kp * (target - previous.mean(-2))
+    jump = command.kp * (target - previous[..., -robot.substeps :, :].mean(-2))
     parts = [torque, jump, command.kp.mean(-1, keepdims=True), command.kd.mean(-1, keepdims=True)]
     if robot.layout.floating:
         height, velocity = feet_motion(robot, obs)
@@ -106,7 +106,7 @@ def context(robot: Robot, obs: Array, command: Command, previous: Array) -> Arra
 
 
 def _ground_level(robot: Robot, xy: Array, quat: Array, q: Array) -> Array:
-    """[..., 1] the height of the flat floor that would leave the feet the clearance that the ground does."""
+    """[..., 1] the level of the flat floor that would leave the feet the same clearance."""
     if robot.ground is None:
         return jnp.zeros_like(xy[..., :1])
     feet = rotate(quat[..., None, :], locate(robot.points, q))

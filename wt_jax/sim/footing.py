@@ -1,7 +1,7 @@
 """Where on uneven ground to put a logged state.
 
-The ground under a foot is hidden, but it is not free: a foot that is at rest stands on it. On a spot drawn blindly the
-robot would teeter on one corner of a foot, and a translator would take that for a difference between the domains.
+The ground under a foot is hidden, but it is not free: a foot at rest stands on it. On a spot drawn
+blindly the robot would teeter, and a translator would take that for a gap between the domains.
 """
 
 import jax
@@ -20,7 +20,7 @@ REST_SPEED = 0.15  # m/s
 
 
 def find_footing(robot: Robot, key: Key, obs: Array) -> Array:
-    """[N, 3] of many random spots, the one whose ground best meets the feet that are at rest in each of `obs`."""
+    """[N, 3] of many random spots, the one whose ground best meets the feet that are at rest."""
     if robot.ground is None:
         return jnp.zeros((len(obs), 3))
     part = split(robot.layout, obs)
@@ -31,7 +31,8 @@ def find_footing(robot: Robot, key: Key, obs: Array) -> Array:
 
     def best_of(key: Key) -> tuple[Array, Array]:
         spots = draw_spot(key, len(obs) * CANDIDATES).reshape(len(obs), CANDIDATES, 3)
-        cos, sin = jnp.cos(spots[..., 2:]), jnp.sin(spots[..., 2:])
+        cos = jnp.cos(spots[..., 2:])
+        sin = jnp.sin(spots[..., 2:])
         x, y, z = (feet[:, None, :, axis] for axis in range(3))
         places = jnp.stack(
             [spots[..., :1] + cos * x - sin * y, spots[..., 1:2] + sin * x + cos * y], -1

@@ -1,6 +1,7 @@
 """One control step on any engine, and the dynamics made of it."""
 
 import functools
+from typing import Any
 
 import chex
 import jax
@@ -11,8 +12,9 @@ from jax.tree_util import Partial
 from wt_jax import devices
 from wt_jax.compiling import is_traced, program
 from wt_jax.rows import RowProgram
+from wt_jax.sim.actuators import ideal_law, within_curves
 from wt_jax.sim.channels import context, observe, overwrite
-from wt_jax.sim.domain import batch_domain, delayed_targets, model_fields
+from wt_jax.sim.domain import batch_domain, delayed_targets, model_fields, whole_steps_late
 from wt_jax.sim.engines.table import ENGINES
 from wt_jax.sim.robot import Robot
 from wt_jax.sim.unmodelled import at_rest, unmodelled_law
@@ -50,10 +52,23 @@ class BatchedPhysics:
         read = state._replace(memory=None, inner=state.inner if domain.unmodelled else None)
         rows = (batch_domain(domain, count), read, command, wrench)
         if is_traced(rows):
-            stepped, diverged = devices.on_each(self._step, *rows)
+            stepped, diverged = devices.on_each(functools.partial(self._late, jnp, self._step), *rows)
         else:
-            stepped, diverged = self._compiled(*jax.tree.map(np.asarray, rows))
+            stepped, diverged = self._late(np, self._compiled, *jax.tree.map(np.asarray, rows))
         return stepped._replace(memory=state.memory, inner=stepped.inner or state.inner), diverged
+
+    def _late(
+        self, numpy: Any, step: Physics, domain: Domain, state: State, command: Command, wrench: Array
+    ) -> tuple[State, Array]:
+        """`step`, for a state that may remember the targets of several control steps."""
+        substeps = self._robot.substeps
+        if state.previous.shape[1] == substeps:
+            return step(domain, state, command, wrench)
+        sent = numpy.concatenate([state.previous, command.target], 1)
+        delay, previous, target = whole_steps_late(self._robot, domain.delay, sent, numpy)
+        late = (state._replace(previous=previous), command._replace(target=target))
+        stepped, diverged = step(domain._replace(delay=delay), *late, wrench)
+        return stepped._replace(previous=sent[:, substeps:]), diverged
 
     @jax.named_scope(SCOPE)
     def _step(
@@ -66,6 +81,8 @@ class BatchedPhysics:
         law = None
         if domain.unmodelled:
             law = Partial(unmodelled_law, robot, domain.unmodelled, fields.kp, fields.kd)
+        if domain.motors:
+            law = Partial(within_curves, domain.motors, law or Partial(ideal_law, fields.kp, fields.kd))
         stepped, failed = self._engine(fields, state, targets, wrench * domain.wrench[:, None], law)
         diverged = failed | ~_is_sane(stepped)
         return where(diverged, state, stepped._replace(previous=command.target)), diverged

@@ -8,19 +8,18 @@ import numpy as np
 
 from wt_jax.report import figures
 from wt_jax.report.tables import Table
-from wt_jax.runs.workdir import Results, read_results, write_text
+from wt_jax.files import write_text
+from wt_jax.report.results import read_results
+from wt_jax.types import Results
 from wt_jax.sweep.plan import Trial
 
-PARTS = (
-    ("transfer", "reward"),
-    ("promised", "reward"),
-    ("prediction", "mse"),
-)  # the first that there is, is plotted
+# The first of these that the results have is plotted.
+PARTS = (("transfer", "reward"), ("promised", "reward"), ("prediction", "mse"))
 Measures = dict[str, float | None]
 
 
 def compare(root: Path, failures: dict[str, str], trials: list[Trial]) -> Table:
-    """Writes `sweep.csv` with a row for each trial, and `sweep.png`. Returns the means over seeds."""
+    """Writes `sweep.csv`, with a row a trial, and `sweep.png`. Returns the means over seeds."""
     found = {
         t.name: _measures(read_results(root / t.name)) if not failures.get(t.name) else {}
         for t in trials

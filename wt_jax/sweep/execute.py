@@ -11,14 +11,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from wt_jax.compiling import keep_compiled
-from wt_jax.config.load import load_config
+from wt_jax import devices
+from wt_jax.config.bundled import bundled_configs
+from wt_jax.config.load import load_config, read_toml
+from wt_jax.errors import Stopped, TrainingError, UserError
 from wt_jax.extras import require
-from wt_jax.files import write_text
-from wt_jax.training.stopping import Stopped
-from wt_jax.types import TrainingError, UserError
+from wt_jax.files import read_json, write_text
+from wt_jax.sweep.plan import Trial
 
 MARK = "finished.json"
+MARK_FORMAT = 1
 
 
 class Job(NamedTuple):
@@ -29,28 +31,63 @@ class Job(NamedTuple):
     methods: tuple[str, ...]
     folder: Path
 
-    @property
     def mark(self) -> str:
-        anywhere = load_config(self.config, {"budget": "cpu", "backend": "mujoco"} | self.changes)
-        return json.dumps(
-            {"format": 1, "config": anywhere.model_dump(mode="json"), "methods": self.methods}
-        )
+        return json.dumps({"format": MARK_FORMAT, "methods": self.methods})
 
     def finished(self) -> bool:
-        """It raises `UserError` if the config is wrong."""
-        path, mark = self.folder / MARK, self.mark
-        return path.is_file() and path.read_text(encoding="utf-8") == mark
+        """It raises `UserError` if the config is wrong, or its files have changed since."""
+        stored = self.folder / "config.toml"
+        begun = read_toml(stored) if stored.is_file() else {"budget": "cpu", "backend": "mujoco"}
+        device = {key: begun[key] for key in ("budget", "backend")}  # perhaps another machine's
+        config = load_config(self.config, device | self.changes)
+        if read_json(self.folder / MARK).get("methods") != list(self.methods):
+            return False
+        from wt_jax.runs.problem import Problem
+
+        Problem(config, self.folder).check()
+        return True
+
+
+def run_trials(
+    root: Path,
+    config: str,
+    changes: dict[str, Any],
+    methods: tuple[str, ...],
+    trials: list[Trial],
+    slurm: dict[str, Any] | None,
+) -> dict[str, str]:
+    """Runs those that are not finished. Returns why each one that failed did so."""
+    if (root / "config.toml").exists() or root.is_file():
+        raise UserError(f"{root} is not a sweep's folder. Choose another --workdir.")
+    config = config if config in bundled_configs() else str(Path(config).resolve())
+    failures = {}
+    waiting = {}
+    for trial in trials:
+        seed = {} if trial.seed is None else {"seed": trial.seed}
+        job = Job(config, changes | trial.changes | seed, methods, root / trial.name)
+        try:
+            if not job.finished():
+                waiting[trial.name] = job
+        except UserError as error:
+            failures[trial.name] = str(error)
+    if len(failures) == len(trials):
+        raise UserError(failures[trials[0].name])
+    root.mkdir(parents=True, exist_ok=True)
+    print(f"{len(trials)} trials, of which {len(waiting)} are left to run.", flush=True)
+    jobs = list(waiting.values())
+    outcomes = on_slurm(jobs, root / "slurm", slurm) if jobs and slurm is not None else locally(jobs)
+    return failures | {name: why for name, why in zip(waiting, outcomes, strict=True) if why}
 
 
 def attempt(job: Job) -> str:
     """Why the job failed, or nothing."""
-    from wt_jax.runs.job import OURS, run  # deferred: a Slurm login node need not load the physics
+    from wt_jax.runs.problem import Problem  # deferred: a Slurm login node need not load the physics
 
     logging.getLogger("absl").setLevel(logging.ERROR)
-    keep_compiled()
     try:
-        run(load_config(job.config, job.changes), job.folder, job.methods or (OURS,))
-        write_text(job.folder / MARK, job.mark)
+        devices.platform()
+        Problem(load_config(job.config, job.changes), job.folder).run(*job.methods)
+        write_text(job.folder / MARK, job.mark())
     except (UserError, TrainingError) as error:
         return str(error)
     except Exception as error:

@@ -46,7 +46,7 @@ def plan(grid: Sequence[str], listed: Sequence[str], seeds: Sequence[str]) -> li
         numbers: list[int | None] = [int(seed) for seed in (*seeds, *axes.pop("seed", ()))]
     except (ValueError, TypeError) as error:
         raise UserError(
-            f"Cannot read --trial or --seeds: {error}. Write --trial='KEY=VALUE ...' --seeds=0,1."
+            f"Cannot read --trial or --seeds: {error}. Write --trial='KEY=VALUE' --seeds=0,1."
         ) from error
     points = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
     trials = [

@@ -10,6 +10,9 @@ from flax import struct
 from wt_jax.config.schema import EventsConfig, HiddenConfig
 from wt_jax.sim.channels import add_noise, observe, place
 from wt_jax.sim.domain import draw_spot, draw_wrench
+from wt_jax.sim import course
+from wt_jax.sim.mixture import Draw, Mixture
+from wt_jax.tasks.strides import advance_strides, no_strides
 from wt_jax.sim.physics import step_simulator
 from wt_jax.sim.robot import Robot
 from wt_jax.sim.unmodelled import at_rest
@@ -34,13 +37,19 @@ class Env:
     hidden: HiddenConfig
     events: EventsConfig = EventsConfig()  # noqa: RUF009 (it is frozen)
     episode_steps: int = struct.field(pytree_node=False, default=2**30)
+    # Control steps of targets that a state remembers, for a delay of more than one.
+    history_steps: int = struct.field(pytree_node=False, default=1)
+    mixture: Mixture | None = None  # draws each episode's domain around the model's
+    script: Array = None  # [count, steps, 3] goals by age, in the place of the task's draws
+    grounds: Array = None  # [count] kinds of ground to start on, for a robot on `sim.course`
 
     def reset(self, key: Key, count: int) -> EnvState:
         start_key, spot_key, wrench_key, goal_key, noise_key = jax.random.split(key, 5)
         action = jnp.zeros((count, len(self.controller.spec.joints)))
-        held = self.controller.command(action).target
+        held = jnp.tile(self.controller.command(action).target, (1, self.history_steps, 1))
+        draw = self.mixture and self.mixture.draw(jax.random.fold_in(key, 5), self.model.domain, count)
         obs = self.task.start(start_key, count)
-        physics = place(self.robot, obs, held, draw_spot(spot_key, count))
+        physics = place(self.robot, obs, held, self._spots(spot_key, count, draw))
         if self.model.domain.unmodelled:
             physics = at_rest(physics)
         if self.model.corrector:
@@ -48,11 +57,13 @@ class Env:
         state = EnvState(
             physics=physics,
             wrench=draw_wrench(self.hidden, wrench_key, count),
-            goal=self.task.draw_goal(goal_key, count),
+            goal=self.task.draw_goal(goal_key, count) if self.script is None else self.script[:, 0],
             age=jnp.zeros(count, jnp.int32),
             last_action=action,
             sensed=add_noise(self.robot.layout, noise_key, obs, self.sensor_noise),
             history=(),
+            draw=draw,
+            strides=no_strides(self.robot, count) if self.mixture else None,
         )
         return state._replace(history=self.controller.first_history(self._frames(state)))
 
@@ -62,14 +73,18 @@ class Env:
         return self.conclude(state, action, physics, diverged, key)
 
     def simulate(self, state: EnvState, command: Command) -> tuple[State, Array]:
-        arguments = (state.physics, command, state.wrench)
-        return step_simulator(self.robot, self.physics, self.model, *arguments)
+        model = self.model._replace(domain=state.draw.domain) if state.draw else self.model
+        return step_simulator(self.robot, self.physics, model, state.physics, command, state.wrench)
 
     def conclude(
         self, state: EnvState, action: Array, physics: State, diverged: Array, key: Key
     ) -> tuple[EnvState, Timestep]:
         """The rest of a step. An environment that falls, diverges or times out starts afresh."""
         age = state.age + 1
+        command = self.controller.command(action)
+        strides = stride = None
+        if state.strides is not None:
+            strides, stride = advance_strides(self.robot, state.strides, observe(self.robot, physics))
         move = Move(
             before=state.physics,
             after=physics,
@@ -77,11 +92,13 @@ class Env:
             last_action=self.controller.in_model_order(state.last_action),
             goal=state.goal,
             time=self._time(age),
+            command=command,
+            stride=stride,
         )
         outcome = self.task.assess(move)
         outcome = where(diverged, jax.tree.map(jnp.zeros_like, outcome), outcome)
 
-        last = state._replace(physics=physics, age=age, last_action=action)
+        last = state._replace(physics=physics, age=age, last_action=action, strides=strides)
         for event in EVENTS.values():
             last = event.apply(self, last, jax.random.fold_in(key, event.stream))
         last = last._replace(history=push_history(state.history, self._frames(last)))
@@ -89,7 +106,7 @@ class Env:
         failed = outcome.fallen | diverged
         timed_out = (age >= self.episode_steps) & ~failed
         fresh = self.reset(jax.random.fold_in(key, RESET_STREAM), len(age))
-        timestep = Timestep(self.controller.command(action), last, outcome, diverged, timed_out)
+        timestep = Timestep(command, last, outcome, diverged, timed_out)
         return where(failed | timed_out, fresh, last), timestep
 
     def inputs(self, state: EnvState) -> Inputs:
@@ -112,6 +129,14 @@ class Env:
 
     def in_model(self, model: Model) -> "Env":
         return dataclasses.replace(self, model=model)
+
+    def _spots(self, key: Key, count: int, draw: Draw | None) -> Array:
+        spots = draw_spot(key, count)
+        grounds = draw.ground if draw else self.grounds
+        if grounds is None:
+            return spots
+        centres = jnp.asarray(course.CENTRES)[grounds]
+        return jnp.hstack([centres + course.SCATTER * spots[:, :2], spots[:, 2:]])
 
     def _time(self, age: Array) -> Array:
         return age * self.robot.control_dt

@@ -25,7 +25,10 @@ def redraw_wrench(env: "Env", state: EnvState, key: Key) -> EnvState:
 
 
 def redraw_command(env: "Env", state: EnvState, key: Key) -> EnvState:
-    return state._replace(goal=env.task.next_goal(key, state.goal))
+    if env.script is None:
+        return state._replace(goal=env.task.next_goal(key, state.goal))
+    count, length, _ = env.script.shape
+    return state._replace(goal=env.script[jnp.arange(count), jnp.minimum(state.age, length - 1)])
 
 
 def push(env: "Env", state: EnvState, key: Key) -> EnvState:

@@ -1,6 +1,7 @@
 """Walking to a commanded forward, sideways and turning velocity."""
 
 import dataclasses
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,14 +10,28 @@ from flax import struct
 
 from wt_jax.config.schema import LocomotionConfig
 from wt_jax.sim.channels import clearance, foot_positions, observe, split
-from wt_jax.sim.kinematics import DOWN, locate
+from wt_jax.sim.kinematics import DOWN, locate, rotate
+from wt_jax.sim.limbs import knees
+from wt_jax.sim import terrain
+from wt_jax.config.rewards import RewardWeights
 from wt_jax.sim.robot import Robot
 from wt_jax.tasks.gait import Gait, plan_gait
 from wt_jax.tasks.rewards import REACHING, Reward, RewardInputs, square, weighted_terms
 from wt_jax.tasks.task import Move, Outcome
-from wt_jax.types import Array, Key, Metrics, PolicySpec, State, where
+from wt_jax.types import Array, Key, Metrics, PolicySpec, State, f32, where
 
 CLEARANCE = 0.003  # m under the lowest foot at the start
+ZERO_AXIS = 0.25  # under `own_gait`, the chance that a component of a command is zero
+STANDING = 0.08  # that all three are
+SLOW = 0.3  # that a command is scaled down, to between a fifth and a half
+
+
+class OwnGait(NamedTuple):
+    """What a policy does by itself, and should go on doing."""
+
+    height: Array  # m
+    pose: Array  # [J]
+    quick_stride: Array  # s
 
 
 @struct.dataclass
@@ -24,13 +39,22 @@ class Locomotion:
     robot: Robot
     config: LocomotionConfig = struct.field(pytree_node=False)
     reward: Reward = struct.field(pytree_node=False)
-    foot_sizes: tuple[int, ...] = struct.field(pytree_node=False)  # spheres on each foot
     command_ranges: Array  # [3, 2]
     commands: Array = None  # [count, 3] to draw from, in the place of the ranges
+    # With it, commands include slow, single-axis and zero ones, and a knee on the ground is a fall.
+    own_gait: OwnGait | None = None
+
+    @property
+    def height(self) -> Array:
+        return self.own_gait.height if self.own_gait else self.config.height
+
+    @property
+    def pose(self) -> Array:
+        return self.own_gait.pose if self.own_gait else self.robot.default_pose
 
     @property
     def guide(self) -> Gait:
-        return plan_gait(self.robot, self.config, self.foot_sizes)
+        return plan_gait(self.robot, self.config, self.robot.foot_sizes)
 
     def with_commands(self, commands: Array) -> "Locomotion":
         return dataclasses.replace(self, commands=commands)
@@ -52,7 +76,14 @@ class Locomotion:
             return jax.random.choice(key, jnp.asarray(self.commands), (count,))
         low, high = self.command_ranges.T
         unit = jax.random.uniform(key, (count, 3), minval=-1.0)
-        return (low + high) / 2 + (high - low) / 2 * unit
+        goal = (low + high) / 2 + (high - low) / 2 * unit
+        if self.own_gait is None:
+            return goal
+        axes, standing, slow, share = jnp.split(
+            jax.random.uniform(jax.random.fold_in(key, 1), (count, 6)), [3, 4, 5], -1
+        )
+        scale = jnp.where(slow < SLOW, 0.2 + 0.3 * share, 1.0)
+        return goal * scale * (axes > ZERO_AXIS) * (standing > STANDING)
 
     def next_goal(self, key: Key, goal: Array) -> Array:
         when, what = jax.random.split(key)
@@ -80,14 +111,34 @@ class Locomotion:
         scored, extra, terms = self.reward(step)
         tilted = -step.channels["gravity"][:, 2] < np.cos(np.radians(self.config.fall_tilt))
         fallen = tilted | (step.channels["height"][:, 0] < self.config.fall_height)
+        if self.own_gait:
+            fallen |= self._knee_is_down(move.after)
         reward = jnp.maximum(scored, 0.0)
         # Training floors the whole sum, so penalties still count while the scored reward is zero.
         shaping = jnp.maximum(scored + extra, 0.0) - reward
         return Outcome(reward * ~fallen, shaping * ~fallen, fallen, errors, terms)
 
+    def _knee_is_down(self, state: State) -> Array:
+        points = knees(self.robot)
+        position, quat, q = jnp.split(state.qpos, [3, 7], -1)
+        places = position[:, None] + rotate(quat[:, None], locate(points, q))
+        ground = terrain.height_at(self.robot.ground, places[..., :2])
+        return (places[..., 2] - points.radius < ground).any(-1)
+
+
+def keeping_its_gait(task: Locomotion, spec: PolicySpec, gait: OwnGait, shaping: RewardWeights) -> Locomotion:
+    """`task` over the policy's whole range of commands, rewarding its own height and posture."""
+    terms = weighted_terms(dict(shaping) | dict(task.config.shaping), REACHING)
+    return dataclasses.replace(
+        task,
+        reward=task.reward._replace(shaping=terms),
+        command_ranges=f32(spec.command_ranges or task.command_ranges),
+        own_gait=gait,
+    )
+
 
 def make_locomotion(
-    robot: Robot, config: LocomotionConfig, foot_sizes: tuple[int, ...], spec: PolicySpec
+    robot: Robot, config: LocomotionConfig, spec: PolicySpec
 ) -> Locomotion:
     """The task within the policy's own command ranges."""
     widest = np.outer(config.command_limits, [-1, 1])
@@ -106,4 +157,4 @@ def make_locomotion(
         scored=weighted_terms(dict(config.rewards), REACHING),
         shaping=weighted_terms(shaping | dict(config.shaping), REACHING),
     )
-    return Locomotion(robot, config, reward, foot_sizes, ranges.astype(np.float32))
+    return Locomotion(robot, config, reward, ranges.astype(np.float32))

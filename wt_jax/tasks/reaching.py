@@ -21,6 +21,10 @@ class Reaching:
     config: ReachingConfig = struct.field(pytree_node=False)
     reward: Reward = struct.field(pytree_node=False)
 
+    @property
+    def pose(self) -> Array:
+        return self.robot.default_pose
+
     def start(self, key: Key, count: int) -> Array:
         offsets = jax.random.uniform(key, (count, len(self.robot.kp)), minval=-0.2, maxval=0.2)
         q = self.robot.default_pose + offsets

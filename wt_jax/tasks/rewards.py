@@ -11,7 +11,7 @@ import numpy as np
 from wt_jax.config.checking import choices
 from wt_jax.sim.channels import clearance, foot_positions, observe, split
 from wt_jax.tasks.task import Move
-from wt_jax.types import Array, Metrics, UserError
+from wt_jax.types import Array, Metrics, UserError, f32
 
 SHARPNESS = 0.2  # m/s or rad/s, at which a precise tracking term has fallen to 1/e
 
@@ -68,7 +68,7 @@ def tilt(step: RewardInputs) -> Array:
 
 
 def height(step: RewardInputs) -> Array:
-    return square(step.channels["height"] - step.task.config.height)
+    return square(step.channels["height"] - step.task.height)
 
 
 def action_rate(step: RewardInputs) -> Array:
@@ -76,11 +76,44 @@ def action_rate(step: RewardInputs) -> Array:
 
 
 def posture(step: RewardInputs) -> Array:
-    return square(step.channels["q"] - step.task.robot.default_pose)
+    return square(step.channels["q"] - step.task.pose)
 
 
 def joint_speed(step: RewardInputs) -> Array:
     return square(step.channels["dq"])
+
+
+def torque(step: RewardInputs) -> Array:
+    """Of the PD law at the end of the step, as a share of each motor's limit."""
+    command = step.move.command
+    asked = command.kp * (command.target[:, -1] - step.channels["q"]) - command.kd * step.channels["dq"]
+    robot = step.task.robot
+    limits = robot.model.actuator_forcerange[:, 1]
+    return square(asked / f32(np.where(limits > 0, limits, np.maximum(robot.kp, 1))))
+
+
+def joint_limits(step: RewardInputs) -> Array:
+    """Radians by which the joints are in the outer twentieths of their ranges."""
+    low, high = np.clip(step.task.robot.limits, -1e3, 1e3).T
+    margin = (high - low) / 20
+    q = step.channels["q"]
+    # A joint that usually stands there, as a straight knee does, is left alone.
+    least = jnp.minimum(low + margin, step.task.pose)
+    most = jnp.maximum(high - margin, step.task.pose)
+    return jnp.abs(q - jnp.clip(q, least, most)).sum(-1)
+
+
+def short_strides(step: RewardInputs) -> Array:
+    """At each landing, the share by which the stride was quicker than the original's quick ones."""
+    stride = step.move.stride
+    if stride is None:
+        raise UserError("The reward term 'short_strides' needs robust.enabled.")
+    shortfall = 1 - stride / step.task.own_gait.quick_stride
+    return (jnp.maximum(shortfall, 0) * (stride > 0)).sum(-1)
+
+
+def moving_at_rest(step: RewardInputs) -> Array:
+    return jnp.abs(step.channels["dq"]).sum(-1) * (square(step.move.goal) == 0)
 
 
 def alive(step: RewardInputs) -> Array:
@@ -91,7 +124,7 @@ def gait(step: RewardInputs) -> Array:
     """1 when each foot lifts for its half of the cycle, and rests without sliding for the other."""
     robot = step.task.robot
     config = step.task.config
-    offsets = np.repeat(config.gait_offsets, step.task.foot_sizes)
+    offsets = np.repeat(config.gait_offsets, robot.foot_sizes)
     phase = step.move.time[:, None] / config.gait_period + offsets
     swing = jnp.maximum(jnp.sin(2 * np.pi * phase), 0.0)
     feet = foot_positions(robot, step.move.after)
@@ -117,7 +150,7 @@ def tip_coarse(step: RewardInputs) -> Array:
     return jnp.exp(-jnp.sqrt(step.squared_errors["position_rmse"]) / 0.1)
 
 
-ANY_TASK = (action_rate, posture, joint_speed, alive)
+ANY_TASK = (action_rate, posture, joint_speed, torque, joint_limits, alive)
 WALKING = (
     lin_vel_tracking,
     yaw_rate_tracking,
@@ -127,6 +160,8 @@ WALKING = (
     roll_pitch_rate,
     tilt,
     height,
+    short_strides,
+    moving_at_rest,
     gait,
     guide,
 )

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 
+from wt_jax.sim.mixture import Draw
 from wt_jax.tasks.task import Outcome
 from wt_jax.types import Array, Command, Key, State
 
@@ -17,6 +18,8 @@ class EnvState(NamedTuple):
     last_action: Array
     sensed: Array  # [D] the observation with sensor noise
     history: tuple[Array, ...]  # the actor's input, term by term
+    draw: Draw | None = None  # this episode's own domain, under a `Mixture`
+    strides: Array = None  # [2, feet] where they are rewarded: see `tasks.strides`
 
 
 class Inputs(NamedTuple):

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, Protocol
 
-from wt_jax.types import Array, Key, Metrics, State
+from wt_jax.types import Array, Command, Key, Metrics, State
 
 
 class Move(NamedTuple):
@@ -14,6 +14,8 @@ class Move(NamedTuple):
     last_action: Array
     goal: Array
     time: Array  # s since the reset, at the end of the step
+    command: Command
+    stride: Array = None  # [feet] s that a stride took, for a foot that has just ended one; else 0
 
 
 class Outcome(NamedTuple):

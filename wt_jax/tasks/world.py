@@ -7,7 +7,8 @@ import jax
 from jax.tree_util import Partial
 
 from wt_jax.config.schema import Config, DomainConfig, LocomotionConfig
-from wt_jax.sim.domain import make_domain
+from wt_jax.sim.domain import history_steps, make_domain
+from wt_jax.sim.course import on_course
 from wt_jax.sim.engines.table import engine_for
 from wt_jax.sim.physics import BatchedPhysics, make_physics, step_simulator
 from wt_jax.sim.robot import Robot, load_robot
@@ -22,10 +23,15 @@ from wt_jax.types import Corrector, Domain, Dynamics, Key, Model, PolicySpec, Us
 @dataclasses.dataclass(frozen=True)
 class World:
     config: Config
+    on_course: bool = False  # on `sim.course`, in the place of the config's ground
 
     @property
     def robot(self) -> Robot:
-        return load_robot(self.config)
+        config = self.config
+        if not self.on_course:
+            return load_robot(config)
+        bumps = config.hidden.model_copy(update={"terrain": config.robust.relief})
+        return on_course(load_robot(config.model_copy(update={"hidden": bumps})), config.robust.slope)
 
     @property
     def backend(self) -> str:
@@ -55,7 +61,8 @@ class World:
         task = self._task(spec)
         controller = Controller(self.robot, spec)
         model = Model(domain, corrector)
-        return Env(self.robot, task, controller, self.physics, model, self.config.hidden)
+        env = Env(self.robot, task, controller, self.physics, model, self.config.hidden)
+        return dataclasses.replace(env, history_steps=history_steps(self.robot, domain.delay))
 
     def _task(self, spec: PolicySpec) -> Task:
         config = self.config
@@ -64,12 +71,6 @@ class World:
                 f"The config {config.name} has no [task], so no policy can act in it. "
                 "Choose one that has."
             )
-        if isinstance(config.task, LocomotionConfig) != self.robot.layout.floating:
-            raise UserError(
-                f"A {config.task.kind} task does not suit this robot's base. "
-                "Walking needs a free joint."
-            )
         if isinstance(config.task, LocomotionConfig):
-            foot_sizes = tuple(map(len, config.robot.feet))
-            return make_locomotion(self.robot, config.task, foot_sizes, spec)
+            return make_locomotion(self.robot, config.task, spec)
         return make_reaching(self.robot, config.task)

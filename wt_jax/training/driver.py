@@ -12,12 +12,13 @@ import tensorboardX
 
 from wt_jax import devices
 from wt_jax.compiling import program
+from wt_jax.errors import Stopped
 from wt_jax.learning.collect import Replay
 from wt_jax.progress import progress
 from wt_jax.tasks.world import World
 from wt_jax.training import checkpoints
 from wt_jax.training.loop import Loop, LoopState, compiled_chunk, distribute
-from wt_jax.training.stopping import Stopped, noting_signals
+from wt_jax.training.stopping import noting_signals
 from wt_jax.types import Metrics, TrainingError
 
 SAVE_EVERY = 30.0  # s

@@ -21,6 +21,7 @@ from wt_jax.learning.dataset import Buffer, Dataset, corrector_of
 from wt_jax.learning.fitting import FitState, Fitter
 from wt_jax.learning.odometry import following_the_feet
 from wt_jax.ppo.agent import Weights
+from wt_jax.ppo.robust import RobustPpo
 from wt_jax.ppo.trainer import Ppo, PpoState
 from wt_jax.sim.robot import Robot
 from wt_jax.tasks.env import Env
@@ -40,7 +41,7 @@ class Fitting(NamedTuple):
 
 
 class Tuning(NamedTuple):
-    ppo: Ppo
+    ppo: Ppo | RobustPpo
     env: Env  # the corrector that is being fitted takes the place of its own
     weights: Weights  # to start from
 

@@ -5,12 +5,9 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 
+from wt_jax.errors import Stopped
+
 SIGNALS = (signal.SIGINT, signal.SIGTERM)
-
-
-class Stopped(KeyboardInterrupt):
-    def __init__(self, number: int) -> None:
-        self.number = number
 
 
 @contextlib.contextmanager

@@ -14,11 +14,12 @@ from wt_jax.learning.dataset import Learner, as_pytree
 from wt_jax.learning.fitting import Fitter
 from wt_jax.learning.target import TargetData
 from wt_jax.ppo.store import Policy
-from wt_jax.ppo.trainer import Ppo
+from wt_jax.ppo.robust import kept_weights
+from wt_jax.training.recipe import tuning
 from wt_jax.tasks.world import World
 from wt_jax.training import checkpoints
 from wt_jax.training.driver import checkpoint_folder, drive
-from wt_jax.training.loop import Fitting, Loop, Tuning, make_loop
+from wt_jax.training.loop import Fitting, Loop, LoopState, make_loop
 from wt_jax.types import Domain, Metrics, Model, Params
 
 # (world, the domain to start from, the calibration on demand) -> a domain for each environment
@@ -32,7 +33,6 @@ class Method(NamedTuple):
     base: Literal["source", "calibrated", "as_configured", "target"] = "source"
     learner: str | None = None  # a name in `runs.methods.LEARNERS`
     randomization: Randomization | None = None
-    judged: bool = False  # whether a run gives a verdict on its translator
 
     @property
     def predicts(self) -> bool:
@@ -46,8 +46,12 @@ class Trained(NamedTuple):
     model: Model  # as the policy met it
     learner: Learner | None = None
     params: Params = None
-    policy: Policy | None = None
+    policies: tuple[Policy, ...] = ()  # fine-tuned: any snapshots, and last the final one
     curves: Metrics | None = None
+
+    @property
+    def policy(self) -> Policy | None:
+        return self.policies[-1] if self.policies else None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,21 +85,24 @@ class Trainer:
             model=Model(tuned_in or base, state.model and loop.corrector(state.model)),
             learner=learner,
             params=state.model and state.model.params,
-            policy=state.ppo and Policy(self._policy.agent, state.ppo.learner.weights),
+            policies=self._policies(state),
             curves=curves,
         )
 
-    def fine_tune(self, name: str, model: Model) -> Policy:
+    def fine_tune(self, name: str, trained: Trained) -> Trained:
         """In a simulator that is finished."""
-        loop = self.loop(model.domain, None, model)
-        state = drive(self.world, loop, self.workdir, f"{name}-tuned").state
-        assert state.ppo
-        return Policy(self._policy.agent, state.ppo.learner.weights)
+        loop = self.loop(trained.model.domain, None, trained.model)
+        state, curves = drive(self.world, loop, self.workdir, f"{name}-tuned")
+        return trained._replace(policies=self._policies(state), curves=(trained.curves or {}) | curves)
 
     def loop(self, base: Domain, learner: Learner | None, tuned_in: Model | None) -> Loop:
         fitting = self._fitting(base, learner) if learner else None
-        tuning = self._tuning(tuned_in) if tuned_in else None
-        return make_loop(self.world.key("loop"), fitting, tuning)
+        tuned = tuning(self.world, self.initial, self.data, tuned_in) if tuned_in and self.initial else None
+        return make_loop(self.world.key("loop"), fitting, tuned)
+
+    def _policies(self, state: LoopState) -> tuple[Policy, ...]:
+        kept = kept_weights(state.ppo) if state.ppo else []
+        return tuple(Policy(self._policy.agent, weights) for weights in kept)
 
     @property
     def _policy(self) -> Policy:
@@ -104,7 +111,7 @@ class Trainer:
 
     def _fitting(self, base: Domain, learner: Learner) -> Fitting:
         world = self.world
-        transitions, dataset = self.data.padded()
+        transitions, dataset = self.data.padded(base.delay)
         replay = Replay(world.robot, world.dynamics(base), world.config.hidden)
         collect: Collector | None = None
         if learner.source == "replay":
@@ -118,17 +125,7 @@ class Trainer:
             steps = fill(undisturbed, transitions, dataset.size, world.key("calm"), draws=1).steps
             dataset = dataset._replace(undisturbed_next_obs=steps.next_obs)
         fitter = Fitter(as_pytree(learner), world.config.fit)
-        follows_feet = None if self.data.base_is_measured else world.robot
-        return Fitting(fitter, collect, transitions, dataset, follows_feet)
+        follows_feet = world.config.data.base_motion == "legs_following_feet"
+        robot = world.robot if follows_feet and not self.data.base_is_measured else None
+        return Fitting(fitter, collect, transitions, dataset, robot)
 
-    def _tuning(self, model: Model) -> Tuning:
-        assert self.initial
-        config = self.world.config
-        agent, weights, _ = self._policy
-        ppo = Ppo(agent, config.ppo)
-        if not self.initial.has_critic:
-            warmup = round(config.imported.critic_warmup * ppo.iterations)
-            stay_close = config.imported.stay_close
-            ppo = dataclasses.replace(ppo, critic_warmup=warmup, stay_close=stay_close)
-        env = dataclasses.replace(self.world.env(agent.spec, *model), events=config.events)
-        return Tuning(ppo, env, weights)

@@ -31,13 +31,16 @@ class Stretches(NamedTuple):
 
     def new(self, values: Array) -> Array:
         """[..., B, C] to [..., fewer, C]: the first step of each stretch has none before it."""
-        return self.later(values) - self.correlation * self.later(jnp.roll(values, 1, -2))
+        if self.length == 1:
+            return values
+        return self.later(values) - self.correlation * self._steps(values, slice(-1))
 
     def later(self, values: Array) -> Array:
+        return values if self.length == 1 else self._steps(values, slice(1, None))
+
+    def _steps(self, values: Array, steps: slice) -> Array:
         *lead, _, size = values.shape
-        return values.reshape(*lead, -1, self.length, size)[..., int(self.length > 1) :, :].reshape(
-            *lead, -1, size
-        )
+        return values.reshape(*lead, -1, self.length, size)[..., steps, :].reshape(*lead, -1, size)
 
 
 class Batch(NamedTuple):

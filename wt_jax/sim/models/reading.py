@@ -8,7 +8,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from wt_jax.config.load import bundled_folder
+from wt_jax.config.bundled import bundled_folder
 from wt_jax.sim.models.changes import ModelChanges, listing
 from wt_jax.types import UserError
 

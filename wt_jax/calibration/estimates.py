@@ -1,0 +1,72 @@
+"""A calibration's values as people read them: with intervals and units."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wt_jax.calibration.parameters import Unknown, nominal, values_of
+from wt_jax.config.schema import JOINT_LOSSES, DomainConfig
+from wt_jax.sim.robot import Robot
+from wt_jax.types import Array
+
+UNDETERMINED = 0.5  # an interval's half-width over the unknown's spread
+UNITS = {
+    "delay": "s",
+    "armature": "kg m²",
+    "damping": "N m s/rad",
+    "joint_friction": "N m",
+    "payload": "kg",
+    "payload_pos": "m",
+}
+RATIO = "mass over motor strength"
+
+
+class Estimate(NamedTuple):
+    """`value` is as the config's key has it. Times `scale` it is in `unit`, or else a factor."""
+
+    name: str
+    value: float
+    low: float  # the 95% interval. It covers noise, and not what the model lacks.
+    high: float
+    determined: bool
+    unit: str = ""
+    scale: float = 1.0
+
+
+def describe(
+    robot: Robot, fitted: DomainConfig, chosen: list[Unknown], covariance: Array
+) -> list[Estimate]:
+    """The means of `fitted` over each of `chosen`, whose `covariance` gives the intervals."""
+    values = values_of(robot, fitted, chosen)
+    halves = np.sqrt(np.diag(covariance))
+    estimates = []
+    for unknown, value, half in zip(chosen, values.tolist(), halves.tolist(), strict=True):
+        joints = list(unknown.components) if unknown.components else slice(None)
+        is_factor = unknown.key in JOINT_LOSSES
+        estimates.append(
+            Estimate(
+                name=unknown.name,
+                value=value,
+                low=max(value - half, unknown.low),
+                high=min(value + half, unknown.high),
+                determined=half < UNDETERMINED * unknown.spread,
+                unit=UNITS.get(unknown.key.removeprefix("added_"), ""),
+                scale=float(nominal(robot, unknown.key)[joints].mean()) if is_factor else 1.0,
+            )
+        )
+    if robot.layout.floating:
+        estimates.append(_mass_over_strength(robot, fitted, chosen, covariance))
+    return estimates
+
+
+def _mass_over_strength(
+    robot: Robot, fitted: DomainConfig, chosen: list[Unknown], covariance: Array
+) -> Estimate:
+    """A heavier robot with stronger motors walks alike, so walking shows only this ratio well."""
+    mass = fitted.mass * float(robot.model.body_mass.sum()) + fitted.payload
+    strength = float(np.mean(fitted.kp))
+    slopes = {"payload": 1 / strength, "kp": -mass / strength**2}
+    gradient = np.array([slopes.get(unknown.key, 0.0) for unknown in chosen])
+    half = float(np.sqrt(gradient @ covariance @ gradient))
+    ratio = mass / strength
+    return Estimate(RATIO, ratio, ratio - half, ratio + half, half < 0.1 * ratio, "kg")

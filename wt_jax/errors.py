@@ -1,0 +1,16 @@
+"""The errors that users see. This imports nothing, so the command line can answer at once."""
+
+import signal
+
+
+class UserError(Exception):
+    """A mistake in the user's input. The message names the cause and the remedy."""
+
+
+class TrainingError(Exception):
+    """Training cannot go on. The last good checkpoint is kept."""
+
+
+class Stopped(KeyboardInterrupt):
+    def __init__(self, number: int = signal.SIGINT) -> None:
+        self.number = number

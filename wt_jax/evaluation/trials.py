@@ -1,0 +1,134 @@
+"""The trials that the original policy and a fine-tuned one go through, in and around a simulator.
+
+Run for run, both meet the same start, commands, pushes and noise.
+"""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+
+from wt_jax.evaluation.motion import PlayedStep, mean, played_step, summarise
+from wt_jax.ppo.store import Policy
+from wt_jax.sim import course
+from wt_jax.sim.domain import batch_domain, history_steps
+from wt_jax.sim.robot import Robot
+from wt_jax.tasks.env import Env
+from wt_jax.tasks.locomotion import Locomotion
+from wt_jax.tasks.rollout import play
+from wt_jax.tasks.world import World
+from wt_jax.types import Array, Model, Results, f32, take
+
+STEPS = 200  # at most
+SETTLING = 0.25  # the share of the steps that is not measured
+PUSH_CHANCE = 0.015  # at each step
+SLIPPERY = 0.25
+MORE_DELAY = 0.015  # s
+# As shares of the ends of the policy's command ranges.
+EACH_WAY = np.concatenate([np.eye(3), -np.eye(3)])
+MIXED = np.array([*EACH_WAY * [[1], [0.8], [0.8], [0.5], [0.8], [0.8]], [0.5, 0, 0], [0.7, -0.4, 0.5]])
+
+
+class TrialPlan(NamedTuple):
+    share: int  # of the runs
+    commands: Array = MIXED
+    ground: int = course.FLAT
+    pushed: bool = False
+    slippery: bool = False
+    unloaded: bool = False
+    late: bool = False
+    is_usual: bool = False  # whether a gain here is what fine-tuning is for
+
+
+WALKING_TRIALS = {
+    "full_speed": TrialPlan(2, is_usual=True),
+    "slow": TrialPlan(2, EACH_WAY * [0.3, 0.6, 0.4], is_usual=True),
+    "standing": TrialPlan(1, np.zeros((1, 3))),
+    "pushes": TrialPlan(4, np.array([[0, 0, 0], [0.5, 0, 0]]), pushed=True),
+    "slippery": TrialPlan(2, slippery=True),
+    "bumps": TrialPlan(2, ground=course.BUMPS),
+    "slopes": TrialPlan(1, ground=course.SLOPES),
+    "no_load": TrialPlan(1, unloaded=True),
+    "more_delay": TrialPlan(1, late=True),
+}
+REACHING_TRIALS = {
+    "nominal": TrialPlan(2, is_usual=True),
+    "no_load": TrialPlan(1, unloaded=True),
+    "more_delay": TrialPlan(1, late=True),
+}
+
+
+class TrialRuns(NamedTuple):
+    """One policy in one trial."""
+
+    score: Results
+    squared_errors: dict[str, Array]  # each run's mean, by the name of the RMSE; NaN if it fell early
+    fell: Array
+    is_usual: bool
+
+
+def run_trials(world: World, policy: Policy, model: Model) -> dict[str, TrialRuns]:
+    config = world.config
+    robust = config.tunes_robustly
+    plans = WALKING_TRIALS if config.walks else REACHING_TRIALS
+    # Rough ground takes a program of its own, which only robust fine-tuning has reason to compile.
+    plans = {name: plan for name, plan in plans.items() if robust or plan.ground == course.FLAT}
+    order = [name for name, plan in plans.items() for _ in range(plan.share)]
+    count = max(config.robust.trial_runs if robust else config.score.envs, len(order))
+    names = np.array(order)[np.arange(count) * len(order) // count]
+
+    env = _trial_env(World(config, on_course=robust), policy, model, [plans[name] for name in names])
+    steps = min(STEPS, config.score.steps)
+    act = policy.agent.act(policy.weights)
+    played = play(env, act, world.key("trials"), count, steps, played_step, "trials")
+    return {
+        name: _runs(env.robot, take(played, np.s_[:, names == name]), plan)
+        for name, plan in plans.items()
+    }
+
+
+def _trial_env(world: World, policy: Policy, model: Model, plans: list[TrialPlan]) -> Env:
+    """With one environment for each of `plans`."""
+
+    def each(field: str) -> Array:
+        return np.array([getattr(plan, field) for plan in plans])
+
+    robust = world.config.robust
+    usual = batch_domain(model.domain, len(plans))
+    domains = usual._replace(
+        friction=f32(np.where(each("slippery"), SLIPPERY, usual.friction)),
+        payload=f32(usual.payload * ~each("unloaded")),
+        delay=f32(usual.delay + MORE_DELAY * each("late")),
+    )
+    env = world.env(policy.agent.spec, domains, model.corrector)
+    # The same for every seed's calibration, unless the delay is long.
+    steps = history_steps(env.robot, np.maximum(domains.delay, 2 * env.robot.control_dt))
+    env = dataclasses.replace(env, history_steps=steps)
+    if not isinstance(env.task, Locomotion):
+        return env
+    low, high = f32(policy.agent.spec.command_ranges or env.task.command_ranges).T
+    shares = np.array([plan.commands[i % len(plan.commands)] for i, plan in enumerate(plans)])
+    events = {
+        "push_speed": f32(robust.push_speed * each("pushed")[:, None]),
+        "push_chance": PUSH_CHANCE,
+        "sensor_noise": 1.0,
+    }
+    return dataclasses.replace(
+        env,
+        script=f32(np.where(shares > 0, shares * high, -shares * low))[:, None],
+        grounds=each("ground") if world.on_course else None,
+        events=env.events.model_copy(update=events),
+    )
+
+
+def _runs(robot: Robot, played: PlayedStep, plan: TrialPlan) -> TrialRuns:
+    """A run is measured until its first fall."""
+    fallen = np.logical_or.accumulate(played.failed)
+    counted = ~fallen
+    counted[: round(SETTLING * len(counted))] = False
+    errors = played.squared_errors
+    score = {name: mean(squares, counted) ** 0.5 for name, squares in errors.items()}
+    score |= {"falls": int(fallen[-1].sum()), "runs": fallen.shape[1]}
+    steps = np.where(counted.any(0), counted.sum(0), np.nan)
+    by_run = {name: (squares * counted).sum(0) / steps for name, squares in errors.items()}
+    return TrialRuns(score | summarise(robot, played.motion, counted), by_run, fallen[-1], plan.is_usual)
