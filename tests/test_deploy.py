@@ -387,7 +387,7 @@ def test_an_export_has_the_form_that_the_controller_loads(tmp_path):
 def test_a_failed_export_changes_nothing(tmp_path):
     robot = robot_of("go2_flat")
     actor = random_actor("go2_flat")
-    policy = Network.of(actor)
+    policy = Network.of(actor).run
     for wrong in (lambda inputs: policy(inputs) + 1e-4, lambda inputs: policy(inputs) * np.nan):
         for folder in (tmp_path, tmp_path / "new" / "bundle"):
             with pytest.raises(UserError, match="differ"):
@@ -430,7 +430,7 @@ def test_an_arm_is_exported_with_a_description_and_holds_a_target(tmp_path):
     layers = jax.tree.map(np.float32, ((kernel, np.full(6, 4.0)), (np.eye(6), np.full(6, -4.0))))
     spec = dataclasses.replace(random_actor("r5_free").spec, hidden_sizes=(6,), activation="relu")
     actor = Actor(spec, np.zeros(27, np.float32), np.ones(27, np.float32), layers)
-    write_bundle(tmp_path, robot, actor, Network.of(actor))
+    write_bundle(tmp_path, robot, actor, Network.of(actor).run)
     assert not (tmp_path / YAML).exists()
     assert read_bundle(tmp_path, robot).spec == spec
     target = tuple(data.site("tip").xpos + np.array([0.03, -0.04, 0.03]))

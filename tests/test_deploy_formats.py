@@ -3,6 +3,8 @@
 import fractions
 import re
 import sys
+import zipfile
+from pathlib import Path
 
 import fuzz_policies
 import numpy as np
@@ -103,6 +105,13 @@ def test_a_phase_in_the_metadata_needs_its_period(tmp_path):
     assert (phase.period, phase.zero_below) == (0.6, 0.1)
 
 
+def test_the_manual_s_sidecar_is_read(tmp_path):
+    manual = (Path(__file__).parents[1] / "docs/bundles.md").read_text(encoding="utf-8")
+    save_yaml(tmp_path / "walk.yaml", re.search(r"(?s)```yaml\n(.*?)```", manual)[1])
+    spec = read(save_graph(tmp_path / "walk.onnx")).actor.spec
+    assert (spec.kp, spec.terms[2].scale) == ((25,) * 12, (2, 2, 0.25))
+
+
 def test_a_sidecar_s_lists_go_by_its_joints(tmp_path):
     path = save_graph(tmp_path / "walk.onnx")
     joints = list(robot_of("go2_flat").sdk_joints[::-1])
@@ -182,12 +191,12 @@ def test_torchscript_comes_in_and_goes_out(torch, tmp_path, kind):
     save_yaml(tmp_path / "walk.yaml", sidecar_table())
     actor = read(path).actor
     inputs = torch.from_numpy(INPUTS)
-    np.testing.assert_allclose(Network.of(actor)(INPUTS), module(inputs).detach(), atol=1e-5)
+    np.testing.assert_allclose(Network.of(actor).run(INPUTS), module(inputs).detach(), atol=1e-5)
     actor = tuned(actor)
     export(world_of("go2_flat"), as_policy(actor), tmp_path / "out")
     assert names_in(tmp_path / "out") == ["walk.pt", "walk.yaml"]
     written = torch.jit.load(tmp_path / "out" / "walk.pt")
-    np.testing.assert_allclose(written(inputs), Network.of(actor)(INPUTS), atol=1e-5)
+    np.testing.assert_allclose(written(inputs), Network.of(actor).run(INPUTS), atol=1e-5)
 
 
 def test_torchscript_in_a_training_run_takes_its_deploy_yaml(torch, tmp_path):
@@ -198,6 +207,15 @@ def test_torchscript_in_a_training_run_takes_its_deploy_yaml(torch, tmp_path):
     assert actor.spec.kp == tuple(range(50, 62))
     export(world_of("go2_flat"), as_policy(actor), tmp_path / "out")
     assert read(tmp_path / "out").actor.spec.kp == actor.spec.kp
+
+
+def test_torchscript_that_claims_gigabytes_is_refused_before_pytorch_sees_it(torch, tmp_path):
+    whole = save_torchscript(torch, tmp_path / "whole.pt", torch_mlp(torch, (45, 8, 12)))
+    with zipfile.ZipFile(whole) as old, zipfile.ZipFile(tmp_path / "walk.pt", "w") as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name).replace(b"X\6\0\0\0weight", b"X\6\0\0\xd8weight"))
+    with pytest.raises(UserError, match="expected 3623878662 bytes"):
+        read(tmp_path / "walk.pt")
 
 
 def test_recurrent_and_two_network_modules_are_refused_by_name(torch, tmp_path):
@@ -233,7 +251,7 @@ def test_a_checkpoint_comes_in_and_goes_out_through_a_work_folder(torch, tmp_pat
     policy = read(tmp_path / "model_1500.pt")
     normalised = torch.from_numpy((INPUTS - 0.3) / 0.5)
     expected = module(normalised).detach()
-    np.testing.assert_allclose(Network.of(policy.actor)(INPUTS), expected, atol=1e-5)
+    np.testing.assert_allclose(Network.of(policy.actor).run(INPUTS), expected, atol=1e-5)
     assert policy.critic is None
     assert "reads 60 inputs" in policy.actor.spec.packaging.warnings[-1]
     actor = tuned(policy.actor)
@@ -244,7 +262,9 @@ def test_a_checkpoint_comes_in_and_goes_out_through_a_work_folder(torch, tmp_pat
     state = written.get("model_state_dict") or written["actor_state_dict"]
     prefix = "mlp." if layout == "4.x" else "actor."
     module.load_state_dict({name: state[prefix + name] for name in module.state_dict()})
-    np.testing.assert_allclose(module(normalised).detach(), Network.of(actor)(INPUTS), atol=1e-5)
+    np.testing.assert_allclose(
+        module(normalised).detach(), Network.of(actor).run(INPUTS), atol=1e-5
+    )
 
 
 def test_a_checkpoint_s_critic_is_used_if_its_inputs_can_be_given(torch, tmp_path):

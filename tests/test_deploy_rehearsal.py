@@ -128,7 +128,7 @@ def test_logs_are_matched_with_the_policy_that_made_them_and_no_other(tmp_path):
         Term("last_action", (1.0,) * 12, history=2),
     )
     actor = random_actor("go2_payload", gain=0.3, kp=(60.0,) * 12, kd=(2.0,) * 12, terms=terms)
-    write_bundle(tmp_path / "bundle", robot, actor, Network.of(actor))
+    write_bundle(tmp_path / "bundle", robot, actor, Network.of(actor).run)
     bags = rehearse(tmp_path / "bundle", make_config(STILL), tmp_path / "bags", 2 / 60, 0)
     logs = take(read_logs(bags, robot)[0], slice(7, None))  # so that the phase is not known
     policy = as_policy(actor)

@@ -197,4 +197,7 @@ def _graph(graph: onnx.GraphProto) -> Graph:
 
 
 def _array(tensor: onnx.TensorProto) -> Array:
-    return numpy_helper.to_array(tensor).astype(np.float64)
+    values = numpy_helper.to_array(tensor)
+    if np.iscomplexobj(values):
+        raise ValueError(f"'{tensor.name}' holds complex numbers")
+    return values.astype(np.float64)

@@ -101,7 +101,8 @@ class _Folding:
 
     def dense(self, node: Operation) -> None:
         flowing, kernel, bias = (*node.operands, None)[:3]
-        if flowing is not None or np.ndim(kernel) != 2 or node.attributes.get("transA"):
+        transposes_input = node.attributes.get("transA")
+        if flowing is not None or kernel is None or kernel.ndim != 2 or transposes_input:
             raise ValueError("it must multiply its input by a constant matrix")
         if len(self.layers) > len(self.activations):
             raise ValueError("no activation comes between it and the layer before")

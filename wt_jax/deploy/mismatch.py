@@ -84,7 +84,7 @@ class _Window:
         self._layout = robot.layout
         self._pose = joint_settings(robot, spec).pose
         self._network = Network.of(actor)
-        self._obs = np.float64(rows.obs)
+        self._obs = np.asarray(rows.obs, float)
         self._goal = np.asarray(rows.goal)[1:]
         # Where a command arrives within a step, the last substep has it.
         targets = np.asarray(rows.command.target)[:, -1, order]
@@ -125,7 +125,7 @@ class _Window:
             for frame, length in zip(term_frames(inputs), history_lengths(spec), strict=True)
             for back in reversed(range(length))
         ]
-        target = spec.action_offset + spec.action_scale * self._network(np.hstack(history))
+        target = spec.action_offset + spec.action_scale * self._network.run(np.hstack(history))
         if spec.target_clip:
             target = np.clip(target, *np.transpose(spec.target_clip))
         return (target - self._logged).ravel()

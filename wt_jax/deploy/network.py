@@ -51,7 +51,7 @@ class Network(NamedTuple):
             actor.mean, actor.std, spec.input_clip, actor.layers, spec.activation, spec.squash
         )
 
-    def __call__(self, inputs: Array) -> Array:
+    def run(self, inputs: Array) -> Array:
         x = (np.asarray(inputs, self.mean.dtype) - self.mean) / self.std
         if self.clip is not None:
             x = np.clip(x, -self.clip, self.clip)
@@ -74,7 +74,7 @@ class Network(NamedTuple):
         """Refuses layers that do not act as the file which they were taken from."""
         with np.errstate(all="ignore"):  # what is not finite differs
             inputs = self.plausible_inputs()
-            expected = self._replace(mean=np.float64(self.mean))(inputs)
+            expected = self._replace(mean=np.float64(self.mean)).run(inputs)
             compare(runtime, path, inputs, expected, READ_TOLERANCE)
 
 

@@ -22,7 +22,8 @@ from wt_jax.types import Activation, Actor, Array, Packaging, UserError, f32
 
 EPSILON = 1e-2  # which rsl_rl's normaliser adds to the deviation
 AGENT = Path("params/agent.yaml")
-ACTIVATION_NAMES = {name: name for name in get_args(Activation)} | {
+ACTIVATION_NAMES: dict[str, Activation] = {
+    **{name: name for name in get_args(Activation)},
     "lrelu": "leaky_relu",
     "swish": "silu",
 }
@@ -65,9 +66,9 @@ def read(path: Path, robot: Robot) -> ImportedPolicy:
         critic = _network(tensors, CRITIC) if _layer_names(tensors, CRITIC) else None
         activation = _activation(path, robot)
     actor = actor._replace(activation=activation)
-    actor.check(actor, path)  # in single precision against double, which finds wild weights
+    actor.check(actor.run, path)  # in single precision against double, which finds wild weights
     packaging = Packaging("rsl_rl", sidecar=f"activation: {activation}\n", original=original)
-    policy = pair_file(actor, actor, packaging, path, robot)
+    policy = pair_file(actor, actor.run, packaging, path, robot)
     if critic is None:
         return policy
     settings = sidecar.Sidecar.model_validate(sidecar.read_sidecar(path))
@@ -97,7 +98,7 @@ def write(folder: Path, robot: Robot, actor: Actor) -> Runtime:
             tensors[f"{name}.bias"].data.copy_(torch.tensor(bias))
         torch.save(checkpoint, path)
         written = _network(_tensors(torch, _load(torch, path.read_bytes())), ACTOR)
-    return written._replace(activation=spec.activation)
+    return written._replace(activation=spec.activation).run
 
 
 def _load(torch: Any, content: bytes) -> Any:

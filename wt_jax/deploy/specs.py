@@ -86,7 +86,7 @@ def spec_table(spec: PolicySpec, robot: Robot) -> dict[str, Any]:
     mapped = [*spec.joints, *undriven]
 
     def listed(names: Any, own: tuple[float, ...], every: Any) -> list[float]:
-        values = dict(zip(robot.layout.joints, np.float64(every).round(6), strict=True))
+        values = dict(zip(robot.layout.joints, np.asarray(every, float).round(6), strict=True))
         values |= dict(zip(spec.joints, own, strict=True))
         return [float(values[name]) for name in names]
 

@@ -1,5 +1,7 @@
 """A TorchScript module, as legged_gym and Isaac Lab export one."""
 
+import pickletools
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +13,13 @@ from wt_jax.deploy.network import MAX_NODES, MAX_WEIGHTS, Network, Runtime, chec
 from wt_jax.deploy.operations import Graph, GraphNode
 from wt_jax.deploy.torch_files import is_torch_file, members, pytorch, reading, to_array
 from wt_jax.sim.robot import Robot
-from wt_jax.types import Actor, Array, Packaging
+from wt_jax.types import Actor, Array, Packaging, f32
 
+MAX_PICKLE_BYTES = 1_000_000  # they hold the structure, and not the weights
 RECURRENT = ("LSTM", "GRU", "RNN", "LSTMCell", "GRUCell", "RNNCell")
 # For each of PyTorch's operations: its name in ONNX, and how many of its inputs count. The rest
 # must have their usual values, or the check against the module fails.
-OPERATIONS = {
+OPERATIONS: dict[str, tuple[str, int]] = {
     "linear": ("Gemm", 3),
     "matmul": ("MatMul", 2),
     "add": ("Add", 2),
@@ -28,7 +31,7 @@ OPERATIONS = {
     "hardtanh": ("Clip", 3),
     "sigmoid": ("Sigmoid", 1),
     "cat": ("Concat", 1),
-    **{activation: (op, 1) for op, activation in layers.ACTIVATIONS.items()},
+    **{str(activation): (op, 1) for op, activation in layers.ACTIVATIONS.items()},
     **dict.fromkeys(("flatten", "clone", "detach", "to", "contiguous"), ("Identity", 1)),
     **dict.fromkeys(("squeeze", "unsqueeze", "dropout"), ("Identity", 1)),
 }
@@ -41,6 +44,7 @@ def is_torchscript(path: Path) -> bool:
 def read(path: Path, robot: Robot) -> ImportedPolicy:
     """The module is run only once its graph is known to be a plain network."""
     with reading(path) as torch:
+        _check_pickles(path)
         module = torch.jit.load(path, map_location="cpu").eval()
         for part in module.modules():
             if part.original_name in RECURRENT:
@@ -60,6 +64,17 @@ def write(folder: Path, robot: Robot, actor: Actor) -> Runtime:
         example = torch.zeros(1, len(network.mean))
         torch.jit.trace(lambda obs: _forward(torch, network, obs), example).save(str(path))
         return _runtime(torch, torch.jit.load(path))
+
+
+def _check_pickles(path: Path) -> None:
+    """PyTorch allocates whatever length or index a damaged pickle gives, gigabytes included."""
+    pickles = [member for member in members(path) if member.filename.endswith(".pkl")]
+    check_limit(sum(member.file_size for member in pickles), MAX_PICKLE_BYTES, "bytes of pickles")
+    with zipfile.ZipFile(path) as archive:
+        for member in pickles:
+            for opcode, argument, _ in pickletools.genops(archive.read(member)):
+                if opcode.name == "LONG_BINPUT" and int(argument or 0) > member.file_size:
+                    raise ValueError(f"{member.filename} is damaged")
 
 
 def _forward(torch: Any, network: Network, obs: Any) -> Any:
@@ -86,7 +101,7 @@ def _forward(torch: Any, network: Network, obs: Any) -> Any:
 def _runtime(torch: Any, module: Any) -> Runtime:
     def run(row: Array) -> Array:
         with torch.no_grad(), torch.jit.optimized_execution(False):
-            return module(torch.from_numpy(np.float32(row)[None])).numpy().reshape(-1)
+            return module(torch.from_numpy(f32(row)[None])).numpy().reshape(-1)
 
     return run
 

@@ -95,6 +95,6 @@ def _stands_still(trial: BundleTrial) -> bool:
 
 def _trial(world: World, actor: Actor, command: tuple[float, float, float]) -> BundleTrial:
     description = check_description(spec_table(actor.spec, world.robot), "the policy")
-    onboard = Onboard(ImportedPolicy(actor, description, Network.of(actor)), world.robot)
+    onboard = Onboard(ImportedPolicy(actor, description, Network.of(actor).run), world.robot)
     domain = world.config.source.model_copy(update={"unmodelled": None, "noise": 0.0})
     return run_trial(onboard, world.robot, domain, command, SECONDS)
