@@ -18,6 +18,8 @@ WINDOWS = 12
 STEPS = 25  # compared in each window: few enough that a command holds and no clock drifts
 PHASES = 8  # starting points of the search for the phase
 EVALUATIONS = 12  # of each window's fit
+PRECISION = {"ftol": 1e-2, "gtol": 1e-2}  # far finer than `LIMIT`
+BOUNDS = (1.0, 2.0, 5.0, 5.0, 5.0)  # on the size of each unknown of a window
 LEAST_MOTION = 0.05  # rad, so that a standing robot's noise is not taken for a difference
 LIMIT = 0.25  # the share of the motion above which the policy is another
 
@@ -74,7 +76,7 @@ class _Window:
     """Consecutive steps, and what logs leave unknown about them.
 
     The unknowns are the age of the state that the policy saw, in steps; the phase, in cycles; and
-    the velocity command, which counts only where none was logged.
+    the velocity command, if none was logged.
     """
 
     def __init__(self, robot: Robot, actor: Actor, rows: Transitions) -> None:
@@ -98,11 +100,12 @@ class _Window:
 
     def fit(self) -> tuple[float, float]:
         phases = np.arange(PHASES) / PHASES if self._period else [0.0]
-        guesses = [np.array([0.01, phase, 0.2, 0.01, 0.01]) for phase in phases]
+        command = [0.2, 0.01, 0.01] if np.isnan(self._goal).any() else []
+        guesses = [np.array([0.01, phase, *command]) for phase in phases]
         guess = min(guesses, key=lambda guess: np.square(self._errors(guess)).sum())
-        bounds = np.array([1.0, 2.0, 5.0, 5.0, 5.0])
+        bounds = np.array(BOUNDS[: len(guess)])
         errors = least_squares(
-            self._errors, guess, bounds=(-bounds, bounds), max_nfev=EVALUATIONS
+            self._errors, guess, bounds=(-bounds, bounds), max_nfev=EVALUATIONS, **PRECISION
         ).fun
         error = np.sqrt(np.square(errors).mean())
         motion = np.sqrt(self._logged.var(0).mean())
@@ -113,7 +116,7 @@ class _Window:
         age, phase, *command = unknowns
         obs = self._obs[1:] - age * np.diff(self._obs, axis=0)
         time = np.arange(len(obs)) * spec.control_dt + phase * self._period
-        goal = np.where(np.isnan(self._goal), command, self._goal)
+        goal = np.where(np.isnan(self._goal), command or 0.0, self._goal)
         if spec.command_ranges:
             goal = np.clip(goal, *np.transpose(spec.command_ranges))
         task_terms = {"velocity_commands": goal}
