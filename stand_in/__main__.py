@@ -1,0 +1,3 @@
+from stand_in.cli import main
+
+raise SystemExit(main())
