@@ -1,13 +1,16 @@
 """The base's estimated motion and the fitted sensor errors, against the stand-in robot's truth.
 
-    python experiments/base_motion.py FOLDER --go2=BUNDLE --g1=BUNDLE [--units 0 3 4]
+    python experiments/base_motion.py FOLDER --go2=BUNDLE --g1=BUNDLE [--units 0 3 4] [--hour]
 
 Logs that FOLDER lacks are recorded into it. The estimator never sees their true columns.
+`--hour` gives the cost of an hour of logs instead, made by repeating the first unit's.
 """
 
 import argparse
+import resource
 import subprocess
 import sys
+import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -84,12 +87,33 @@ def rms(values: np.ndarray) -> np.ndarray:
     return np.sqrt(np.mean(np.square(values), 0))
 
 
-def measure(tables: list[pd.DataFrame], scenario: Scenario, unit: int) -> dict[str, float]:
-    config = load_config(f"{scenario.design.name}_flat", {})
+def estimator_inputs(
+    tables: list[pd.DataFrame], design: Design
+) -> tuple[Robot, list[SensorLog], list[int]]:
+    config = load_config(f"{design.name}_flat", {})
     robot = load_robot(config)
-    sizes = [len(foot) for foot in config.robot.feet]
     feet = [foot[0].split("_")[0] for foot in config.robot.feet]
     logs = [sensor_log(table, robot, feet) for table in tables]
+    return robot, logs, [len(foot) for foot in config.robot.feet]
+
+
+def cost_of_an_hour(table: pd.DataFrame, design: Design) -> dict[str, float]:
+    """The peak is that of the process so far, with the log in it as float32."""
+    robot, (log,), sizes = estimator_inputs([table], design)
+    rows = np.arange(round(3600 / log.dt))
+    repeated = rows % len(log.time)
+    hour = SensorLog._make(x if x is None else x.astype(np.float32)[repeated] for x in log)
+    hour = hour._replace(time=rows * log.dt)
+    started = time.process_time()
+    estimate(robot, hour, sizes, errors=fit_sensor_errors(robot, [hour], sizes))
+    return {
+        "CPU seconds": time.process_time() - started,
+        "peak memory, MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
+    }
+
+
+def measure(tables: list[pd.DataFrame], scenario: Scenario, unit: int) -> dict[str, float]:
+    robot, logs, sizes = estimator_inputs(tables, scenario.design)
     truth = pd.concat([table[TRUTH] for table in tables]).to_numpy()
 
     def mistakes(logs: list[SensorLog], errors: SensorErrors | None) -> np.ndarray:
@@ -125,13 +149,19 @@ def main() -> None:
     parser.add_argument("--go2", type=Path, required=True, help="a Go2's bundle")
     parser.add_argument("--g1", type=Path, required=True, help="a G1's bundle")
     parser.add_argument("--units", type=int, nargs="+", default=[0, 3, 4])
+    parser.add_argument("--hour", action="store_true")
     args = parser.parse_args()
     results = {}
     for name, scenario in SCENARIOS.items():
+        if args.hour and scenario.world != "flat":
+            continue
         bundle = getattr(args, scenario.design.name)
-        for unit in args.units:
+        for unit in args.units[:1] if args.hour else args.units:
             tables = recordings(args.folder / f"{name}_unit{unit}_truth", bundle, scenario, unit)
-            results[name, unit] = measure(tables, scenario, unit)
+            if args.hour:
+                results[name, unit] = cost_of_an_hour(tables[-1], scenario.design)
+            else:
+                results[name, unit] = measure(tables, scenario, unit)
     print(pd.DataFrame(results).round(1).to_string(na_rep="-"))
 
 

@@ -71,7 +71,7 @@ def sway(time):
 
 
 @functools.cache
-def rollout(name, moves, seconds, kp, mount):
+def rollout(name, moves, seconds, kp, mount, softness=0.01):
     """What exact sensors read in MuJoCo, after half a second to settle."""
     config = load_config(f"{name}_flat", {})
     spec, *_ = compose(config.robot, config.sim, 0)
@@ -79,8 +79,8 @@ def rollout(name, moves, seconds, kp, mount):
     for motor in spec.actuators:
         motor.set_to_position(kp=kp, kv=kp / 40)
     for geom in spec.geoms:
-        geom.solref = (0.01, 1)
-        geom.solimp[:3] = (0.9, 0.95, 0.001)
+        geom.solref = (softness, 1)
+        geom.solimp[:3] = (0.9, 0.9, 0.001)
     spec.body(mount.body).add_site(name="probe", pos=mount.pos, quat=mount.quat)
     for kind in ("FRAMEQUAT", "GYRO", "ACCELEROMETER"):
         sensor = getattr(mujoco.mjtSensor, f"mjSENS_{kind}")
@@ -204,13 +204,14 @@ def test_a_bipeds_imu_may_be_above_its_waist():
     np.testing.assert_allclose(motion.gyro, truth.gyro, atol=1e-5)
 
 
-def test_soft_feet_lower_a_standing_robot_by_their_give():
-    robot = robot_called("g1")
-    mount = ImuMount("torso_link", (-0.04, 0, 0.15))
-    log = rollout("g1", sway, 2, 600, mount).log
-    rigid = estimate(robot, log, [4, 4], mount)
-    soft = estimate(robot, log, [4, 4], mount, SensorErrors.zero(29)._replace(foot_give=0.004))
-    assert np.mean(rigid.height - soft.height) == pytest.approx(0.004, rel=0.3)
+def test_the_sinking_of_soft_feet_is_found():
+    robot = robot_called("go2")
+    truth = rollout("go2", stretch, 10, 80, BASE, softness=0.03)
+    errors = fit_sensor_errors(robot, [truth.log], GO2_FEET)
+    rigid = estimate(robot, truth.log, GO2_FEET).height - truth.height
+    soft = estimate(robot, truth.log, GO2_FEET, errors=errors).height - truth.height
+    assert rigid.mean() > 0.003
+    assert rms(soft) < rms(rigid) / 3
 
 
 def test_in_flight_the_velocity_falls_at_g():

@@ -1,6 +1,6 @@
 """How much of the robot each foot carries: from foot sensors, else torques, else heights.
 
-A load of 1 is an equal share of the model's weight.
+A load of 1 is an equal share of the model's weight. The torques leave out the legs' own.
 """
 
 import numpy as np

@@ -104,7 +104,8 @@ def _follow(chain: list[ChainLink], q: np.ndarray, base: np.ndarray) -> ChainPos
     rotation = np.broadcast_to(base, (len(q), 3, 3))
     pos = np.zeros((len(q), 3))
     joints: list[int] = []
-    axes, anchors = np.zeros((2, len(q), sum(link.axis.any() for link in chain), 3))
+    hinges = sum(bool(link.axis.any()) for link in chain)
+    axes, anchors = np.zeros((2, len(q), hinges, 3))
     for link in chain:
         pos = pos + apply(rotation, link.pos)
         rotation = rotation @ _matrix(link.quat)

@@ -10,6 +10,7 @@ from wt_jax.types import UserError
 
 GRAVITY = np.array([0, 0, 9.81])  # m/s², as an accelerometer at rest reads it
 LONGEST_GAP = 0.1  # s between two rows
+GRAVITY_ROWS = 50_000  # at most, that are checked for gravity
 
 
 class SensorLog(NamedTuple):
@@ -123,8 +124,9 @@ def _check_gravity(log: SensorLog) -> None:
     """Over a second or more, the ground carries the robot's weight."""
     if log.time[-1] - log.time[0] < 1:
         return
-    turn = Rotation.from_quat(log.quat, scalar_first=True)
-    mean = turn.apply(log.accel.astype(np.float64)).mean(0)
+    sample = slice(None, None, 1 + len(log.time) // GRAVITY_ROWS)
+    turn = Rotation.from_quat(log.quat[sample], scalar_first=True)
+    mean = turn.apply(log.accel[sample].astype(np.float64)).mean(0)
     if np.linalg.norm(mean - GRAVITY) > GRAVITY[2] / 2:
         raise UserError(
             f"The accelerometer's mean in the world's frame is {mean.round(1).tolist()}, not "
