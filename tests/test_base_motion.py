@@ -80,7 +80,7 @@ def rollout(name, moves, seconds, kp, mount, softness=0.01):
         motor.set_to_position(kp=kp, kv=kp / 40)
     for geom in spec.geoms:
         geom.solref = (softness, 1)
-        geom.solimp[:3] = (0.9, 0.9, 0.001)
+        geom.solimp[:3] = (0.9, 0.95, 0.001)
     spec.body(mount.body).add_site(name="probe", pos=mount.pos, quat=mount.quat)
     for kind in ("FRAMEQUAT", "GYRO", "ACCELEROMETER"):
         sensor = getattr(mujoco.mjtSensor, f"mjSENS_{kind}")
@@ -206,7 +206,7 @@ def test_a_bipeds_imu_may_be_above_its_waist():
 
 def test_the_sinking_of_soft_feet_is_found():
     robot = robot_called("go2")
-    truth = rollout("go2", stretch, 10, 80, BASE, softness=0.03)
+    truth = rollout("go2", stretch, 10, 80, BASE, softness=0.04)
     errors = fit_sensor_errors(robot, [truth.log], GO2_FEET)
     rigid = estimate(robot, truth.log, GO2_FEET).height - truth.height
     soft = estimate(robot, truth.log, GO2_FEET, errors=errors).height - truth.height
