@@ -1,20 +1,20 @@
 """Transitions on disk: a versioned NPZ of plain arrays."""
 
-import contextlib
-import zipfile
-import zlib
-from collections.abc import Iterator
+import math
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib.npyio import NpzFile
 
+from wt_jax.data.arrays import header_in, open_npz
 from wt_jax.files import staged
 from wt_jax.sim.robot import Robot
-from wt_jax.types import Array, Command, Transitions, UserError
+from wt_jax.types import Command, Transitions, UserError
 
 FORMAT = 1
 _FORMAT_KEY = "wt_jax_transitions"
+_MAX_FACT_BYTES = 10**6
 
 
 def save_transitions(path: Path, transitions: Transitions, robot: Robot) -> None:
@@ -33,30 +33,20 @@ def save_transitions(path: Path, transitions: Transitions, robot: Robot) -> None
 
 
 def load_transitions(path: Path, robot: Robot) -> Transitions:
+    schema = _schema(robot)
     with open_npz(path) as archive:
-        if _FORMAT_KEY not in archive:
-            raise UserError(
-                f"{path} is not a file of transitions. Make one with `wt-jax import-logs`."
-            )
-        if (version := int(archive[_FORMAT_KEY])) > FORMAT:
-            raise UserError(
-                f"{path} has transitions format {version}; this version reads {FORMAT}. Upgrade wt-jax."
-            )
-        for name, wanted in _description(robot).items():
-            if (found := archive[name].tolist()) != wanted:
+        _check_description(archive, path, robot)
+        count = header_in(archive, "step").shape[0]
+        for name, (_, shape) in schema.items():
+            header = header_in(archive, name)
+            header.check_size(f"{path}: '{name}'")
+            if header.shape != (count, *shape) and not header.dtype.hasobject:
                 raise UserError(
-                    f"{path} was made with {name} = {found}, and this config has {wanted}. "
-                    "Use the config that it was made with, or import the logs again."
+                    f"{path} is damaged: '{name}' has shape {header.shape}. Import the logs again."
                 )
         arrays = {
-            name: archive[name].astype(kind, copy=False)
-            for name, (kind, _) in _schema(robot).items()
+            name: archive[name].astype(kind, copy=False) for name, (kind, _) in schema.items()
         }
-        for name, (_, shape) in _schema(robot).items():
-            if arrays[name].shape != (len(arrays["step"]), *shape):
-                raise UserError(
-                    f"{path} is damaged: '{name}' has shape {arrays[name].shape}. Import the logs again."
-                )
     command = Command(*(arrays.pop(name) for name in Command._fields))
     return Transitions(command=command, **arrays)
 
@@ -67,32 +57,29 @@ def holds_transitions(path: Path) -> bool:
         return _FORMAT_KEY in archive
 
 
-@contextlib.contextmanager
-def open_npz(path: Path) -> Iterator[Array]:
-    """The archive, with nothing unpickled. A fault met while reading it becomes a `UserError`."""
-    try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            yield archive
-    except OSError as error:
+def _check_description(archive: NpzFile, path: Path, robot: Robot) -> None:
+    if _FORMAT_KEY not in archive:
+        raise UserError(f"{path} is not a file of transitions. Make one with `wt-jax import-logs`.")
+    version = int(_fact(archive, _FORMAT_KEY, path))
+    if version > FORMAT:
         raise UserError(
-            f"Cannot read {path}: {error.strerror or error}. Check the path."
-        ) from error
-    except (
-        ValueError,
-        TypeError,
-        KeyError,
-        EOFError,
-        MemoryError,
-        zipfile.BadZipFile,
-        zlib.error,
-    ) as error:
-        if "allow_pickle" in str(error):
+            f"{path} has transitions format {version}; this version reads {FORMAT}. Upgrade wt-jax."
+        )
+    for name, wanted in _description(robot).items():
+        found = _fact(archive, name, path)
+        if found != wanted:
             raise UserError(
-                f"{path} holds pickled objects, which are never loaded. Save plain arrays."
-            ) from error
-        raise UserError(
-            f"{path} is damaged or not an NPZ file ({error}). Save or copy it again."
-        ) from error
+                f"{path} was made with {name} = {found}, and this config has {wanted}. "
+                "Use the config that it was made with, or import the logs again."
+            )
+
+
+def _fact(archive: NpzFile, name: str, path: Path) -> Any:
+    """A number, or a short list of names."""
+    header = header_in(archive, name)
+    if math.prod(header.shape) * max(header.dtype.itemsize, 1) > _MAX_FACT_BYTES:
+        raise UserError(f"{path} is damaged: '{name}' is far too large. Import the logs again.")
+    return archive[name].tolist()
 
 
 def _is_replaceable(path: Path) -> bool:
@@ -114,7 +101,8 @@ def _description(robot: Robot) -> dict[str, Any]:
 
 def _schema(robot: Robot) -> dict[str, tuple[type, tuple[int, ...]]]:
     """Each array's type, and its shape after the first axis."""
-    channels, joints = (robot.layout.size,), (len(robot.layout.joints),)
+    channels = (robot.layout.size,)
+    joints = (len(robot.layout.joints),)
     return {
         "obs": (np.float32, channels),
         "next_obs": (np.float32, channels),

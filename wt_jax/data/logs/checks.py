@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import ndimage
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.transform import Rotation
 
 from wt_jax.data.logs.commands import expected_gain
 from wt_jax.data.logs.mapping import short
-from wt_jax.data.logs.states import DOWN, States
+from wt_jax.data.logs.states import DOWN, SampledStates
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Array, Command, PolicySpec
 
@@ -18,7 +17,9 @@ _ENOUGH = 10
 _JITTER = 0.3  # rad/s that noise in the orientation alone can show over one control step
 
 
-def contradictions(states: States, command: Command, usable: Array, robot: Robot) -> Iterator[str]:
+def contradictions(
+    states: SampledStates, command: Command, usable: Array, robot: Robot
+) -> Iterator[str]:
     """Judges the steps marked `usable`."""
     steps = np.flatnonzero(usable)
     steps = steps[:: 1 + len(steps) // _SAMPLE]
@@ -34,35 +35,33 @@ def contradictions(states: States, command: Command, usable: Array, robot: Robot
         gyro = (part["gyro"][steps] + part["gyro"][steps + 1]) / 2
         yield from _orientation(states.turn[steps], states.turn[steps + 1], gyro, robot.control_dt)
     elif robot.layout.floating and np.median(part["gravity"][steps, 2]) > 0.5:
-        yield "gravity points up; it should be (0, 0, -1) for an upright robot, the opposite of an accelerometer's"
+        yield "gravity points up; it should be (0, 0, -1) when upright, unlike an accelerometer"
 
 
 def other_gains(command: Command, robot: Robot, spec: PolicySpec | None) -> Iterator[str]:
     for key in ("kp", "kd"):
-        used, expected = getattr(command, key), expected_gain(key, robot, spec)
+        used = getattr(command, key)
+        expected = expected_gain(key, robot, spec)
         if (differs := ~np.isclose(used, expected, rtol=0.01)).any():
             owner = "policy" if spec else "config"
-            yield f"{key} is {_span(used[differs])} where the {owner} has {_span(expected[differs.any(0)])}"
-
-
-def limp(q: Array, target: Array, dt: float) -> Array:
-    """[K] where the joints lie still, far from their targets: motors that are off, in a log without gains."""
-    far = np.abs(target - q[:-1]).mean(-1) > 0.35
-    still = np.abs(np.diff(q, axis=0)).mean(-1) < 0.1 * dt
-    return ndimage.binary_opening(far & still, np.ones(max(1, round(0.2 / dt))))
+            theirs = _span(expected[differs.any(0)])
+            yield f"{key} is {_span(used[differs])} where the {owner} has {theirs}"
 
 
 def _span(values: Array) -> str:
-    return f"{values.min():.4g}" + (
-        f" to {values.max():.4g}" if values.max() > values.min() else ""
-    )
+    low = values.min()
+    high = values.max()
+    return f"{low:.4g} to {high:.4g}" if high > low else f"{low:.4g}"
 
 
 def _joint_range(q: Array, robot: Robot) -> Iterator[str]:
     outside = ((q < robot.limits[:, 0] - 0.2) | (q > robot.limits[:, 1] + 0.2)).mean(0) > 0.25
     if outside.any():
         names = ", ".join(short(joint) for joint in np.array(robot.layout.joints)[outside][:4])
-        yield f"{outside.sum()} joints lie outside their range ({names}); check the joint order, signs and units"
+        yield (
+            f"{outside.sum()} joints lie outside their range ({names}); "
+            "check the joint order, signs and units"
+        )
 
 
 def _joint_order(q: Array, target: Array, robot: Robot) -> Iterator[str]:
@@ -82,7 +81,7 @@ def _joint_order(q: Array, target: Array, robot: Robot) -> Iterator[str]:
 
 def _joint_speed(moved: Array, dq: Array) -> Iterator[str]:
     if np.isfinite(dq).all() and _rms(moved) > 0.1 and _rms(moved - dq) > 0.9 * _rms(moved):
-        yield "dq is not the rate of change of q; check its joint order and unit, and the unit of time"
+        yield "dq is not the rate of change of q; check its joint order and unit, and time's unit"
 
 
 def _orientation(before: Rotation, after: Rotation, gyro: Array, dt: float) -> Iterator[str]:
@@ -98,13 +97,16 @@ def _orientation(before: Rotation, after: Rotation, gyro: Array, dt: float) -> I
 
     error, world_error, tilt = misfit(0)
     for order, (other_error, _, other_tilt) in (("x y z w", misfit(1)), ("w x y z", misfit(-1))):
-        if other_tilt < 0.5 and (
-            other_error + 0.02 < 0.5 * error or (tilt > 1 and not error < other_error)
-        ):
-            yield f"the quaternion order seems to be {order}; check the columns' names, or the mapping's 'quaternion'"
+        fits_gyro = other_error + 0.02 < 0.5 * error
+        rights_robot = tilt > 1 and not error < other_error
+        if other_tilt < 0.5 and (fits_gyro or rights_robot):
+            yield (
+                f"the quaternion order seems to be {order}; "
+                "check the columns' names, or the mapping's 'quaternion'"
+            )
             return
     if world_error + 0.02 < 0.5 * error:
-        yield 'the gyro seems to be in the world\'s frame; set gyro_frame = "world" in a mapping file'
+        yield 'the gyro seems to be in the world\'s frame; set gyro_frame = "world" in a mapping'
     elif error > _JITTER and error > 0.9 * _rms(gyro):
         yield "the gyro does not match the changes of orientation; check its unit and axes"
 

@@ -1,128 +1,169 @@
 """Which of a table's columns hold which quantity, and in what unit."""
 
+import collections
 import dataclasses
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, cast
 
 import numpy as np
 
-from wt_jax.data.logs.mapping import UNITS, Mapping, in_model_order, plain, short
-from wt_jax.data.logs.signals import Quantity
+from wt_jax.data.logs import spellings
+from wt_jax.data.logs.feet import foot_places, leg_names
+from wt_jax.data.logs.mapping import UNITS, LogMapping, plain, short
+from wt_jax.data.logs.signals import AUXILIARY, Quantity
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Array, PolicySpec, UserError
 
-_TIME = ("time", "t", "timestamp", "stamp")
-_OVER_JOINTS: dict[str, tuple[str, ...]] = {
-    "q": ("q", "pos", "position"),
-    "dq": ("dq", "vel", "velocity"),
-    "target": ("q_des", "target", "q_target", "q_cmd"),
-    "action": ("action", "actions"),
-    "kp": ("kp",),
-    "kd": ("kd",),
-    "dq_target": ("dq_des", "dq_target"),
-    "feedforward": ("tau_ff", "feedforward"),
-}
-_VECTORS: dict[str, tuple[tuple[str, ...], ...]] = {
-    "quat": (
-        *(tuple(f"{stem}_{axis}" for axis in "wxyz") for stem in ("quat", "quaternion")),
-        ("qw", "qx", "qy", "qz"),
-    ),
-    "rpy": (("roll", "pitch", "yaw"),),
-    **{
-        stem: (tuple(f"{stem}_{axis}" for axis in "xyz"),)
-        for stem in ("gravity", "gyro", "lin_vel")
-    },
-    "height": (("height",),),
-    "goal": (("cmd_vx", "cmd_vy", "cmd_wz"),),
-}
 _UNIT = re.compile(r"(.+?)\s*[(\[]\s*([^\d\s()\[\]][^()\[\]]*?)\s*[)\]]")
-Choice = (
-    tuple[str, ...] | str
-)  # columns in our order, or the pattern of columns whose joint order is unknown
+_LONGEST_NAME = 200
+_JOINT_FORMS = ("{joint}_STEM", "STEM_{joint}", "STEM_{i}", "STEM{i}")
+_STATES = ("q", "dq", "torque", "foot_force")
 
 
-class Source(NamedTuple):
+class ColumnSource(NamedTuple):
     """Where a quantity lies in a table."""
 
     columns: list[int]
     factors: Array  # to SI units; NaN for a time whose unit is not stated
 
 
-class Sources(NamedTuple):
-    time: Source | None
-    quantities: dict[Quantity, Source]
+class ColumnSources(NamedTuple):
+    time: ColumnSource | None
+    quantities: dict[Quantity, ColumnSource]
+
+    def columns(self, auxiliary: bool = True) -> list[int]:
+        sources = [s for key, s in self.quantities.items() if auxiliary or key not in AUXILIARY]
+        return sorted({i for source in (self.time, *sources) if source for i in source.columns})
+
+
+class _Spelling(NamedTuple):
+    """One way to name a quantity's columns."""
+
+    names: tuple[str, ...]  # in our order
+    binding: bool = True  # whether a table that has some of them must have all
+    ordered: bool = True  # false for numbered joints whose order nobody gave
+    signs: tuple[int, ...] | int = 1
+    needs: str = ""  # a column that must be there too
+
+
+class _Header:
+    """A table's columns by their plain names, or by their places if it has no numbered names."""
+
+    def __init__(self, cells: Sequence[str], by_position: bool) -> None:
+        self.cells = [split_unit(cell) for cell in cells]
+        exact = collections.defaultdict(list)
+        derived = collections.defaultdict(list)
+        for place, (name, _) in enumerate(self.cells):
+            exact[name].append(place)
+            derived[spellings.without_namespace(name)].append(place)
+        if by_position and not any(name.isdecimal() for name in exact):
+            derived.update({str(place): [place] for place in range(len(cells))})
+        self._places = derived | exact
+
+    def places(self, name: str) -> list[int]:
+        return self._places.get(plain(name), [])
 
 
 @dataclasses.dataclass(frozen=True)
-class Names:
+class ColumnNames:
     """The column names that mean something for one robot and mapping."""
 
     robot: Robot
     spec: PolicySpec | None
-    mapping: Mapping
+    mapping: LogMapping
 
-    def count(self, header: Sequence[str]) -> int:
-        """How many cells of `header` are known names."""
-        return len(self._known & {split_unit(cell)[0] for cell in header})
+    def count(self, header: Sequence[str], binding: bool = False) -> int:
+        """How many cells of `header` are known names; with `binding`, names that must be usable."""
+        names = {split_unit(cell)[0] for cell in set(header)}
+        names |= set(map(spellings.without_namespace, names))
+        return len(names & self._known[binding])
 
-    def find(self, header: Sequence[str], path: Path) -> Sources:
-        cells = [split_unit(cell) for cell in header]
-        found = {key: source for key in self._choices if (source := self._source(key, cells, path))}
+    def find(self, cells: Sequence[str], path: Path, by_position: bool = True) -> ColumnSources:
+        header = _Header(cells, by_position)
+        found = {}
+        for key in self._spellings:
+            try:
+                if source := self._source(key, header, path):
+                    found[key] = source
+            except UserError:
+                if key not in AUXILIARY or key in self.mapping.columns:
+                    raise
         time = found.pop("time", None)
         if not found:
-            seen = ", ".join(cell.strip()[:30] for cell in header[:6])
+            seen = ", ".join(cell.strip()[:30] for cell in cells[:6])
             raise UserError(
                 f"{path} has no known column; it starts with: {seen}. Name the columns like "
-                f"{short(self.robot.sdk_joints[0])}_q, or describe them in a mapping file (docs/logs.md)."
+                f"{short(self.robot.sdk_joints[0])}_q, or describe them in a mapping file "
+                "(docs/logs.md)."
             )
         if time is None and self.mapping.rate is None:
             raise UserError(
-                f"{path} has no column 'time'. In a mapping file, name it in columns.time or give a rate."
+                f"{path} has no column 'time'. "
+                "In a mapping file, name it in columns.time or give a rate."
             )
-        return Sources(None if self.mapping.rate else time, cast(dict[Quantity, Source], found))
+        quantities = cast(dict[Quantity, ColumnSource], found)
+        return ColumnSources(None if self.mapping.rate else time, quantities)
 
-    def _source(self, key: str, cells: list[tuple[str, str]], path: Path) -> Source | None:
-        names = [name for name, _ in cells]
-        lists = [choice for choice in self._choices[key] if isinstance(choice, tuple)]
-        best = max(
-            lists, key=lambda choice: sum(plain(name) in names for name in choice), default=()
-        )
-        missing = [name for name in best if plain(name) not in names]
-        if len(missing) == len(best):
-            self._refuse_numbered(key, names, path)
+    def joint_order(self, key: str) -> tuple[str, ...] | None:
+        """The joints of a quantity's numbered or listed columns."""
+        policy = self.spec.joints if self.spec and key == "action" else None
+        order = None if key in _STATES else self.mapping.command_joints or policy
+        return cast(tuple[str, ...] | None, order or self.mapping.joints)
+
+    def mapped_joint_names(self, key: str) -> tuple[str, ...] | None:
+        """What the mapping calls each of the model's joints, if it names them."""
+        return self._spellings[key][0].names if key in self.mapping.columns else None
+
+    def _source(self, key: str, header: _Header, path: Path) -> ColumnSource | None:
+        options = [s for s in self._spellings[key] if not s.needs or header.places(s.needs)]
+        whole = (s for s in options if s.ordered and all(map(header.places, s.names)))
+        spelling = next(whole, None)
+        if spelling is None:
+            self._refuse_partial(key, [s for s in options if s.binding or key == "q"], header, path)
             return None
-        if missing:
-            if (
-                key in _VECTORS
-                and key not in self.mapping.columns
-                and len(missing) == len(best) - 1
-            ):
-                return None  # a lone `yaw` is not meant as an orientation
-            raise UserError(
-                f"{path} has some of the columns for {key} but lacks {', '.join(missing)}. Add them."
-            )
-        if twice := [name for name in best if names.count(plain(name)) > 1]:
+        if twice := [name for name in spelling.names if len(header.places(name)) > 1]:
             raise UserError(
                 f"{path} has more than one column '{twice[0]}'. Rename or remove all but one."
             )
-        columns = [names.index(plain(name)) for name in best]
-        return Source(
-            columns, np.array([self._factor(key, *cells[column], path) for column in columns])
-        )
+        columns = [header.places(name)[0] for name in spelling.names]
+        if not isinstance(self.mapping.columns.get(key), tuple) and key in ("q", "dq"):
+            self._check_mujoco_width(spelling, header, path)
+        factors = [self._factor(key, *header.cells[column], path) for column in columns]
+        return ColumnSource(columns, np.multiply(factors, spelling.signs))
 
-    def _refuse_numbered(self, key: str, names: list[str], path: Path) -> None:
-        for pattern in self._choices[key]:
-            if (
-                isinstance(pattern, str)
-                and (first := self._numbered(pattern, 1)[0])
-                and plain(first) in names
-            ):
+    def _refuse_partial(
+        self, key: str, options: list[_Spelling], header: _Header, path: Path
+    ) -> None:
+        for spelling in options:
+            if not spelling.ordered and header.places(spelling.names[0]):
                 raise UserError(
-                    f"{path} does not say which joint its column '{first}' is. "
-                    'In a mapping file, set joints = "sdk", "model", "policy" or a list of the joints.'
+                    f"{path} does not say which joint its column '{spelling.names[0]}' is. In a "
+                    'mapping file, set joints = "sdk", "model", "policy" or a list of the joints.'
+                )
+        lists = [spelling.names for spelling in options if spelling.ordered]
+        best = max(lists, key=lambda names: sum(bool(header.places(n)) for n in names), default=())
+        missing = [name for name in best if not header.places(name)]
+        # A lone `yaw` is not meant as an orientation.
+        may_be_chance = key in spellings.VECTORS and key not in self.mapping.columns
+        if len(best) - len(missing) > may_be_chance:
+            raise UserError(
+                f"{path} has some of the columns for {key} but lacks {', '.join(missing)}. "
+                "Add them."
+            )
+
+    def _check_mujoco_width(self, spelling: _Spelling, header: _Header, path: Path) -> None:
+        """In an array of another width, the robot's joints could be anywhere."""
+        count = len(spelling.names)
+        for stem, size in spellings.FREE_JOINT_SIZES.items():
+            width = count + size * bool(spelling.needs)
+            beyond = self._numbered(stem + "_{i}", width + 1)[-1]
+            if spelling.names[0].startswith(f"{stem}_") and header.places(beyond):
+                raise UserError(
+                    f"In {path}, {stem} should have {count} columns, or {count + size} with a free "
+                    "base. Save the robot's own columns, or list them in a mapping file."
                 )
 
     def _factor(self, key: str, name: str, unit: str, path: Path) -> float:
@@ -139,99 +180,159 @@ class Names:
         return UNITS[key].get(unit, np.nan if key == "time" else 1.0)
 
     @functools.cached_property
-    def _known(self) -> set[str]:
-        every = [choice for choices in self._choices.values() for choice in choices]
-        return {
-            plain(name)
-            for c in every
-            for name in (self._numbered(c, 2) if isinstance(c, str) else c)
-        }
+    def _known(self) -> dict[bool, set[str]]:
+        known: dict[bool, set[str]] = {False: set(), True: set()}
+        for key, options in self._spellings.items():
+            for spelling in options:
+                names = set(map(plain, spelling.names))
+                known[False] |= names
+                if key == "q" or (spelling.binding and key not in AUXILIARY):
+                    known[True] |= names
+        return known
 
     @functools.cached_property
-    def _choices(self) -> dict[str, list[Choice]]:
-        time = self.mapping.columns.get("time") or [
-            f"{n}_{unit}" for unit in ("", *UNITS["time"]) for n in _TIME
-        ]
-        choices: dict[str, list[Choice]] = {
-            "time": [(name,) for name in ([time] if isinstance(time, str) else time)]
-        }
-        choices |= {key: self._joint_choices(key) for key in _OVER_JOINTS}
-        return choices | {key: self._vector_choices(key) for key in _VECTORS}
+    def _spellings(self) -> dict[str, list[_Spelling]]:
+        """For each quantity, the most trusted first."""
+        usual = [f"{name}_{unit}" for unit in ("", *UNITS["time"]) for name in spellings.TIME]
+        time = self.mapping.columns.get("time") or usual
+        found = {"time": [_Spelling((n,)) for n in ([time] if isinstance(time, str) else time)]}
+        found |= {key: list(self._of_joints(key)) for key in spellings.JOINT_STEMS}
+        found |= {key: list(self._of_vector(key)) for key in spellings.VECTORS}
+        return found | {"foot_force": list(self._of_feet())}
 
-    def _joint_choices(self, key: str) -> list[Choice]:
-        joints, order, given = (
-            self.robot.layout.joints,
-            self._order(key),
-            self.mapping.columns.get(key),
-        )
+    def _of_joints(self, key: str) -> Iterator[_Spelling]:
+        given = self.mapping.columns.get(key)
         if isinstance(given, tuple):
-            self._check_length(key, given, len(joints))
-            if order is None:
-                raise UserError(
-                    f"The mapping lists columns.{key} in an unknown order. Add the key 'joints'."
-                )
-            return [tuple(in_model_order(given, order, self.robot).tolist())]
-        forms = ("{joint}_STEM", "STEM_{joint}", "STEM_{i}", "STEM{i}")
-        stems = _OVER_JOINTS[key] if given is None else (given,)
-        patterns = (
-            [given]
-            if given and "{" in given
-            else [form.replace("STEM", s) for s in stems for form in forms]
-        )
-        found: list[Choice] = []
-        for pattern in patterns:
-            if "{joint}" in pattern:
-                found += [
-                    tuple(pattern.replace("{joint}", spell(j)) for j in joints)
-                    for spell in (short, str)
-                ]
-            elif "{i}" not in pattern:
-                raise UserError(
-                    f"The mapping's columns.{key} is '{pattern}'. Use {{joint}} or {{i}} in it."
-                )
-            elif order is None:
-                found.append(pattern)
-            else:
-                found.append(
-                    tuple(
-                        in_model_order(
-                            self._numbered(pattern, len(joints)), order, self.robot
-                        ).tolist()
-                    )
-                )
-        return found
-
-    def _vector_choices(self, key: str) -> list[Choice]:
-        given, size = self.mapping.columns.get(key), len(_VECTORS[key][0])
-        if isinstance(given, tuple):
-            self._check_length(key, given, size)
-            named, listed = [], [given]
+            _check_length(key, given, len(self.joint_order(key) or self.robot.layout.joints))
+            yield _Spelling(self._in_model_order(given, self._stated_order(key)))
+        elif given and "{" in given:
+            yield from self._from_pattern(key, given)
+        elif given:
+            yield from self._from_stem(key, given)
         else:
-            stem = given or key
-            by_axis = tuple(f"{stem}_{axis}" for axis in "wxyz"[-size:]) if size > 1 else (stem,)
-            named = [by_axis] if given else list(_VECTORS[key])
-            listed = [self._numbered(stem if "{i}" in stem else stem + "_{i}", size)]
-        if key == "quat" and self.mapping.quaternion == "xyzw":
-            listed = [(names[3], *names[:3]) for names in listed]
-        return [*named, *listed]
+            for stem in spellings.JOINT_STEMS[key]:
+                yield from self._from_stem(key, stem)
+            for stem in spellings.SIMULATOR_STEMS.get(key, ()):
+                yield from (s._replace(binding=False) for s in self._from_stem(key, stem))
+            if key in spellings.UNITREE_PATHS:
+                paths = _numbered(spellings.UNITREE_PATHS[key], range(len(self.robot.sdk_joints)))
+                yield _Spelling(self._in_model_order(paths, self.robot.sdk_joints), binding=False)
 
-    def _order(self, key: str) -> tuple[str, ...] | None:
-        policy = self.spec.joints if self.spec and key == "action" else None
-        order = None if key in ("q", "dq") else self.mapping.command_joints or policy
-        return cast(tuple[str, ...] | None, order or self.mapping.joints)
+    def _from_stem(self, key: str, stem: str) -> Iterator[_Spelling]:
+        order = self.joint_order(key)
+        if stem in spellings.FREE_JOINT_SIZES and order is not None:
+            names = self._with_free_joint(stem)
+            joints = names[spellings.FREE_JOINT_SIZES[stem] :]
+            yield _Spelling(self._in_model_order(joints, order), needs=names[-1])
+        for form in _JOINT_FORMS:
+            yield from self._from_pattern(key, form.replace("STEM", stem))
+
+    def _from_pattern(self, key: str, pattern: str) -> Iterator[_Spelling]:
+        joints = self.robot.layout.joints
+        order = self.joint_order(key)
+        if "{joint}" in pattern:
+            for spell in (short, str):
+                yield _Spelling(tuple(pattern.replace("{joint}", spell(j)) for j in joints))
+        elif "{i}" not in pattern:
+            raise UserError(
+                f"The mapping's columns.{key} is '{pattern}'. Use {{joint}} or {{i}} in it."
+            )
+        elif order is None:
+            yield _Spelling(self._numbered(pattern, len(joints)), ordered=False)
+        else:
+            yield _Spelling(self._in_model_order(self._numbered(pattern, len(order)), order))
+
+    def _of_vector(self, key: str) -> Iterator[_Spelling]:
+        given = self.mapping.columns.get(key)
+        size = len(spellings.VECTORS[key][0])
+        if isinstance(given, tuple):
+            _check_length(key, given, size)
+            yield _Spelling(self._scalar_first(key, given))
+            return
+        if given:
+            yield from self._vector_from_stem(key, given)
+            return
+        yield from map(_Spelling, spellings.VECTORS[key])
+        yield _Spelling(self._scalar_first(key, self._numbered(key + "_{i}", size)))
+        for stem in spellings.SIMULATOR_STEMS.get(key, ()):
+            yield from (s._replace(binding=False) for s in self._vector_from_stem(key, stem))
+        if key in spellings.FREE_JOINT_PARTS:
+            stem, places = spellings.FREE_JOINT_PARTS[key]
+            names = self._with_free_joint(stem)
+            yield _Spelling(tuple(names[i] for i in places), binding=False, needs=names[-1])
+        if key in spellings.UNITREE_PATHS:
+            yield _Spelling(_numbered(spellings.UNITREE_PATHS[key], range(size)), binding=False)
+        if key == "goal":
+            axes, signs = zip(*spellings.STICKS, strict=True)
+            paths = tuple(f"wirelesscontroller/{axis}" for axis in axes)
+            yield _Spelling(paths, binding=False, signs=signs)
+
+    def _vector_from_stem(self, key: str, stem: str) -> Iterator[_Spelling]:
+        size = len(spellings.VECTORS[key][0])
+        yield _Spelling(tuple(f"{stem}_{axis}" for axis in "wxyz"[-size:]) if size > 1 else (stem,))
+        pattern = stem if "{i}" in stem else stem + "_{i}"
+        yield _Spelling(self._scalar_first(key, self._numbered(pattern, size)))
+
+    def _of_feet(self) -> Iterator[_Spelling]:
+        legs = leg_names(self.robot)
+        given = self.mapping.columns.get("foot_force")
+        if not legs:
+            return
+        if isinstance(given, tuple):
+            _check_length("foot_force", given, len(legs))
+            yield self._by_leg(given, self._stated_order("foot_force"))
+            return
+        stem = given or "foot_force"
+        if len(set(legs)) == len(legs):
+            yield _Spelling(tuple(f"{leg}_{stem}" for leg in legs))
+            yield _Spelling(tuple(f"{stem}_{leg}" for leg in legs))
+        if order := self.joint_order("foot_force"):
+            pattern = stem if "{i}" in stem else stem + "_{i}"
+            yield self._by_leg(self._numbered(pattern, len(legs)), order)
+        if not given:
+            paths = _numbered(spellings.UNITREE_PATHS["foot_force"], range(len(legs)))
+            yield self._by_leg(paths, self.robot.sdk_joints)
+
+    def _by_leg(self, names: tuple[str, ...], order: tuple[str, ...]) -> _Spelling:
+        return _Spelling(tuple(names[place] for place in foot_places(self.robot, order)))
+
+    def _stated_order(self, key: str) -> tuple[str, ...]:
+        order = self.joint_order(key)
+        if order is None:
+            raise UserError(
+                f"The mapping lists columns.{key} in an unknown order. Add the key 'joints'."
+            )
+        return order
+
+    def _in_model_order(self, names: tuple[str, ...], order: tuple[str, ...]) -> tuple[str, ...]:
+        """Without the joints that `order` lacks, as a policy's may."""
+        by_joint = dict(zip(order, names, strict=False))
+        return tuple(by_joint[joint] for joint in self.robot.layout.joints if joint in by_joint)
+
+    def _scalar_first(self, key: str, names: tuple[str, ...]) -> tuple[str, ...]:
+        is_scalar_last = key == "quat" and self.mapping.quaternion == "xyzw"
+        return (names[3], *names[:3]) if is_scalar_last else names
+
+    def _with_free_joint(self, stem: str) -> tuple[str, ...]:
+        width = spellings.FREE_JOINT_SIZES[stem] + len(self.robot.layout.joints)
+        return self._numbered(stem + "_{i}", width)
 
     def _numbered(self, pattern: str, count: int) -> tuple[str, ...]:
-        return tuple(
-            pattern.replace("{i}", str(self.mapping.first_index + i)) for i in range(count)
-        )
-
-    @staticmethod
-    def _check_length(key: str, given: tuple[str, ...], size: int) -> None:
-        if len(given) != size:
-            raise UserError(f"The mapping's columns.{key} lists {len(given)} columns. List {size}.")
+        first = self.mapping.first_index
+        return _numbered(pattern, range(first, first + count))
 
 
 def split_unit(cell: str) -> tuple[str, str]:
     """The plain name and the unit of a heading such as `Time (ms)`."""
-    match = _UNIT.fullmatch(cell.strip())
+    cell = cell.strip()[:_LONGEST_NAME]
+    match = _UNIT.fullmatch(cell) if cell.endswith((")", "]")) else None
     return (plain(match[1]), match[2]) if match else (plain(cell), "")
+
+
+def _numbered(pattern: str, numbers: range) -> tuple[str, ...]:
+    return tuple(pattern.replace("{i}", str(number)) for number in numbers)
+
+
+def _check_length(key: str, given: tuple[str, ...], size: int) -> None:
+    if len(given) != size:
+        raise UserError(f"The mapping's columns.{key} lists {len(given)} columns. List {size}.")

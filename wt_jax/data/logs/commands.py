@@ -2,81 +2,103 @@
 
 import re
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from wt_jax.data.logs.grid import SLACK, Grid, gaps, mean_between, overlaps
-from wt_jax.data.logs.mapping import Mapping, in_model_order
-from wt_jax.data.logs.signals import CHUNK, Quantity, Signal, Signals, changes, usual_interval
+from wt_jax.data.logs import phases
+from wt_jax.data.logs.columns import ColumnNames
+from wt_jax.data.logs.grid import SLACK, StepGrid, gaps, make_grid, mean_between, overlaps
+from wt_jax.data.logs.phases import Spans, spans_where
+from wt_jax.data.logs.signals import (
+    CHUNK,
+    Quantity,
+    Signal,
+    Signals,
+    UnreadableLog,
+    changes,
+    usual_interval,
+)
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Array, Command, PolicySpec, UserError
 
 _STOP = 1e4  # Unitree's SDK sends 2.146e9 rad and 16,000 rad/s for "no target"
+_MAX_CTRL_ERROR = 0.5  # rad, on average; a `ctrl` further from the joints is not their target
+TORQUE_CONTROL = (
+    "torque control cannot be imported, since the simulator drives each joint by a position "
+    "target; record with kp above zero"
+)
 
 
-class Commands(NamedTuple):
+class LoggedCommands(NamedTuple):
     stamps: Array  # when commands were logged
     target: Signal  # only the changes
     kp: Signal
     kd: Signal
+    unusable: dict[str, Spans]  # by the reason
     gains_from: str
     notes: list[str]
 
+    def beats(self) -> Array:
+        """When the policy changed the targets. The first command only shows when logging began."""
+        moments = self.target.time[1:]
+        return moments[~np.any([spans.contain(moments) for spans in self.unusable.values()], 0)]
 
-class Steps(NamedTuple):
+    def grid(self, start: float, end: float, dt: float) -> StepGrid:
+        restarts = np.sort(np.concatenate([spans.ends for spans in self.unusable.values()]))
+        return make_grid(start, end, self.beats(), restarts, dt)
+
+
+class StepCommands(NamedTuple):
     command: Command  # over K steps
-    missing: Array  # [K]
-    off: Array  # [K]
+    unusable: dict[str, Array]  # [K] by the reason
 
 
-def gather_commands(
-    signals: Signals, name: str, robot: Robot, spec: PolicySpec | None, mapping: Mapping
-) -> Commands:
-    notes = []
-    logged = signals["target"] if "target" in signals else signals["action"]
-    new = changes(logged.values)
-    target = logged if new.all() else logged.rows(new)
-    if "target" not in signals:
-        target = Signal(target.time, _from_actions(target.values, name, robot, spec, mapping))
-        notes.append("targets were computed from raw actions, as offset + scale × action")
-    (kp, kp_from), (kd, kd_from) = (
-        _gain(key, signals, name, robot, spec, mapping) for key in ("kp", "kd")
-    )
+def gather_commands(signals: Signals, name: str, names: ColumnNames) -> LoggedCommands:
+    stamps, target, notes = _targets(signals, name, names)
+    kp, kp_from = _gain("kp", signals, name, names)
+    kd, kd_from = _gain("kd", signals, name, names)
     if kp.values.min() < 0 or kd.values.min() < 0:
         raise UserError(f"{name} has a negative gain. Check which columns are kp and kd.")
     if max(target.values.max(), -target.values.min()) > _STOP:
-        stopped = np.abs(target.values) > _STOP
-        time = np.union1d(kp.time, target.time[changes(stopped)])
-        kp = Signal(time, np.where(Signal(target.time, stopped).held(time), 0, kp.held(time)))
-        target = Signal(target.time, np.where(stopped, 0, target.values))
-    extras = {
-        key: _unstopped(signals[key]) for key in ("dq_target", "feedforward") if key in signals
+        stopped = Signal(target.time, np.abs(target.values) > _STOP)
+        time = np.union1d(kp.time, target.time[changes(stopped.values)])
+        kp = Signal(time, np.where(stopped.held(time), 0, kp.held(time)))
+        target = Signal(target.time, np.where(stopped.values, 0, target.values))
+    dt = names.robot.control_dt
+    unusable = {
+        "two publishers": phases.clashes(target, dt),
+        "torque control": Spans(np.zeros(0), np.zeros(0)),
+        "motors off": spans_where(kp.time, ~kp.values.any(-1)),
+        "stand-up": phases.stand_ups(target, kp, kd, dt, names.robot.layout.floating),
     }
-    if any(signal.values.any() for signal in extras.values()):
-        target = _fold(target, kp, kd, extras.get("dq_target"), extras.get("feedforward"))
+    speed = _extra(signals, "dq_target")
+    torque = _extra(signals, "feedforward")
+    if speed or torque:
+        target, unusable["torque control"] = _fold(target, kp, kd, speed, torque)
         notes.append(
-            "feed-forward torques and target speeds were folded into the targets, which gives the same torque"
+            "feed-forward torques and target speeds were folded into the targets, "
+            "which gives the same torque"
         )
-    return Commands(
-        logged.time, target, kp, kd, " and ".join(dict.fromkeys((kp_from, kd_from))), notes
-    )
+    gains_from = " and ".join(dict.fromkeys((kp_from, kd_from)))
+    return LoggedCommands(stamps, target, kp, kd, unusable, gains_from, notes)
 
 
-def sample_commands(commands: Commands, grid: Grid, robot: Robot) -> Steps:
-    dt, time = robot.control_dt, grid.time
-    target, kp, kd = (
-        Signal(grid.snap(s.time, dt), s.values) for s in (commands.target, commands.kp, commands.kd)
-    )
-    gains = (mean_between(gain, time, 1)[:, 0] for gain in (kp, kd))
+def sample_commands(commands: LoggedCommands, grid: StepGrid, robot: Robot) -> StepCommands:
+    dt = robot.control_dt
+
+    def mean(signal: Signal, parts: int) -> Array:
+        return mean_between(signal._replace(time=grid.snap(signal.time, dt)), grid.time, parts)
+
+    target = mean(commands.target, robot.substeps)
+    command = Command(target, mean(commands.kp, 1)[:, 0], mean(commands.kd, 1)[:, 0])
     period = usual_interval(commands.stamps)
-    stamps = np.append(min(commands.stamps[0], target.time[0]), commands.stamps)
-    limp = ~kp.values.any(-1)
-    return Steps(
-        Command(mean_between(target, time, robot.substeps), *gains),
-        missing=gaps(time, stamps, 2.25 * max(dt, period), hold=1.25 * period),
-        off=overlaps(time, kp.time[limp], np.append(kp.time[1:], np.inf)[limp]),
-    )
+    first = min(commands.stamps[0], grid.snap(commands.target.time[:2], dt)[0])
+    stamps = np.append(first, commands.stamps)
+    unusable = {"no command": gaps(grid.time, stamps, 2.25 * max(dt, period), 1.25 * period)}
+    for reason, spans in commands.unusable.items():
+        unusable[reason] = overlaps(grid.time, *(grid.nearest(edges, dt) for edges in spans))
+    return StepCommands(command, unusable)
 
 
 def sample_goal(signals: Signals, time: Array, spec: PolicySpec | None) -> Array:
@@ -84,37 +106,60 @@ def sample_goal(signals: Signals, time: Array, spec: PolicySpec | None) -> Array
     if "goal" not in signals:
         return np.full((len(time) - 1, 3), np.nan, np.float32)
     moments = time[:-1] + SLACK
-    goal = np.where(
-        moments[:, None] >= signals["goal"].time[0], signals["goal"].held(moments), np.nan
-    )
-    return (
-        np.clip(goal, *np.array(spec.command_ranges, np.float32).T)
-        if spec and spec.command_ranges
-        else goal
-    )
+    is_given = moments[:, None] >= signals["goal"].time[0]
+    goal = np.where(is_given, signals["goal"].held(moments), np.nan)
+    if spec and spec.command_ranges:
+        return np.clip(goal, *np.array(spec.command_ranges, np.float32).T)
+    return goal
 
 
 def expected_gain(key: str, robot: Robot, spec: PolicySpec | None) -> Array:
-    return in_model_order(getattr(spec, key), spec.joints, robot) if spec else getattr(robot, key)
+    """The policy's `kp` or `kd`, and the config's for joints that it does not drive."""
+    gain = np.array(getattr(robot, key))
+    if spec:
+        gain[_driven(robot, spec)] = getattr(spec, key)
+    return gain
 
 
-def _gain(
-    key: Quantity,
-    signals: Signals,
-    name: str,
-    robot: Robot,
-    spec: PolicySpec | None,
-    mapping: Mapping,
-) -> tuple[Signal, str]:
+def _driven(robot: Robot, spec: PolicySpec) -> list[int]:
+    return [robot.layout.joints.index(joint) for joint in spec.joints]
+
+
+def _targets(signals: Signals, name: str, names: ColumnNames) -> tuple[Array, Signal, list[str]]:
+    """The time of every command, the changes of the targets, and notes on how they were found."""
+    forms: tuple[Quantity, ...] = ("target", "action", "ctrl")
+    form = next(form for form in forms if form in signals)
+    logged = signals.pop(form)
+    new = changes(logged.values)
+    target = logged if new.all() else logged.rows(new)
+    notes = []
+    if form == "action":
+        target = Signal(target.time, _from_actions(target.values, name, names))
+        notes.append("targets were computed from raw actions, as offset + scale × action")
+    if form == "ctrl":
+        sample = logged.rows(slice(None, None, 1 + len(logged.time) // 5000))
+        if np.abs(sample.values - signals["q"].held(sample.time)).mean() > _MAX_CTRL_ERROR:
+            raise UnreadableLog(
+                f"In {name}, ctrl is far from the joints' angles. If it holds torques, "
+                f"{TORQUE_CONTROL}. If it holds actions, set columns.action in a mapping file."
+            )
+        notes.append("ctrl was read as position targets")
+    return logged.time, target, notes
+
+
+def _gain(key: Quantity, signals: Signals, name: str, names: ColumnNames) -> tuple[Signal, str]:
+    """The gain's changes, and where it was found."""
     if key in signals:
         return signals[key].rows(changes(signals[key].values)), "the log"
-    if getattr(mapping, key) is not None:
-        value, origin = getattr(mapping, key), "the mapping"
+    if (value := getattr(names.mapping, key)) is not None:
+        origin = "the mapping"
     elif (value := _gain_in_name(key, name)) is not None:
         origin = "the file's name"
     else:
-        value, origin = expected_gain(key, robot, spec), "the policy" if spec else "the config"
-    return Signal(signals["q"].time[:1], np.full((1, len(robot.kp)), value, np.float32)), origin
+        value = expected_gain(key, names.robot, names.spec)
+        origin = "the policy" if names.spec else "the config"
+    values = np.full((1, len(names.robot.kp)), value, np.float32)
+    return Signal(signals["q"].time[:1], values), origin
 
 
 def _gain_in_name(key: str, name: str) -> float | None:
@@ -127,45 +172,59 @@ def _gain_in_name(key: str, name: str) -> float | None:
     return float(f"{match[1]}.{match[3] or 0}") if match else None
 
 
-def _from_actions(
-    actions: Array, name: str, robot: Robot, spec: PolicySpec | None, mapping: Mapping
-) -> Array:
+def _from_actions(actions: Array, name: str, names: ColumnNames) -> Array:
+    """Joints that the policy does not drive are taken to be held at the default pose."""
+    robot = names.robot
+    spec = names.spec
+    mapping = names.mapping
+    driven: Any = sorted(_driven(robot, spec)) if spec else slice(None)
+    order = np.argsort(_driven(robot, spec)) if spec else None
+    if spec and actions.shape[1] > len(driven):
+        actions = actions[:, driven]
+
     def setting(key: str) -> Array:
         if getattr(mapping, key) is not None:
-            return np.float32(getattr(mapping, key))
+            return np.array(getattr(mapping, key), np.float32)[driven]
         if spec is None:
             raise UserError(
-                f"{name} has raw actions. Give the policy with --policy, or {key} in a mapping file."
+                f"{name} has raw actions. "
+                f"Give the policy with --policy, or {key} in a mapping file."
             )
-        return in_model_order(np.float32(getattr(spec, key)), spec.joints, robot)
+        return np.array(getattr(spec, key), np.float32)[order]
 
-    target = setting("action_offset") + setting("action_scale") * actions
+    wanted = setting("action_offset") + setting("action_scale") * actions
     if spec and spec.target_clip:
-        return np.clip(
-            target, *in_model_order(np.array(spec.target_clip, np.float32), spec.joints, robot).T
-        )
+        wanted = np.clip(wanted, *np.array(spec.target_clip, np.float32)[order].T)
+    target = np.tile(robot.default_pose, (len(actions), 1))
+    target[:, driven] = wanted
     return target
 
 
-def _unstopped(signal: Signal) -> Signal:
-    return Signal(signal.time, np.where(np.abs(signal.values) > _STOP, 0, signal.values))
+def _extra(signals: Signals, key: Quantity) -> Signal | None:
+    """A target speed or a feed-forward torque, unless it is always zero."""
+    if key not in signals:
+        return None
+    time, values = signals[key]
+    values = np.where(np.abs(values) > _STOP, 0, values)
+    return Signal(time, values) if values.any() else None
 
 
 def _fold(
     target: Signal, kp: Signal, kd: Signal, speed: Signal | None, torque: Signal | None
-) -> Signal:
-    """kp (target - q) + kd (speed - dq) + torque is kp (target' - q) - kd dq."""
-    every = np.unique(
-        np.concatenate([s.time[changes(s.values)] for s in (target, kp, kd, speed, torque) if s])
-    )
-    parts = []
+) -> tuple[Signal, Spans]:
+    """kp (target - q) + kd (speed - dq) + torque is kp (target' - q) - kd dq, unless kp is zero."""
+    given = [signal for signal in (target, kp, kd, speed, torque) if signal]
+    every = np.unique(np.concatenate([signal.time[changes(signal.values)] for signal in given]))
+    folded = []
+    lost = []
     for time in np.split(every, range(CHUNK, len(every), CHUNK)):
-        extra = (kd.held(time) * speed.held(time) if speed else 0) + (
-            torque.held(time) if torque else 0
-        )
         stiffness = kp.held(time)
-        parts.append(
-            target.held(time)
-            + np.divide(extra, stiffness, out=np.zeros_like(stiffness), where=stiffness > 0)
-        )
-    return Signal(every, np.concatenate(parts))
+        extra = np.zeros_like(stiffness)
+        if speed:
+            extra += kd.held(time) * speed.held(time)
+        if torque:
+            extra += torque.held(time)
+        shift = np.divide(extra, stiffness, out=np.zeros_like(extra), where=stiffness > 1e-6)
+        folded.append(target.held(time) + shift)
+        lost.append(((stiffness <= 1e-6) & (extra != 0)).any(-1))
+    return Signal(every, np.concatenate(folded)), spans_where(every, np.concatenate(lost))

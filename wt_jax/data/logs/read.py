@@ -9,19 +9,18 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from wt_jax.data.logs.bag import read_bag
-from wt_jax.data.logs.columns import Names
-from wt_jax.data.logs.files import Log, find_logs, kind_of
-from wt_jax.data.logs.mapping import load_mapping
-from wt_jax.data.logs.report import ImportReport, RecordingReport
+from wt_jax.data.logs import limits
+from wt_jax.data.logs.base_estimate import BaseEstimator
+from wt_jax.data.logs.columns import ColumnNames
+from wt_jax.data.logs.coverage import STICK_RANGES, command_coverage
+from wt_jax.data.logs.files import LogFiles, find_logs, format_to_read, printable
+from wt_jax.data.logs.mapping import LogMapping, load_mapping
+from wt_jax.data.logs.report import KEPT, ImportReport, RecordingReport, StepSpan
 from wt_jax.data.logs.resample import Imported, describe, resample
-from wt_jax.data.logs.signals import Reading, Signals
-from wt_jax.data.logs.table import read_npz, read_text
+from wt_jax.data.logs.signals import AUXILIARY, LogContents, UnreadableLog
 from wt_jax.data.store import holds_transitions, load_transitions
 from wt_jax.sim.robot import Robot
-from wt_jax.types import PolicySpec, Transitions, UserError, take
-
-MAX_TRANSITIONS = 2_000_000
+from wt_jax.types import Array, PolicySpec, Transitions, UserError, take
 
 
 def read_logs(
@@ -30,102 +29,149 @@ def read_logs(
     spec: PolicySpec | None = None,
     mapping: Path | None = None,
     fall_tilt: float = 53.0,
+    *,
+    command_ranges: Sequence[Sequence[float]] | None = None,
+    base_estimator: BaseEstimator | None = None,
 ) -> tuple[Transitions, ImportReport]:
     """The control steps in files, bags or folders of them, as NumPy arrays.
 
-    `spec` is the policy that ran: it gives the meaning of raw actions, the joystick's range, and the gains of logs
-    that have none. Steps on which the base leans more than `fall_tilt` degrees are dropped.
+    `spec` is the policy that ran: it gives the meaning of raw actions, the joystick's range, and
+    the gains of logs that have none. Steps on which the base leans more than `fall_tilt` degrees
+    are dropped. Coverage is of `command_ranges`, or else the policy's, or else a stick's travel.
+    `base_estimator` fills in the base's velocity and height, which stay marked as not measured.
     """
+    importer = _Importer(robot, spec, fall_tilt, base_estimator)
     load = functools.cache(lambda path: load_mapping(path, robot, spec))
+    try:
+        transitions, report = _gather(find_logs(paths, load, mapping), importer)
+    except UserError as error:
+        error.args = (printable(str(error)),)
+        raise
+    if not robot.layout.floating:
+        return transitions, report
+    if command_ranges is None:
+        command_ranges = (spec and spec.command_ranges) or STICK_RANGES
+    coverage = command_coverage(transitions.goal, command_ranges, robot.control_dt)
+    return transitions, dataclasses.replace(report, coverage=coverage)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Importer:
+    robot: Robot
+    spec: PolicySpec | None
+    fall_tilt: float
+    base_estimator: BaseEstimator | None
+
+    def recordings(self, log: LogFiles) -> Iterator[Imported]:
+        files = [file for file in log.files if not file.is_file() or file.stat().st_size]
+        if len(files) == 1 and files[0].suffix.lower() == ".npz" and holds_transitions(files[0]):
+            yield from self._stored(files[0], log.name)
+            return
+        names = ColumnNames(self.robot, self.spec, log.mapping)
+        parts = [format_to_read(file).read(file, names) for file in files]
+        if len(parts) != 1:
+            yield self._imported(_joined([next(part) for part in parts], log.name), log.name, names)
+            return
+        for number, contents in enumerate(parts[0]):
+            yield self._imported(contents, f"{log.name}#{number}" if number else log.name, names)
+
+    def _stored(self, path: Path, name: str) -> Iterator[Imported]:
+        stored = load_transitions(path, self.robot)
+        order = np.argsort(stored.recording, kind="stable")
+        numbers, starts = np.unique(stored.recording[order], return_index=True)
+        for number, rows in zip(numbers, np.split(order, starts[1:]), strict=False):
+            part = take(stored, rows)
+            report = RecordingReport(f"{name}#{number}", timeline=_kept_spans(part.step))
+            yield part, describe(report, part, self.robot, self.spec)
+
+    def _imported(self, contents: LogContents, name: str, names: ColumnNames) -> Imported:
+        if contents.self_described:
+            names = dataclasses.replace(names, mapping=LogMapping())
+        warnings = _reading_faults(contents, names.mapping)
+        transitions, report = resample(
+            contents.signals, name, names, self.fall_tilt, self.base_estimator
+        )
+        report = dataclasses.replace(report, topics=tuple(map(printable, contents.topics)))
+        notes = map(printable, contents.notes)
+        return transitions, report.with_remarks(notes, map(printable, warnings))
+
+
+def _gather(logs: list[LogFiles], importer: _Importer) -> tuple[Transitions, ImportReport]:
     parts: list[Transitions] = []
-    kept: dict[bytes, RecordingReport] = {}
+    kept: dict[bytes, RecordingReport] = {}  # by fingerprint
     skipped = []
-    for log in find_logs(paths, load, mapping):
-        for transitions, report in _import(log, robot, spec, fall_tilt):
+    for log in logs:
+        for transitions, report in _unless_unreadable(log, importer, alone=len(logs) == 1):
             if transitions is None:
                 skipped.append(report)
-            elif (
-                mark := _fingerprint(transitions)
-            ) in kept:  # a copy would leak into the held-out recordings
-                skipped.append(
-                    RecordingReport(
-                        report.name, warnings=(f"the log is a copy of {kept[mark].name}",)
-                    )
-                )
+            elif (mark := _fingerprint(transitions)) in kept:
+                # A copy would leak into the held-out recordings.
+                warning = f"the log is a copy of {kept[mark].name}"
+                skipped.append(RecordingReport(report.name, warnings=(warning,)))
             else:
-                parts.append(
-                    transitions._replace(recording=np.full(report.kept, len(parts), np.int32))
-                )
+                number = np.full(report.kept, len(parts), np.int32)
+                parts.append(transitions._replace(recording=number))
                 kept[mark] = report
-        if sum(report.kept for report in kept.values()) > MAX_TRANSITIONS:
+        if sum(report.kept for report in kept.values()) > limits.MAX_TRANSITIONS:
             raise UserError(
-                f"At {log.name} the logs pass the limit of {MAX_TRANSITIONS:,} transitions. Give fewer."
+                f"At {log.name} the logs pass the limit of {limits.MAX_TRANSITIONS:,} "
+                "transitions. Give fewer."
             )
-    summary = ImportReport(tuple(kept.values()), tuple(skipped), robot.control_dt)
+    summary = ImportReport(tuple(kept.values()), tuple(skipped), importer.robot.control_dt)
     if not parts:
-        raise UserError(
-            "\n".join(
-                ["The logs hold no usable step. Check them against this:", *summary.lines()[1:]]
-            )
-        )
-    return parts[0] if len(parts) == 1 else jax.tree.map(
-        lambda *rows: np.concatenate(rows), *parts
-    ), summary
+        headline = "The logs hold no usable step. Check them against this:"
+        raise UserError("\n".join([headline, *summary.lines()[1:]]))
+    if len(parts) == 1:
+        return parts[0], summary
+    return jax.tree.map(lambda *rows: np.concatenate(rows), *parts), summary
 
 
-def _import(
-    log: Log, robot: Robot, spec: PolicySpec | None, fall_tilt: float
-) -> Iterator[Imported]:
-    first = log.files[0]
-    if (
-        len(log.files) == 1
-        and kind_of(first) == "npz"
-        and _has_bytes(first)
-        and holds_transitions(first)
-    ):
-        stored = load_transitions(first, robot)
-        for number in np.unique(stored.recording):
-            part = take(stored, stored.recording == number)
-            yield part, describe(RecordingReport(f"{log.name}#{number}"), part, robot, spec)
-    else:
-        yield _import_recording(log, Names(robot, spec, log.mapping), fall_tilt)
+def _unless_unreadable(log: LogFiles, importer: _Importer, alone: bool) -> Iterator[Imported]:
+    """Among other logs, one that cannot be read is skipped and named."""
+    try:
+        yield from importer.recordings(log)
+    except UnreadableLog as error:
+        if alone:
+            raise
+        yield None, RecordingReport(log.name, warnings=(printable(str(error)).rstrip("."),))
 
 
-def _import_recording(log: Log, names: Names, fall_tilt: float) -> Imported:
-    signals, incomplete = _read_parts(log, names)
-    warnings = [
-        f"broken or partly empty rows, whose faulty values were left out: {incomplete}"
-    ] * bool(incomplete)
-    unfound = sorted(log.mapping.columns.keys() - {"time", *signals}) if signals else []
-    warnings += [
-        f"the mapping has columns.{key}, but the log has no such values" for key in unfound
-    ]
-    transitions, report = resample(
-        signals, log.name, names.robot, names.spec, log.mapping, fall_tilt
-    )
-    return transitions, dataclasses.replace(report, warnings=(*report.warnings, *warnings))
-
-
-def _read_parts(log: Log, names: Names) -> Reading:
-    signals: Signals = {}
-    incomplete = 0
-    for file in filter(_has_bytes, log.files):
-        if kind_of(file) == "bag":
-            part = Reading(read_bag(file, names.robot))
-        else:
-            part = read_npz(file, names) if kind_of(file) == "npz" else read_text(file, names)
-        if twice := sorted(part.signals.keys() & signals.keys()):
+def _joined(parts: list[LogContents], name: str) -> LogContents:
+    joined = LogContents({})
+    for part in parts:
+        if twice := sorted((part.signals.keys() & joined.signals.keys()) - set(AUXILIARY)):
             raise UserError(
-                f"By their names, {log.name} are parts of one recording, but more than one has {twice[0]}. "
-                "Rename them if they are separate runs, or name each quantity's columns differently."
+                f"By their names, {name} are parts of one recording, but more than one has "
+                f"{twice[0]}. Rename them if they are separate runs, or name each quantity's "
+                "columns differently."
             )
-        signals |= part.signals
-        incomplete += part.incomplete
-    return Reading(signals, incomplete)
+        signals = joined.signals | part.signals
+        part.signals.clear()
+        joined = LogContents(
+            signals, joined.incomplete + part.incomplete, joined.blank + part.blank
+        )
+    return joined
 
 
-def _has_bytes(path: Path) -> bool:
-    return not path.is_file() or path.stat().st_size > 0
+def _reading_faults(contents: LogContents, mapping: LogMapping) -> list[str]:
+    warnings = list(contents.warnings)
+    if contents.incomplete:
+        warnings.append(
+            f"broken or partly empty rows, whose faulty values were left out: {contents.incomplete}"
+        )
+    if not contents.signals:
+        return warnings
+    for key in contents.blank:
+        if key not in contents.signals:
+            warnings.append(f"{key} is all NaN: it has columns, but every row lacks a value")
+    for key in sorted(mapping.columns.keys() - {"time", *contents.signals, *contents.blank}):
+        warnings.append(f"the mapping has columns.{key}, but the log has no such values")
+    return warnings
+
+
+def _kept_spans(step: Array) -> tuple[StepSpan, ...]:
+    runs = np.split(step, 1 + np.flatnonzero(np.diff(step) != 1))
+    return tuple(StepSpan(KEPT, int(run[0]), int(run[-1]) + 1) for run in runs)
 
 
 def _fingerprint(transitions: Transitions) -> bytes:

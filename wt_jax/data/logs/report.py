@@ -1,16 +1,30 @@
 """What an import kept, dropped and doubted."""
 
 import dataclasses
+from collections.abc import Iterable
+from typing import NamedTuple, Self
+
+from wt_jax.data.logs.coverage import CommandCoverage
+
+KEPT = "kept"
+
+
+class StepSpan(NamedTuple):
+    """Control steps in a row that were kept, or dropped for one reason."""
+
+    label: str
+    start: int
+    stop: int
 
 
 @dataclasses.dataclass(frozen=True)
 class RecordingReport:
+    """Rates and falls are None for transitions that were imported before."""
+
     name: str
     kept: int = 0  # control steps
     dropped: tuple[tuple[str, int], ...] = ()  # (reason, control steps)
-    row_rate: float | None = (
-        None  # Hz; like the next three, None for transitions that were imported before
-    )
+    row_rate: float | None = None  # Hz
     true_rate: float | None = None  # Hz, of rows that hold a new state
     repeats: float | None = None  # the share of rows that repeat the state before
     command_rate: float | None = None  # Hz, of changes in the targets
@@ -19,21 +33,30 @@ class RecordingReport:
     unmeasured: tuple[str, ...] = ()  # groups of channels
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    falls: int | None = None
+    timeline: tuple[StepSpan, ...] = ()
+    topics: tuple[str, ...] = ()  # those read from a bag
+    auxiliary: tuple[str, ...] = ()  # which of torque, accel and foot_force the log has
+
+    def with_remarks(self, notes: Iterable[str] = (), warnings: Iterable[str] = ()) -> Self:
+        return dataclasses.replace(
+            self, notes=(*self.notes, *notes), warnings=(*self.warnings, *warnings)
+        )
 
     def summary(self) -> str:
         parts = [f"kept {self.kept} steps"]
         if self.dropped:
-            parts.append(
-                "dropped " + ", ".join(f"{count} ({reason})" for reason, count in self.dropped)
-            )
+            parts.append("dropped " + ", ".join(f"{n} ({reason})" for reason, n in self.dropped))
+        if self.falls:
+            parts.append(_counted(self.falls, "fall"))
         if self.row_rate is not None:
             parts.append(
-                f"rows at {self.row_rate:.0f} Hz, {self.repeats:.1%} repeats, true rate {self.true_rate:.0f} Hz"
+                f"rows at {self.row_rate:.0f} Hz, {self.repeats:.1%} repeats, "
+                f"true rate {self.true_rate:.0f} Hz"
             )
         if self.command_rate is not None:
             parts.append(
-                f"targets change at {self.command_rate:.0f} Hz"
-                + (", aligned" if self.aligned else "")
+                f"targets change at {self.command_rate:.0f} Hz" + ", aligned" * self.aligned
             )
         if self.gains_from:
             parts.append(f"gains from {self.gains_from}")
@@ -45,6 +68,7 @@ class ImportReport:
     recordings: tuple[RecordingReport, ...]  # indexed by `Transitions.recording`
     skipped: tuple[RecordingReport, ...]  # logs that gave no transition
     control_dt: float
+    coverage: tuple[CommandCoverage, ...] = ()  # empty if the velocity command is unknown
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -54,15 +78,28 @@ class ImportReport:
     def kept(self) -> int:
         return sum(recording.kept for recording in self.recordings)
 
+    @property
+    def falls(self) -> int | None:
+        """None if no log could show a fall."""
+        counts = [
+            each.falls for each in (*self.recordings, *self.skipped) if each.falls is not None
+        ]
+        return sum(counts) if counts else None
+
     def lines(self) -> list[str]:
-        count = len(self.recordings)
-        lines = [
-            f"{self.kept} transitions ({self.kept * self.control_dt:.1f} s) from {count} recording{'s' * (count != 1)}"
-        ]
-        lines += [f"  {recording.name}: {recording.summary()}" for recording in self.recordings]
-        lines += [
-            f"  {recording.name}: skipped; {recording.summary()}" for recording in self.skipped
-        ]
+        seconds = self.kept * self.control_dt
+        recordings = _counted(len(self.recordings), "recording")
+        lines = [f"{self.kept} transitions ({seconds:.1f} s) from {recordings}"]
+        lines += [f"  {each.name}: {each.summary()}" for each in self.recordings]
+        lines += [f"  {each.name}: skipped; {each.summary()}" for each in self.skipped]
+        if self.falls is not None:
+            lines.append(f"Falls: {self.falls}.")
+        if self.coverage:
+            shares = (
+                f"{each.name} {each.share:.0%} of {each.low:g} to {each.high:g} {each.unit}"
+                for each in self.coverage
+            )
+            lines.append(f"Commands covered: {'; '.join(shares)}.")
         return lines + self._remarks()
 
     def _remarks(self) -> list[str]:
@@ -70,15 +107,26 @@ class ImportReport:
         every = (*self.recordings, *self.skipped)
         about: dict[str, list[str]] = {}
         for recording in every:
-            unmeasured = (
-                [f"not measured: {', '.join(recording.unmeasured)}"] if recording.unmeasured else []
-            )
-            notes = [f"Note: {note}" for note in (*unmeasured, *recording.notes)]
-            for remark in (*notes, *(f"Warning: {warning}" for warning in recording.warnings)):
-                about.setdefault(remark, []).append(recording.name)
+            for note in _notes(recording):
+                about.setdefault(f"Note: {note}", []).append(recording.name)
+        for recording in every:
+            for warning in recording.warnings:
+                about.setdefault(f"Warning: {warning}", []).append(recording.name)
         return [
             f"{remark} ({'all logs' if len(names) == len(every) > 1 else ', '.join(names)})."
-            for remark, names in sorted(
-                about.items(), key=lambda item: item[0].startswith("Warning")
-            )
+            for remark, names in about.items()
         ]
+
+
+def _notes(recording: RecordingReport) -> list[str]:
+    lists = {
+        "topics read": recording.topics,
+        "also logged": recording.auxiliary,
+        "not measured": recording.unmeasured,
+    }
+    listed = [f"{label}: {', '.join(items)}" for label, items in lists.items() if items]
+    return [*listed, *recording.notes]
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"

@@ -1,20 +1,21 @@
-"""What every reader gives: each quantity as a series on its own clock, in SI units and the model's joint order."""
+"""What every reader gives: quantities on their own clocks, in SI units and the model's order."""
 
-import collections
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from wt_jax.types import Array, UserError
 
-MAX_ROWS = 4_000_000  # in one table or topic
 CHUNK = 20_000  # rows decoded at once
+REORDERING = 0.05  # s; a row stamped further back than this means that the clock stepped back
 
 Quantity = Literal[
     "q",
     "dq",
+    "torque",  # the motors' own estimate
     "target",
     "action",
+    "ctrl",  # MuJoCo's, which may be targets or torques
     "kp",
     "kd",
     "dq_target",
@@ -23,12 +24,22 @@ Quantity = Literal[
     "rpy",
     "gravity",
     "gyro",
+    "world_gyro",
+    "accel",  # specific force in the IMU's frame: +9.81 upward at rest
+    "foot_force",  # one a foot, in the order of the description's feet and the sensor's own unit
     "lin_vel",
+    "world_lin_vel",
     "height",
     "goal",
 ]
+# A transition needs none of these, so a fault in them costs the quantity and not the log.
+AUXILIARY: tuple[Quantity, ...] = ("torque", "accel", "foot_force")
 # These seldom change and hold until they do, so only the ends of each run of equal rows are kept.
 _SETTINGS = ("kp", "kd", "dq_target", "feedforward", "goal")
+
+
+class UnreadableLog(UserError):
+    """A log that gives nothing. Among other logs it is skipped and named."""
 
 
 class Signal(NamedTuple):
@@ -50,35 +61,47 @@ class Signal(NamedTuple):
 Signals = dict[Quantity, Signal]
 
 
-class Reading(NamedTuple):
-    """What one file holds."""
+class LogContents(NamedTuple):
+    """What a file holds of one recording."""
 
     signals: Signals
     incomplete: int = 0  # rows that lack their time, or part of a quantity
+    blank: tuple[Quantity, ...] = ()  # quantities that have columns, and no row of numbers
+    topics: tuple[str, ...] = ()  # those read from a bag
+    self_described: bool = False  # whether the format leaves nothing for a mapping to say
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
 
 
-class Collector:
+class SignalBuffer:
     """Gathers signals chunk by chunk, without the rows that lack a value."""
 
     def __init__(self) -> None:
-        self._chunks: dict[Quantity, list[Signal]] = collections.defaultdict(list)
+        # A bytearray grows in place, where joining arrays would hold a long log twice.
+        self._buffers: dict[Quantity, tuple[bytearray, bytearray]] = {}
 
     def add(self, quantity: Quantity, time: Array, values: Array) -> None:
-        with np.errstate(over="ignore"):
+        with np.errstate(over="ignore", invalid="ignore"):
             values = np.asarray(values, np.float32)
         keep = np.isfinite(values).all(-1) & np.isfinite(time)
         if quantity in _SETTINGS:
             new = changes(values)
             keep &= new | np.append(new[1:], True)
-        if keep.any():
-            self._chunks[quantity].append(Signal(time[keep], values[keep]))
+        # Loggers fill what they cannot measure with zeros.
+        unmeasured = quantity in AUXILIARY and quantity not in self._buffers and not values.any()
+        if unmeasured or not keep.any():
+            return
+        times, rows = self._buffers.setdefault(quantity, (bytearray(), bytearray()))
+        times.extend(time[keep].astype(float).tobytes())
+        rows.extend(values[keep].tobytes())
 
     def finish(self) -> Signals:
-        # Popped one by one, so that only one quantity at a time is in memory twice.
-        return {
-            quantity: Signal(*map(np.concatenate, zip(*self._chunks.pop(quantity), strict=True)))
-            for quantity in list(self._chunks)
-        }
+        signals: Signals = {}
+        for quantity, (times, rows) in self._buffers.items():
+            time = np.frombuffer(times)
+            signals[quantity] = Signal(time, np.frombuffer(rows, np.float32).reshape(len(time), -1))
+        self._buffers.clear()
+        return signals
 
 
 def changes(values: Array) -> Array:
@@ -91,15 +114,6 @@ def changes(values: Array) -> Array:
 def usual_interval(time: Array) -> float:
     """The mean time between rows, with pauses left out."""
     intervals = np.diff(time)
-    return (
-        float(intervals[intervals <= 3 * np.percentile(intervals, 75)].mean())
-        if len(intervals)
-        else 0.0
-    )
-
-
-def check_size(name: object, rows: float) -> None:
-    if rows > MAX_ROWS:
-        raise UserError(
-            f"{name} has more than the limit of {MAX_ROWS:,} rows. Split it into shorter recordings."
-        )
+    if not len(intervals):
+        return 0.0
+    return float(intervals[intervals <= 3 * np.percentile(intervals, 75)].mean())

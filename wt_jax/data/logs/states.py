@@ -5,16 +5,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from wt_jax.data.logs.columns import ColumnNames
 from wt_jax.data.logs.grid import gaps
-from wt_jax.data.logs.mapping import Mapping
-from wt_jax.data.logs.signals import Quantity, Signal, Signals, changes, usual_interval
+from wt_jax.data.logs.signals import AUXILIARY, Quantity, Signal, Signals, changes, usual_interval
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Array, UserError
 
 DOWN = np.array([0.0, 0.0, -1.0])
+_IN_WORLD: dict[Quantity, Quantity] = {"gyro": "world_gyro", "lin_vel": "world_lin_vel"}
 
 
-class States(NamedTuple):
+class SampledStates(NamedTuple):
     obs: Array  # [K + 1, D]; NaN in channels that the log lacks
     missing: Array  # [K] whether the step meets a gap
     turn: Rotation | None  # [K + 1] from the body to the world
@@ -22,27 +23,31 @@ class States(NamedTuple):
 
 
 class Sampler(NamedTuple):
-    """Interpolates between a signal's fresh rows. A repeated row is an old reading under a new time."""
+    """Interpolates between a signal's fresh rows. A repeated row is an old reading."""
 
     signal: Signal
     fresh: Array  # row indices
-    period: float  # between fresh rows
+    stamps: Array  # their times
+    period: float  # between them
     unit: bool = False  # rows are quaternions, whose sign is free
 
+    @classmethod
+    def over(cls, signal: Signal, fresh: Array, unit: bool = False) -> "Sampler":
+        stamps = signal.time[fresh]
+        return cls(signal, fresh, stamps, usual_interval(stamps), unit)
+
     def at(self, time: Array) -> Array:
-        place = np.interp(time, self.signal.time[self.fresh], np.arange(len(self.fresh)))
+        place = np.interp(time, self.stamps, np.arange(len(self.fresh)))
         index = place.astype(int)
-        before, after = (
-            self.signal.values[self.fresh[np.minimum(i, len(self.fresh) - 1)]]
-            for i in (index, index + 1)
-        )
+        before = self.signal.values[self.fresh[index]].astype(float)
+        after = self.signal.values[self.fresh[np.minimum(index + 1, len(self.fresh) - 1)]]
         if self.unit:
             after = np.where((before * after).sum(-1, keepdims=True) < 0, -after, after)
         return before + (place - index)[:, None] * (after - before)
 
     def around(self, time: Array) -> tuple[Array, Array, Array]:
-        """The values a row before and a row after `time`, and the time between them. One-sided beside a gap."""
-        stamps = self.signal.time[self.fresh]
+        """The values a row before and after `time`, and the time between. One-sided at a gap."""
+        stamps = self.stamps
         sides = []
         for moved in (time - self.period, time + self.period):
             index = np.clip(np.searchsorted(stamps, moved), 1, len(stamps) - 1)
@@ -53,75 +58,93 @@ class Sampler(NamedTuple):
 
 def joint_sampler(signals: Signals) -> Sampler:
     """A row is fresh when any joint's angle or speed is new."""
-    q, dq = signals["q"], signals.get("dq")
+    q = signals["q"]
     new = changes(q.values)
-    if dq is not None and np.array_equal(dq.time, q.time):
-        new |= changes(dq.values)
-    return Sampler(q, np.flatnonzero(new), usual_interval(q.time[new]))
+    if "dq" in signals and np.array_equal(signals["dq"].time, q.time):
+        new |= changes(signals["dq"].values)
+    return Sampler.over(q, np.flatnonzero(new))
+
+
+def name_world_frames(signals: Signals, names: ColumnNames) -> None:
+    """Renames what the mapping says is in the world's frame."""
+    for key, in_world in _IN_WORLD.items():
+        if key in signals and getattr(names.mapping, f"{key}_frame") == "world":
+            signals[in_world] = signals.pop(key)
 
 
 def sample_states(
-    signals: Signals, joints: Sampler, time: Array, robot: Robot, mapping: Mapping, name: str
-) -> States:
-    dt, notes = robot.control_dt, []
+    signals: Signals, joints: Sampler, time: Array, robot: Robot, name: str
+) -> SampledStates:
+    dt = robot.control_dt
     samplers = _samplers(signals, joints, robot)
-    missing = gaps(time, joints.signal.time[joints.fresh], max(dt, 1.6 * joints.period))
+    missing = gaps(time, joints.stamps, max(dt, 1.6 * joints.period))
     for sampler in samplers.values():
         missing |= gaps(time, sampler.signal.time, max(dt, 1.6 * sampler.signal.period))
     parts: dict[str, Array] = {key: sampler.at(time) for key, sampler in samplers.items()}
     turn = _rotation(parts["quat"]) if "quat" in parts else None
-    for key, frame in (("gyro", mapping.gyro_frame), ("lin_vel", mapping.lin_vel_frame)):
-        if key in parts and frame == "world":
+    for key, in_world in _IN_WORLD.items():
+        if in_world in parts and key not in parts:
             if turn is None:
                 raise UserError(
-                    f"{name} gives {key} in the world's frame. Add a quaternion, or roll, pitch and yaw."
+                    f"{name} gives {key} in the world's frame. "
+                    "Add a quaternion, or roll, pitch and yaw."
                 )
-            parts[key] = turn.apply(parts[key], inverse=True)
+            parts[key] = turn.apply(parts[in_world], inverse=True)
     if turn is not None:
         parts["gravity"] = turn.apply(DOWN, inverse=True)
     elif "gravity" in parts:
-        parts["gravity"] /= np.maximum(
-            np.linalg.norm(parts["gravity"], axis=-1, keepdims=True), 1e-9
-        )
-    # At the control rate, a difference would give away the next observation.
-    if "dq" not in parts and joints.period < 0.55 * dt:
-        before, after, span = joints.around(time)
+        length = np.linalg.norm(parts["gravity"], axis=-1, keepdims=True)
+        parts["gravity"] /= np.maximum(length, 1e-9)
+    notes = _derive_rates(parts, samplers, time, dt)
+    obs = np.full((len(time), robot.layout.size), np.nan, np.float32)
+    with np.errstate(over="ignore"):
+        for group, channels in robot.layout.groups.items():
+            obs[:, channels] = parts.get(group, np.nan)
+    return SampledStates(obs, missing, turn, notes)
+
+
+def base_samplers(signals: Signals, joints: Sampler, robot: Robot) -> dict[Quantity, Sampler]:
+    """With the auxiliary quantities that last as long as the joints' state."""
+    samplers = _samplers(signals, joints, robot)
+    for key in AUXILIARY:
+        if key in signals and np.ptp(signals[key].time) > 0.5 * np.ptp(joints.stamps):
+            signal = signals[key]
+            samplers[key] = Sampler.over(signal, np.arange(len(signal.time)))
+    return samplers
+
+
+def _derive_rates(
+    parts: dict[str, Array], samplers: dict[Quantity, Sampler], time: Array, dt: float
+) -> list[str]:
+    """Only from a fast log: at the control rate, a difference would give away the next state."""
+    notes = []
+    if "dq" not in parts and samplers["q"].period < 0.55 * dt:
+        before, after, span = samplers["q"].around(time)
         parts["dq"] = (after - before) / span
-        notes.append("dq is not logged, and was derived from q by central differences")
+        notes.append("dq was derived from q by central differences")
     if "gyro" not in parts and "quat" in samplers and samplers["quat"].period < 0.55 * dt:
         before, after, span = samplers["quat"].around(time)
         parts["gyro"] = (_rotation(before).inv() * _rotation(after)).as_rotvec() / span
-        notes.append(
-            "gyro is not logged, and was derived from the orientation by central differences"
-        )
-    obs = np.full((len(time), robot.layout.size), np.nan, np.float32)
-    for group, channels in robot.layout.groups.items():
-        obs[:, channels] = parts.get(group, np.nan)
-    return States(obs, missing, turn, notes)
+        notes.append("gyro was derived from the orientation by central differences")
+    return notes
 
 
 def _samplers(signals: Signals, joints: Sampler, robot: Robot) -> dict[Quantity, Sampler]:
     found: dict[Quantity, Sampler] = {"q": joints}
-    signals = {key: signal for key, signal in signals.items() if key != "quat"} | _orientation(
-        signals
-    )
-    base: tuple[Quantity, ...] = (
-        "quat" if "quat" in signals else "gravity",
-        "gyro",
-        "lin_vel",
-        "height",
-    )
-    for key in ("dq", *(base if robot.layout.floating else ())):
+    signals = {key: signals[key] for key in signals if key != "quat"} | _orientation(signals)
+    wanted: list[Quantity] = ["dq"]
+    if robot.layout.floating:
+        wanted += ["quat" if "quat" in signals else "gravity", "height"]
+        wanted += [key if key in signals else in_world for key, in_world in _IN_WORLD.items()]
+    for key in wanted:
         # Loggers fill what they cannot measure with zeros.
-        if key in signals and signals[key].values.any():
-            signal = signals[key]
-            if key == "dq" and np.array_equal(signal.time, joints.signal.time):
-                found[key] = joints._replace(signal=signal)
-            else:
-                fresh = _fresh(signal, robot.control_dt)
-                found[key] = Sampler(
-                    signal, fresh, usual_interval(signal.time[fresh]), key == "quat"
-                )
+        if key not in signals or not signals[key].values.any():
+            continue
+        signal = signals[key]
+        if key == "dq" and np.array_equal(signal.time, joints.signal.time):
+            found[key] = joints._replace(signal=signal)
+        else:
+            found[key] = Sampler.over(signal, _fresh(signal, robot.control_dt), key == "quat")
     return found
 
 
@@ -134,11 +157,11 @@ def _fresh(signal: Signal, dt: float) -> Array:
 
 def _orientation(signals: Signals) -> Signals:
     """The usable quaternions, from whichever form the log has."""
-    if (
-        "quat" in signals
-        and (usable := np.linalg.norm(signals["quat"].values, axis=-1) > 0.5).any()
-    ):
-        return {"quat": signals["quat"].rows(usable)}
+    if "quat" in signals:
+        size = np.abs(signals["quat"].values).max(-1)
+        usable = (size > 0.25) & (size < 1e6)
+        if usable.any():
+            return {"quat": signals["quat"] if usable.all() else signals["quat"].rows(usable)}
     if "rpy" in signals:
         quats = Rotation.from_euler("xyz", signals["rpy"].values).as_quat(scalar_first=True)
         return {"quat": Signal(signals["rpy"].time, quats.astype(np.float32))}

@@ -1,190 +1,166 @@
-"""Delimited text as people save it: finds the header, the delimiter and the decimal mark, and parses numbers."""
+"""Delimited text, as people and spreadsheets save it, as signals."""
 
-import codecs
 import contextlib
 import csv
 import dataclasses
-import gzip
 import io
 import itertools
 import re
 import warnings
-import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO, Any
 
 import numpy as np
 import pandas as pd
 
-from wt_jax.data.logs.signals import CHUNK, check_size
+from wt_jax.data.logs import limits
+from wt_jax.data.logs.columns import ColumnNames, ColumnSources
+from wt_jax.data.logs.lines import line_blocks
+from wt_jax.data.logs.signals import CHUNK, LogContents
+from wt_jax.data.logs.table import Rows, collect
+from wt_jax.data.logs.text_layout import MISSING, TextLayout, find_layout
 from wt_jax.types import Array, UserError
 
-Rows = dict[int, Array]  # by the column's place in the header
+_CELLS = 2_000_000  # parsed at once
+# What a spreadsheet shows in place of a number, in any language: #N/A, #NV, #DIV/0!, #NAME?, ####.
+_ERROR_CELL = re.compile(
+    r'(?<![^\s,;|"])#(?:N/[A-Z]|NV|NA|[¡¿]?[^\W\d][\w/]{1,15}[!?]|#{2,40})(?![^\s,;|"])'
+)
 
-_DELIMITERS = (",", ";", "\t", "|", " ")
-_HEAD_LINES = 200
-_LINE_LENGTH = 100_000
-_NUMBER = re.compile(r"[-+−'.,]*\d")
-_MISSING = ("", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "-", "--")
+
+def read_text(path: Path, names: ColumnNames) -> Iterator[LogContents]:
+    with contextlib.closing(line_blocks(path)) as blocks:
+        first = next(blocks, [])
+        if not any(map(str.strip, first)) and not any("".join(b).strip() for b in blocks):
+            yield LogContents({})
+            return
+        try:
+            layout = find_layout(first, names, path)
+        except csv.Error as error:
+            raise UserError(
+                f"{path} is damaged or not a table ({error}). Save it as CSV."
+            ) from error
+        sources = names.find(layout.header, path)
+        body = itertools.chain([first[layout.skip :]], blocks)
+        yield collect(_TextTable(path, layout, sources).chunks(body), sources, names, path)
 
 
 @dataclasses.dataclass(frozen=True)
-class TextTable:
+class _TextTable:
     path: Path
-    text: IO[str]
-    progress: Callable[[], float]  # the share of the file that has been read
-    header: list[str]
-    skip: int  # lines before the first row
-    delimiter: str
-    decimal: str
+    layout: TextLayout
+    sources: ColumnSources
 
-    def chunks(self, wanted: Sequence[int], time: int | None) -> Iterator[Rows]:
-        """The columns `wanted` as floats: NaN if empty, infinite in a broken row. The column `time` may hold dates."""
-        for frame in self._frames():
+    def chunks(self, blocks: Iterable[list[str]]) -> Iterator[Rows]:
+        """The columns that are read, as floats: NaN if empty, infinite in a broken row."""
+        width = len(self.layout.header)
+        wanted = self.sources.columns()
+        needed = set(self.sources.columns(auxiliary=False))
+        for numbers, lines in self._batches(blocks):
+            frame = self._parse(numbers, lines)
             self._check_width(frame)
-            rows = {column: self._numbers(frame[column], dates=column == time) for column in wanted}
+            rows = {column: self._numbers(frame[column], column in needed) for column in wanted}
             filled = ~np.all([np.isnan(values) for values in rows.values()], 0)
-            short = _ends_early(frame[len(self.header) - 1][filled])
-            yield {
-                column: np.where(short, np.inf, values[filled]) for column, values in rows.items()
-            }
+            broken = _ends_early(frame[width - 1], filled)
+            yield {column: np.where(broken, np.inf, values) for column, values in rows.items()}
 
-    def _frames(self) -> Iterator[pd.DataFrame]:
-        self.text.seek(0)
-        for _ in range(self.skip):
-            self.text.readline()
-        reader = pd.read_csv(
-            self.text,
-            sep=r"\s+" if self.delimiter == " " else self.delimiter,
-            decimal=self.decimal,
-            names=range(len(self.header) + 1),  # the spare column catches rows that are too long
-            index_col=False,
-            skipinitialspace=True,
-            skip_blank_lines=False,  # so that a row's index gives its line
-            comment="#" if self.delimiter == " " else None,
-            low_memory=False,
-            chunksize=CHUNK,
-        )
-        while True:
+    def _batches(self, blocks: Iterable[list[str]]) -> Iterator[tuple[list[int], list[str]]]:
+        """The lines that are rows, with their numbers. No batch ends within a quoted cell."""
+        size = min(CHUNK, _CELLS // len(self.layout.header))
+        blank = f' \t"{self.layout.delimiter}'
+        numbers: list[int] = []
+        batch: list[str] = []
+        characters = 0
+        quotes = 0
+        for number, line in enumerate(itertools.chain.from_iterable(blocks), self.layout.skip + 1):
+            if "#" in line and not quotes % 2:
+                line = self._without_comment(line)
+            if not line.strip(blank) and not line.count('"') % 2:
+                continue
+            if len(line) > limits.MAX_COLUMNS and self.layout.delimiter != " ":
+                limits.check_columns(self.path, line.count(self.layout.delimiter) // 2)
+            numbers.append(number)
+            batch.append(line)
+            characters += len(line)
+            quotes += line.count('"')
+            fullness = max(len(batch) / size, characters / (4 * _CELLS))
+            if fullness >= 1 + quotes % 2:  # a stray quote is never closed
+                yield numbers, batch
+                numbers = []
+                batch = []
+                characters = quotes = 0
+        if batch:
+            yield numbers, batch
+
+    def _without_comment(self, line: str) -> str:
+        """Nothing for a comment. In a row, a spreadsheet's errors become missing values."""
+        delimiter = self.layout.delimiter
+        if len(line.split(None if delimiter == " " else delimiter)) >= len(self.layout.header):
+            line = _ERROR_CELL.sub("nan", line)
+        return "" if line.lstrip(' "').startswith("#") else line
+
+    def _parse(self, numbers: list[int], lines: list[str]) -> pd.DataFrame:
+        """The cells, indexed by the number of their line."""
+        delimiter = self.layout.delimiter
+        try:
             with warnings.catch_warnings(action="ignore", category=pd.errors.ParserWarning):
-                frame = next(reader, None)
-            if frame is None or frame.empty:
-                return
-            rows = frame.index[-1] + 1
-            check_size(self.path, max(rows, 0.8 * rows / self.progress()))
-            yield _without_comments(frame)
+                frame = pd.read_csv(
+                    io.StringIO("\n".join(lines).replace("\0", "\ufffd")),
+                    sep=r"\s+" if delimiter == " " else delimiter,
+                    decimal=self.layout.decimal,
+                    names=range(len(self.layout.header) + 1),  # one to catch rows that are too long
+                    index_col=False,
+                    skipinitialspace=True,
+                    comment="#" if delimiter == " " else None,
+                    low_memory=False,
+                )
+        except (pd.errors.ParserError, OverflowError) as error:
+            cause = str(error).split("C error: ")[-1].strip()
+            place = re.search(r"(?:line|row) (\d+)", cause)
+            index = min(int(place[1]) - place[0].startswith("line"), len(lines) - 1) if place else 0
+            fault = (
+                "a quote is never closed" if "EOF" in cause else "the row does not fit its header"
+            )
+            raise UserError(
+                f"{self.path}, {'' if place else 'after '}line {numbers[index]}: {fault}. "
+                "Mend or remove it."
+            ) from error
+        return frame.set_axis(numbers[: len(frame)])
 
     def _check_width(self, frame: pd.DataFrame) -> None:
-        spare = frame[len(self.header)].dropna().astype(str).str.strip()
+        spare = frame[len(self.layout.header)].dropna().astype(str).str.strip()
         if len(spare := spare[spare != ""]):
             raise UserError(
-                f"{self.path}, line {self.skip + spare.index[0] + 1}: the row has more cells than the header. "
+                f"{self.path}, line {spare.index[0]}: the row has more cells than the header. "
                 "Mend it; numbers with decimal commas need semicolons or tabs between them."
             )
 
-    def _numbers(self, column: pd.Series, dates: bool) -> Array:
+    def _numbers(self, column: pd.Series, is_needed: bool) -> Array:
         if column.dtype.kind in "fiu":
             return column.to_numpy(float)
-        cells = (
-            column.astype(object)
-            .fillna("")
-            .astype(str)
-            .str.strip()
-            .str.lstrip("'")
-            .str.replace("−", "-")
-        )
-        given = ~cells.str.lower().isin(_MISSING)
-        # Swapping the marks makes a stray point among decimal commas fail: it could be a thousands separator.
-        spelled = cells.str.translate(str.maketrans(",.", ".,")) if self.decimal == "," else cells
+        decimal = self.layout.decimal
+        cells = column.astype(object).fillna("").astype(str)
+        cells = cells.str.strip().str.lstrip("'").str.replace("−", "-")
+        given = ~cells.str.lower().isin(MISSING)
+        # With the marks swapped, a stray point among decimal commas fails: it may mark thousands.
+        spelled = cells.str.translate(str.maketrans(",.", ".,")) if decimal == "," else cells
         numbers = pd.to_numeric(spelled.where(given), errors="coerce").astype(float)
-        if dates and numbers.isna().all():
+        time = self.sources.time
+        if time and column.name in time.columns and numbers.isna().all():
             numbers = _clock_seconds(cells.where(given).str.replace(",", "."))
-        if len(wrong := cells[given & numbers.isna()]):
+        if is_needed and len(wrong := cells[given & numbers.isna()]):
+            name = self.layout.header[column.name].strip() or column.name
             raise UserError(
-                f"{self.path}, line {self.skip + wrong.index[0] + 1}: '{wrong.iloc[0][:40]}' in column "
-                f"'{self.header[column.name].strip()}' is not a number like 1234{self.decimal}5. Correct or remove it."
+                f"{self.path}, line {wrong.index[0]}: '{wrong.iloc[0][:40]}' in column '{name}' "
+                f"is not a number like 1234{decimal}5. Correct or remove it."
             )
         return numbers.to_numpy(float)
 
 
-@contextlib.contextmanager
-def open_text(path: Path, known: Callable[[Sequence[str]], int]) -> Iterator[TextTable | None]:
-    """The table, or None for a blank file. Its header is the line with the most `known` names."""
-    try:
-        with path.open("rb") as raw:
-            data: Any = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
-            wide = data.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-            with io.TextIOWrapper(
-                data, "utf-16" if wide else "utf-8-sig", errors="replace"
-            ) as text:
-                head = [text.readline(_LINE_LENGTH) for _ in range(_HEAD_LINES)]
-                if any("\0" in line for line in head[:2]):
-                    raise UserError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.")
-                if not "".join(head).strip():
-                    yield None
-                    return
-                yield TextTable(
-                    path, text, lambda: raw.tell() / path.stat().st_size, *_layout(head, known)
-                )
-    except pd.errors.ParserError as error:
-        raise UserError(
-            f"{path} has a row that does not fit its header ({str(error).split('C error: ')[-1].strip()}, counted "
-            "from the first row of numbers). Mend or remove it."
-        ) from error
-    except (EOFError, zlib.error, gzip.BadGzipFile, csv.Error) as error:
-        raise UserError(f"{path} is damaged or cut short ({error}). Copy it again.") from error
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-
-
-def _layout(
-    head: list[str], known: Callable[[Sequence[str]], int]
-) -> tuple[list[str], int, str, str]:
-    """The header, the number of lines before the first row, the delimiter and the decimal mark."""
-
-    def merit(place: tuple[int, str]) -> tuple[int, int]:
-        cells = _cells(head[place[0]], place[1])
-        return known(cells), len(cells) * (place[1] != " ")
-
-    worded = [i for i, line in enumerate(head) if re.search(r"[^\W\deE]", line)] or [0]
-    line, delimiter = max(itertools.product(worded[:50], _DELIMITERS), key=merit)
-    header, body = (
-        _cells(head[line], delimiter),
-        [_cells(row, delimiter) for row in head[line + 1 :]],
-    )
-    units = (
-        [cell.strip("()[] ") for cell in body[0]]
-        if body and not head[line + 1].startswith("#")
-        else []
-    )
-    units = ["" if unit.lower() in (*_MISSING, "1") else unit for unit in units]
-    if any(units) and not any(map(_NUMBER.match, units)):
-        pairs = zip(header, itertools.chain(units, itertools.repeat("")), strict=False)
-        header, line = [f"{name} ({unit})" if unit else name for name, unit in pairs], line + 1
-    cells = [cell for row in body for cell in row]
-    commas, points = (
-        sum(bool(re.search(rf"\d{mark}\d+([eE].*)?\s*$", c)) for c in cells)
-        for mark in (",", r"\.")
-    )
-    return header, line + 1, delimiter, "," if commas > points else "."
-
-
-def _cells(line: str, delimiter: str) -> list[str]:
-    line = line.lstrip("#%").strip(" \n")
-    return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-
-
-def _ends_early(last_column: pd.Series) -> Array:
-    """Rows that lack a cell which nearly all have. They were cut off, or their cells have shifted."""
-    empty = last_column.isna().to_numpy()
+def _ends_early(last_column: pd.Series, filled: Array) -> Array:
+    """Rows that lack a cell which nearly all have. They were cut off, or their cells shifted."""
+    empty = last_column.isna().to_numpy() & filled
     return empty & (empty.sum() <= max(2, len(empty) / 1000))
-
-
-def _without_comments(frame: pd.DataFrame) -> pd.DataFrame:
-    if frame[0].dtype.kind in "fiu":
-        return frame
-    return frame[~frame[0].astype(str).str.startswith("#", na=False)]
 
 
 def _clock_seconds(cells: pd.Series) -> pd.Series:
