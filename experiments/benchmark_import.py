@@ -44,7 +44,8 @@ def make_run(robot: Robot, minutes: int) -> BagRun:
     kp, kd, goal = (
         np.broadcast_to(row, (len(clock), len(row))) for row in (robot.kp, robot.kd, [0.5, 0, 0])
     )
-    return BagRun(clock, q, dq, quat, gyro, clock, target, kp, kd, goal)
+    sensors = {"accel": gyro + np.array([0, 0, 9.81]), "foot_force": 100 * quat, "torque": dq}
+    return BagRun(clock, q, dq, quat, gyro, clock, target, kp, kd, goal, **sensors)
 
 
 def write_table(path: Path, robot: Robot, run: BagRun) -> None:
