@@ -1,10 +1,12 @@
 """A motion known in closed form, and logs of it."""
 
+import types
+
 import numpy as np
 import pandas as pd
 
 from wt_jax.config.load import load_config
-from wt_jax.data.logs import BagRun
+from wt_jax.data.logs import BagRun, read_logs
 from wt_jax.sim.robot import load_robot
 from wt_jax.types import PolicySpec
 
@@ -17,6 +19,24 @@ ISAAC = [
 
 def robot_of(name="go2_payload"):
     return load_robot(load_config(name, {"budget": "smoke", "backend": "mujoco"}))
+
+
+def legs_of(name="go2_payload"):
+    """The legs in the order of the description's feet, whose names start with them."""
+    feet = load_config(name, {"budget": "smoke", "backend": "mujoco"}).robot.feet
+    return [(foot if isinstance(foot, str) else foot[0])[:2] for foot in feet]
+
+
+def sensor_readings(path, robot):
+    """All that an estimator of the base's motion is given."""
+    given = []
+
+    def estimator(readings):
+        given.append(readings)
+        return types.SimpleNamespace(lin_vel=readings.gyro, height=readings.time)
+
+    read_logs([path], robot, base_estimator=estimator)
+    return given
 
 
 def _waves(robot, t):
@@ -145,7 +165,8 @@ def policy_spec():
 
 def assert_motion(robot, found, start=0.0, atol=2e-3):
     """Step k of `found` is the motion from `start + k DT` on."""
-    t, width = start + found.step * DT, robot.layout.sensed
+    t = start + found.step * DT
+    width = robot.layout.sensed
     assert len(t) > 0
     np.testing.assert_allclose(found.obs[:, :width], sensed(robot, t), atol=atol)
     np.testing.assert_allclose(found.next_obs[:, :width], sensed(robot, t + DT), atol=atol)

@@ -2,10 +2,12 @@
 
 import contextlib
 import functools
+import random
 import shutil
 import tempfile
 from pathlib import Path
 
+import fuzz_logs
 import numpy as np
 import pytest
 from helpers import study, world
@@ -13,13 +15,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from wt_jax.config.load import bundled_configs, dump_config, load_config
-from wt_jax.data.logs import read_logs
-from wt_jax.data.store import save_transitions
 from wt_jax.deploy.bundle import read_bundle, write_bundle
-from wt_jax.deploy.rehearsal import rehearse
 from wt_jax.types import UserError
 
-SAMPLES = Path(__file__).parents[1] / "docs" / "samples"
 PIECES = [
     b"",
     b"\n",
@@ -47,7 +45,7 @@ seeded = functools.partial(settings, derandomize=True, deadline=None, database=N
 
 @contextlib.contextmanager
 def damaged(good, pattern, edits):
-    """A copy of the folder `good` in which spans of one file are replaced. It lets only a `UserError` pass."""
+    """A copy of the folder `good` with spans of one file replaced. Only a `UserError` may pass."""
     with tempfile.TemporaryDirectory() as scratch:
         path = next(Path(shutil.copytree(good, Path(scratch, "copy"))).glob(pattern))
         data = path.read_bytes()
@@ -63,7 +61,8 @@ def damaged(good, pattern, edits):
 
 @pytest.fixture(scope="module")
 def good(tmp_path_factory):
-    folder, own = tmp_path_factory.mktemp("good"), study("go2_payload")
+    folder = tmp_path_factory.mktemp("good")
+    own = study("go2_payload")
     agent, weights, _ = own.policy
     write_bundle(
         folder / "bundle",
@@ -71,38 +70,27 @@ def good(tmp_path_factory):
         agent.to_actor(weights),
         lambda x: agent.distribution(weights, x)[0],
     )
-    rehearse(folder / "bundle", own.config, folder / "bags", 0.03, 0)
-    (folder / "tables").mkdir()
-    shutil.copy(SAMPLES / "go2.csv", folder / "tables")
-    save_transitions(
-        folder / "stored" / "logs.npz", logs(folder / "tables"), world("go2_rig").robot
-    )
     (folder / "config").mkdir()
     (folder / "config" / "full.toml").write_text(dump_config(own.config))
     shutil.copy(bundled_configs()["r5_free"], folder / "config")
     return folder
 
 
-def logs(path):
-    return read_logs([path], world("go2_rig").robot, None, None, 53.0)[0]
+@pytest.fixture(scope="module")
+def log_samples(tmp_path_factory):
+    return fuzz_logs.make_samples(tmp_path_factory.mktemp("logs"))
 
 
-@pytest.mark.parametrize(
-    ("kind", "pattern"),
-    [
-        ("tables", "*.csv"),
-        ("stored", "*.npz"),
-        ("bags", "*/metadata.yaml"),
-        ("bags", "*/*.[dm][bc]*"),
-    ],
-)
-@seeded(max_examples=40)
-@given(EDITS)
-def test_logs(good, kind, pattern, edits):
-    with damaged(good / kind, pattern, edits) as folder:
-        found = logs(folder / "logs.npz" if kind == "stored" else folder)
-        assert np.isfinite(found.obs[found.measured]).all()
-        assert np.isfinite(found.command.target).all()
+@pytest.mark.parametrize("reader", fuzz_logs.READERS)
+def test_logs(log_samples, tmp_path, reader):
+    rng = random.Random(0)
+    for number, sample in enumerate(log_samples[reader]):
+        folder = tmp_path / str(number)
+        fuzz_logs.write_sample(folder, sample, None)
+        assert fuzz_logs.reads_soundly(folder)
+        for _ in range(16 // len(log_samples[reader])):
+            fuzz_logs.write_sample(folder, sample, rng)
+            fuzz_logs.reads_soundly(folder)
 
 
 @pytest.mark.parametrize("name", ["full.toml", "r5_free.toml"])

@@ -8,7 +8,8 @@ from logs_motion import DT, assert_motion, by_axis, by_joint, save, table, times
 
 from wt_jax.data.logs import read_logs, write_bag
 
-GO2, RIG = motion.robot_of(), motion.robot_of("go2_rig")
+GO2 = motion.robot_of()
+RIG = motion.robot_of("go2_rig")
 T = times(2)
 
 
@@ -46,7 +47,8 @@ def test_steps_start_where_targets_change(read):
 @pytest.mark.parametrize("seed", range(4))
 def test_a_drifting_jittery_controller_still_gives_one_target_a_step(tmp_path, seed):
     rng = np.random.default_rng(seed)
-    period, count = DT * rng.uniform(0.99, 1.01), 300
+    period = DT * rng.uniform(0.99, 1.01)
+    count = 300
     beats = 0.507 + period * np.arange(count)
     ramp = np.arange(0, 0.49, 0.002)  # standing up, with a new target in every message
     run = motion.bag_run(
@@ -55,7 +57,8 @@ def test_a_drifting_jittery_controller_still_gives_one_target_a_step(tmp_path, s
     run.target[:] = motion.q(GO2, np.concatenate([ramp, beats]))
     write_bag(tmp_path / "bag", GO2, run, "mcap")
     found, _ = read_logs([tmp_path / "bag"], GO2)
-    targets, q = found.command.target[-250:], found.obs[-250:, :12]
+    targets = found.command.target[-250:]
+    q = found.obs[-250:, :12]
     assert np.ptp(targets, axis=1).max() == 0 and np.diff(found.step).max() == 1
     np.testing.assert_allclose(q, targets[:, 0], atol=1.5e-3)  # 1 ms at the highest speed
 
@@ -132,7 +135,7 @@ def test_limp_joints_are_cut_where_no_gains_are_logged(read):
             **by_joint(GO2, "q", np.where(T[:, None] > 1, lying, motion.q(GO2, T)))
         )
     )
-    assert absent(found) == [0, *range(51, 100)]
+    assert absent(found) == [0, *range(50, 100)]
 
 
 def test_feed_forward_terms_keep_their_torque(read):

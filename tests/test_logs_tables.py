@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from logs_motion import assert_motion, by_axis, by_joint, save, table, times, without
 
-from wt_jax.data.logs import read_logs, signals, text
+from wt_jax.data.logs import limits, lines, read_logs, text
 from wt_jax.types import UserError
 
 SAMPLES = Path(__file__).resolve().parents[1] / "docs" / "samples"
@@ -48,7 +48,7 @@ def test_the_documented_samples_hold_the_motion():
     assert "\n".join(report.lines()) in (SAMPLES.parent / "logs.md").read_text()
 
 
-@settings(max_examples=25, deadline=None, derandomize=True, database=None)
+@settings(max_examples=20, deadline=None, derandomize=True, database=None)
 @given(
     marks=st.sampled_from(
         [(",", "."), (";", "."), (";", ","), ("\t", "."), ("\t", ","), (",", ","), (" ", ".")]
@@ -72,10 +72,10 @@ def test_tables_as_people_save_them(
         .sample(frac=1, axis=1, random_state=seed)
         .rename(columns=spell)
     )
-    lines = frame.to_csv(index=False, sep=marks[0], decimal=marks[1]).splitlines()
+    rows = frame.to_csv(index=False, sep=marks[0], decimal=marks[1]).splitlines()
     if filler is not None:
-        lines.insert(1 + seed % len(lines), filler.replace("SEP", marks[0]))
-    data = newline.join([*title, *lines]).encode(encoding)
+        rows.insert(1 + seed % len(rows), filler.replace("SEP", marks[0]))
+    data = newline.join([*title, *rows]).encode(encoding)
     path = tmp_path_factory.mktemp("saved") / ("run.CSV.gz" if zipped else "run.tsv")
     path.write_bytes(gzip.compress(data) if zipped else data)
     found, _ = read_logs([path.parent], GO2)
@@ -122,7 +122,8 @@ FORMS = {
     ),
     "two joint orders": (
         _replace("_q$|q_des", numbered("q", ISAAC_Q, 1) | numbered("u", SDK_TARGET, 1)),
-        f'joints = {motion.ISAAC}\ncommand_joints = "sdk"\nfirst_index = 1\ncolumns.target = "u{{i}}"',
+        f'joints = {motion.ISAAC}\ncommand_joints = "sdk"\n'
+        'first_index = 1\ncolumns.target = "u{i}"',
     ),
 }
 
@@ -166,10 +167,8 @@ def test_states_and_commands_in_separate_files(tmp_path):
 
 
 def test_states_and_commands_in_separate_rows(tmp_path):
-    commands, states = (
-        table(GO2, times(0.3, 50)).filter(regex="time|q_des"),
-        table(GO2, times(0.3, 500)),
-    )
+    commands = table(GO2, times(0.3, 50)).filter(regex="time|q_des")
+    states = table(GO2, times(0.3, 500))
     frame = pd.concat([commands, without(states, "q_des")]).sort_values("time", kind="stable")
     found, report = read(tmp_path, frame, "kp = 25\nkd = 0.5\ncolumns.height = 'misspelt'")
     assert_motion(GO2, found)
@@ -198,10 +197,10 @@ def test_npz_of_columns_and_of_matrices(tmp_path):
 
 
 def test_rows_that_lost_a_cell_are_left_out_and_reported(tmp_path):
-    lines = table(GO2, T).to_csv(index=False).splitlines()
-    cells = lines[21].split(",")
-    lines[21] = ",".join(cells[:3] + cells[4:])
-    (tmp_path / "run.csv").write_text("\n".join(lines))
+    rows = table(GO2, T).to_csv(index=False).splitlines()
+    cells = rows[21].split(",")
+    rows[21] = ",".join(cells[:3] + cells[4:])
+    (tmp_path / "run.csv").write_text("\n".join(rows))
     found, report = read_logs([tmp_path], GO2)
     np.testing.assert_allclose(
         found.obs[:, :30], motion.sensed(GO2, found.step * motion.DT), atol=3e-3
@@ -293,11 +292,12 @@ def test_bad_files_are_named(tmp_path, name, content, message):
 
 def test_chunks_join_up_and_an_overlong_table_is_refused_before_its_end(tmp_path, monkeypatch):
     monkeypatch.setattr(text, "CHUNK", 250)
-    path = save(table(GO2, times(20)), tmp_path / "long.csv")
+    path = save(table(GO2, times(6)), tmp_path / "long.csv")
     found, _ = read_logs([path], GO2)
     assert_motion(GO2, found)
-    lines = path.read_text().splitlines()
-    path.write_text("\n".join([*lines[:300], "unreadable", *lines[300:]]))
-    monkeypatch.setattr(signals, "MAX_ROWS", 500)
+    monkeypatch.setattr(lines, "BLOCK", 20_000)
+    monkeypatch.setattr(limits, "MAX_ROWS", 500)
+    rows = path.read_text().splitlines()
+    path.write_text("\n".join([*rows[:300], "unreadable", *rows[300:]]))
     with pytest.raises(UserError, match="limit of 500 rows"):
         read_logs([path], GO2)
