@@ -187,6 +187,15 @@ def test_a_spreadsheets_error_in_the_first_column_is_a_missing_value(tmp_path, e
     assert found.step[-1] == 14 and report.recordings[0].warnings[-1].endswith("left out: 1")
 
 
+def test_an_impossible_number_is_a_missing_value(tmp_path):
+    frame = table(GO2, T)
+    frame.loc[8, "FL_hip_q"] = 1e37
+    save(frame, tmp_path / "run.csv")
+    found, report = read(tmp_path)
+    assert_motion(GO2, found)
+    assert report.recordings[0].warnings[-1].endswith("left out: 1")
+
+
 def test_a_latin_1_name_is_shown_as_text(tmp_path):
     path = Path(os.fsdecode(os.fsencode(tmp_path) + b"/l\xe4uft.csv"))
     try:

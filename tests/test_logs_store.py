@@ -45,6 +45,7 @@ def test_among_other_logs_recordings_are_renumbered_and_not_doubled(stored, tmp_
         ({"substeps": 10}, "substeps = 10"),
         ({"joints": GO2.sdk_joints}, "joints = "),
         ({"goal": np.zeros((2, 3))}, "damaged"),
+        ({"kp": np.full((18, 12), np.inf)}, "'kp' is not finite"),
         ({"goal": np.array([{}])}, "pickled"),
     ],
 )

@@ -44,9 +44,9 @@ def load_transitions(path: Path, robot: Robot) -> Transitions:
                 raise UserError(
                     f"{path} is damaged: '{name}' has shape {header.shape}. Import the logs again."
                 )
-        arrays = {
-            name: archive[name].astype(kind, copy=False) for name, (kind, _) in schema.items()
-        }
+        with np.errstate(over="ignore", invalid="ignore"):
+            arrays = {key: archive[key].astype(schema[key][0], copy=False) for key in schema}
+    _check_finite(arrays, path)
     command = Command(*(arrays.pop(name) for name in Command._fields))
     return Transitions(command=command, **arrays)
 
@@ -72,6 +72,13 @@ def _check_description(archive: NpzFile, path: Path, robot: Robot) -> None:
                 f"{path} was made with {name} = {found}, and this config has {wanted}. "
                 "Use the config that it was made with, or import the logs again."
             )
+
+
+def _check_finite(arrays: dict[str, Any], path: Path) -> None:
+    for name in ("obs", "next_obs", "previous", *Command._fields):
+        matters = arrays["measured"] if name.endswith("obs") else True
+        if not np.isfinite(arrays[name]).all(where=matters):
+            raise UserError(f"{path} is damaged: '{name}' is not finite. Import the logs again.")
 
 
 def _fact(archive: NpzFile, name: str, path: Path) -> Any:

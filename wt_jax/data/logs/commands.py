@@ -88,7 +88,10 @@ def sample_commands(commands: LoggedCommands, grid: StepGrid, robot: Robot) -> S
     dt = robot.control_dt
 
     def mean(signal: Signal, parts: int) -> Array:
-        return mean_between(signal._replace(time=grid.snap(signal.time, dt)), grid.time, parts)
+        time = grid.snap(signal.time, dt)
+        for spans in commands.unusable.values():
+            _move_with_edges(time, signal.time, spans, grid, dt)
+        return mean_between(Signal(np.maximum.accumulate(time), signal.values), grid.time, parts)
 
     target = mean(commands.target, robot.substeps)
     command = Command(target, mean(commands.kp, 1)[:, 0], mean(commands.kd, 1)[:, 0])
@@ -119,6 +122,18 @@ def expected_gain(key: str, robot: Robot, spec: PolicySpec | None) -> Array:
     if spec:
         gain[_driven(robot, spec)] = getattr(spec, key)
     return gain
+
+
+def _move_with_edges(moved: Array, time: Array, spans: Spans, grid: StepGrid, dt: float) -> None:
+    """Keeps the changes of a dropped span within it, when its edges move onto the steps'."""
+    if not len(spans.starts):
+        return
+    index = np.searchsorted(spans.starts, time, "right") - 1
+    inside = np.flatnonzero((index >= 0) & (time <= spans.ends[index]))
+    starts = grid.nearest(spans.starts, dt)[index[inside]]
+    ends = grid.nearest(spans.ends, dt)[index[inside]]
+    is_last = time[inside] == spans.ends[index[inside]]
+    moved[inside] = np.where(is_last, ends, np.clip(moved[inside], starts, ends))
 
 
 def _driven(robot: Robot, spec: PolicySpec) -> list[int]:

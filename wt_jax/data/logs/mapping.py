@@ -40,7 +40,7 @@ UNITS: dict[str, dict[str, float]] = {
 
 
 def _is_number(value: Any) -> bool:
-    return type(value) in (int, float) and abs(value) < 1e30
+    return type(value) in (int, float) and abs(value) < 1e9
 
 
 def _numbers(value: Any) -> Any:

@@ -36,6 +36,8 @@ Quantity = Literal[
 AUXILIARY: tuple[Quantity, ...] = ("torque", "accel", "foot_force")
 # These seldom change and hold until they do, so only the ends of each run of equal rows are kept.
 _SETTINGS = ("kp", "kd", "dq_target", "feedforward", "goal")
+# A larger value is damage. Unitree's SDK sends 2.146e9 for "no target".
+_LARGEST = {"target": 1e12, "dq_target": 1e12}
 
 
 class UnreadableLog(UserError):
@@ -83,7 +85,7 @@ class SignalBuffer:
     def add(self, quantity: Quantity, time: Array, values: Array) -> None:
         with np.errstate(over="ignore", invalid="ignore"):
             values = np.asarray(values, np.float32)
-        keep = np.isfinite(values).all(-1) & np.isfinite(time)
+        keep = are_numbers(quantity, values) & np.isfinite(time)
         if quantity in _SETTINGS:
             new = changes(values)
             keep &= new | np.append(new[1:], True)
@@ -102,6 +104,11 @@ class SignalBuffer:
             signals[quantity] = Signal(time, np.frombuffer(rows, np.float32).reshape(len(time), -1))
         self._buffers.clear()
         return signals
+
+
+def are_numbers(quantity: Quantity, values: Array) -> Array:
+    """[T] whether each row is whole, and of a size that a robot can have."""
+    return (np.abs(values) < _LARGEST.get(quantity, 1e6)).all(-1)
 
 
 def changes(values: Array) -> Array:

@@ -13,6 +13,7 @@ from wt_jax.data.logs.signals import (
     Signal,
     SignalBuffer,
     Signals,
+    are_numbers,
     changes,
 )
 from wt_jax.types import Array, UserError
@@ -59,7 +60,7 @@ def _add_rows(
             values = np.stack([chunk[i] for i in source.columns], -1) * source.factors
         buffer.add(quantity, rows, values)
         if quantity not in AUXILIARY:
-            whole = np.isfinite(values).all(-1) & np.isfinite(stamps)
+            whole = are_numbers(quantity, values) & np.isfinite(stamps)
             flawed |= ~np.isnan(values).all(-1) & ~whole
     return int(flawed.sum())
 
