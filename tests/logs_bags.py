@@ -34,7 +34,9 @@ def doubles(values):
 def motors(robot, count, tail, *columns, mode=1):
     rows = motion.ordered(robot, np.array(columns), robot.sdk_joints).T.tolist()
     rows += [[JUNK] * len(columns)] * (count - len(rows))
-    return [field for row in rows for field in (("B" + "f" * len(row), [int(mode), *row]), (tail, None))]
+    return [
+        field for row in rows for field in (("B" + "f" * len(row), [int(mode), *row]), (tail, None))
+    ]
 
 
 def low_state(robot, t, sticks=(0, 0, 0)):

@@ -77,6 +77,7 @@ def _draw_coverage(axis: Axes, coverage: CommandCoverage) -> None:
     axis.bar((edges[1:] + edges[:-1]) / 2, coverage.seconds, width, color=_COLOURS[KEPT])
     axis.axhline(LEAST_SECONDS, color="#999999", linewidth=0.8, linestyle=":")
     axis.set_xlim(coverage.low, coverage.high)
+    axis.locator_params("x", nbins=4)
     axis.set_xlabel(f"{coverage.name} command, {coverage.unit}", fontsize=9)
     axis.set_ylabel("time kept, s", fontsize=9)
     axis.set_title(f"{coverage.share:.0%} of the range covered", loc="left", fontsize=9)
