@@ -45,7 +45,9 @@ def load_transitions(path: Path, robot: Robot) -> Transitions:
                     f"{path} is damaged: '{name}' has shape {header.shape}. Import the logs again."
                 )
         with np.errstate(over="ignore", invalid="ignore"):
-            arrays = {key: archive[key].astype(schema[key][0], copy=False) for key in schema}
+            arrays: dict[str, Any] = {
+                key: archive[key].astype(schema[key][0], copy=False) for key in schema
+            }
     _check_finite(arrays, path)
     command = Command(*(arrays.pop(name) for name in Command._fields))
     return Transitions(command=command, **arrays)

@@ -263,8 +263,8 @@ class ColumnNames:
         if key in spellings.UNITREE_PATHS:
             yield _Spelling(_numbered(spellings.UNITREE_PATHS[key], range(size)), binding=False)
         if key == "goal":
-            axes, signs = zip(*spellings.STICKS, strict=True)
-            paths = tuple(f"wirelesscontroller/{axis}" for axis in axes)
+            paths = tuple(f"wirelesscontroller/{axis}" for axis, _ in spellings.STICKS)
+            signs = tuple(sign for _, sign in spellings.STICKS)
             yield _Spelling(paths, binding=False, signs=signs)
 
     def _vector_from_stem(self, key: str, stem: str) -> Iterator[_Spelling]:

@@ -128,7 +128,7 @@ def _move_with_edges(moved: Array, time: Array, spans: Spans, grid: StepGrid, dt
     """Keeps the changes of a dropped span within it, when its edges move onto the steps'."""
     if not len(spans.starts):
         return
-    index = np.searchsorted(spans.starts, time, "right") - 1
+    index: Array = np.searchsorted(spans.starts, time, "right") - 1
     inside = np.flatnonzero((index >= 0) & (time <= spans.ends[index]))
     starts = grid.nearest(spans.starts, dt)[index[inside]]
     ends = grid.nearest(spans.ends, dt)[index[inside]]

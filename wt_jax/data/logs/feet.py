@@ -3,12 +3,13 @@
 import numpy as np
 
 from wt_jax.sim.robot import Robot
+from wt_jax.types import Array
 
 
 def foot_joints(robot: Robot) -> list[str]:
     """The joint nearest each foot, in the order of the description's feet. An arm has none."""
     points = robot.points
-    turns = np.asarray(points.axis).any(-1)
+    turns: Array = np.asarray(points.axis).any(-1)
     spheres = np.flatnonzero(np.asarray(points.radius) > 0)
     nearest = [int(points.joint[turns[:, sphere].argmax(), sphere]) for sphere in spheres]
     return [robot.layout.joints[joint] for joint in dict.fromkeys(nearest)]

@@ -161,9 +161,9 @@ def _reading_faults(contents: LogContents, mapping: LogMapping) -> list[str]:
         )
     if not contents.signals:
         return warnings
-    for key in contents.blank:
-        if key not in contents.signals:
-            warnings.append(f"{key} is all NaN: it has columns, but every row lacks a value")
+    for quantity in contents.blank:
+        if quantity not in contents.signals:
+            warnings.append(f"{quantity} is all NaN: it has columns, but every row lacks a value")
     for key in sorted(mapping.columns.keys() - {"time", *contents.signals, *contents.blank}):
         warnings.append(f"the mapping has columns.{key}, but the log has no such values")
     return warnings

@@ -48,6 +48,7 @@ def choose_topics(counts: dict[BagTopic, int], names: ColumnNames) -> TopicChoic
     choice = TopicChoice({}, {}, roles is not _STANDARD_ROLES, [], [])
     for key, role in roles.items():
         fitting = [t for t in counts if t.type in role.decoders and t not in choice.decoders]
+        topic: BagTopic | None
         if key in given:
             topic = _named(given[key], key, fitting, counts)
         elif key == "state":
