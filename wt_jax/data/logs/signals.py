@@ -90,8 +90,8 @@ class SignalBuffer:
             new = changes(values)
             keep &= new | np.append(new[1:], True)
         # Loggers fill what they cannot measure with zeros.
-        unmeasured = quantity in AUXILIARY and quantity not in self._buffers and not values.any()
-        if unmeasured or not keep.any():
+        is_unproven = quantity in AUXILIARY and quantity not in self._buffers
+        if not keep.any() or (is_unproven and not values[keep].any()):
             return
         times, rows = self._buffers.setdefault(quantity, (bytearray(), bytearray()))
         times.extend(time[keep].astype(float).tobytes())
