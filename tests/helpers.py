@@ -5,13 +5,13 @@ import json
 
 import jax
 import numpy as np
+from wt_jax.runs.study import Study
 
 from wt_jax.cli.main import main
 from wt_jax.compiling import jit
 from wt_jax.config.load import load_config
 from wt_jax.learning.dataset import Buffer, Dataset, fit_scales
 from wt_jax.learning.fitting import Fitter
-from wt_jax.runs.study import Study
 from wt_jax.tasks.world import World
 from wt_jax.types import Step
 

@@ -10,7 +10,6 @@ from scipy.spatial.transform import Rotation
 
 from wt_jax import UserError, load_config
 from wt_jax.data.base_motion import (
-    ImuMount,
     SensorErrors,
     SensorLog,
     banded,
@@ -19,7 +18,7 @@ from wt_jax.data.base_motion import (
     remove_sensor_errors,
     smoother,
 )
-from wt_jax.sim.robot import compose, load_robot
+from wt_jax.sim.robot import ImuMount, compose, load_robot
 
 DT = 0.002
 GO2_FEET = [1, 1, 1, 1]

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 from helpers import study
+from wt_jax.runs.calibrate import calibration_of, describe_gap
 
 from wt_jax.calibration.attribution import sensor_noise, shares_of_gap
 from wt_jax.calibration.identify import identify
 from wt_jax.calibration.parameters import Unknown
-from wt_jax.runs.calibrate import calibration_of, describe_gap
 
 SIZES = {"data__minutes": 1.0, "calibration__transitions": 512, "calibration__iterations": 8}
 

@@ -2,12 +2,12 @@ import jax
 import numpy as np
 import pytest
 from helpers import study
-
 from wt_jax.data.odometry import following_the_feet
+from wt_jax.runs.evaluate import hidden_effect
+
 from wt_jax.evaluation.prediction import Simulator
 from wt_jax.evaluation.probes import Probe
 from wt_jax.learning.dataset import hold_out, windows
-from wt_jax.runs.evaluate import hidden_effect
 from wt_jax.sim.channels import feet_motion
 from wt_jax.types import Corrector
 

@@ -4,11 +4,11 @@ import jax
 import numpy as np
 import pytest
 from helpers import study
+from wt_jax.runs.closed_loop import Scorer
 
 from wt_jax.config.load import bundled_configs, load_config
 from wt_jax.evaluation.prediction import Simulator
 from wt_jax.learning.dataset import follows
-from wt_jax.runs.closed_loop import Scorer
 from wt_jax.sim.channels import observe, split
 from wt_jax.tasks.env import play
 

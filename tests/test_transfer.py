@@ -4,11 +4,11 @@ import jax
 import numpy as np
 import pytest
 from helpers import study
+from wt_jax.runs.closed_loop import Scorer
 
 from wt_jax.calibration.identify import Estimate
 from wt_jax.calibration.parameters import unknowns
 from wt_jax.evaluation.prediction import Simulator
-from wt_jax.runs.closed_loop import Scorer
 from wt_jax.sim.randomization import within_intervals
 from wt_jax.types import Corrector, take
 

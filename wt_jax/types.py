@@ -88,7 +88,9 @@ class State(NamedTuple):
     qpos: Array
     qvel: Array
     warm_start: Array  # the solver's last acceleration
-    previous: Array  # [S, J] the last step's targets, which a delay still applies; or several steps'
+    previous: (
+        Array  # [S, J] the last step's targets, which a delay still applies; or several steps'
+    )
     memory: Array  # a corrector's carry; zeros after a reset
     inner: UnmodelledState | None = None
 

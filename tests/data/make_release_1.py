@@ -20,11 +20,12 @@ SWEEP = ["sweep", *SIZES, "--methods=calibrated", "--seeds=3"]
 
 
 def make(root):
+    from wt_jax.runs.study import Study
+
     from wt_jax.cli.main import main
     from wt_jax.config.load import load_config
     from wt_jax.data.store import save_transitions
     from wt_jax.runs import checkpoints
-    from wt_jax.runs.study import Study
 
     save = checkpoints.save
 

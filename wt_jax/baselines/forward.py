@@ -5,8 +5,8 @@ from flax import struct
 
 from wt_jax.config.schema import FitConfig
 from wt_jax.learning.dataset import Dataset, Need
-from wt_jax.learning.scales import Scales
 from wt_jax.learning.layers import Mlp
+from wt_jax.learning.scales import Scales
 from wt_jax.types import Array, Corrector, Key, Metrics, Params, Step, take
 
 DEPTH = 4

@@ -63,9 +63,13 @@ def calibrate(world: World, data: TargetData) -> Calibration:
 
     def free(by_joint: bool) -> list[Unknown]:
         every = unknowns(robot, source, by_joint)
-        return [u for u in every if {u.key, u.key.removeprefix("added_")}.isdisjoint(settings.fixed)]
+        return [
+            u for u in every if {u.key, u.key.removeprefix("added_")}.isdisjoint(settings.fixed)
+        ]
 
-    def fit(domain: DomainConfig, chosen: list[Unknown], prior: Array) -> tuple[DomainConfig, Identified]:
+    def fit(
+        domain: DomainConfig, chosen: list[Unknown], prior: Array
+    ) -> tuple[DomainConfig, Identified]:
         # The scan has chosen among delays that are far apart, so the prior lies around its choice.
         chosen = [u._replace(start=domain.delay) if u.key == "delay" else u for u in chosen]
         found = identify(
@@ -92,7 +96,9 @@ def calibrate(world: World, data: TargetData) -> Calibration:
         estimates.append(Estimate("noise", domain.noise, domain.noise, np.inf, False))
     # An estimated base comes from the source's dynamics, and so explains part of any payload away.
     biased = () if data.base_is_measured else ("payload", "mass")
-    estimates = [e._replace(determined=False) if e.name.startswith(biased) else e for e in estimates]
+    estimates = [
+        e._replace(determined=False) if e.name.startswith(biased) else e for e in estimates
+    ]
     return Calibration(domain, estimates)
 
 

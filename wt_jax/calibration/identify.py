@@ -51,7 +51,9 @@ def identify(
     for iteration in range(iterations):
         backward = (x + NUDGE > most) | ((iteration % 2 == 1) & (x - NUDGE > least))
         nudges = np.where(backward, -NUDGE, NUDGE)
-        slopes = [(residuals(x + n * unit) - here) / n for n, unit in zip(nudges, units, strict=True)]
+        slopes = [
+            (residuals(x + n * unit) - here) / n for n, unit in zip(nudges, units, strict=True)
+        ]
         curvature, gradients = _normal_equations(np.stack(slopes, -1), here)
         root = np.linalg.cholesky(curvature + whitening.T @ whitening)
         gradient = gradients.sum(0) + whitening.T @ whitening @ x

@@ -18,7 +18,9 @@ KEYS: dict[Part, tuple[str, ...]] = {
 }
 SIDE = re.compile(r"^(FL|FR|RL|RR|LF|RF|LH|RH|left|right)_|_joint$", re.IGNORECASE)
 MAX_KINDS = 4  # with more kinds of joint than this, the first stage has one value for all joints
-MODEL_FIELDS = dict(zip(JOINT_LOSSES, ("dof_armature", "dof_damping", "dof_frictionloss"), strict=True))
+MODEL_FIELDS = dict(
+    zip(JOINT_LOSSES, ("dof_armature", "dof_damping", "dof_frictionloss"), strict=True)
+)
 # A usual size of each loss, over the joint's kp. A model with far less gets an added amount.
 USUAL = {"armature": 4e-4, "damping": 4e-3, "joint_friction": 8e-3}
 # How far one joint may be from the mean of its kind, over how far that mean may be from the start.
@@ -45,11 +47,16 @@ def unknowns(robot: Robot, source: DomainConfig, by_joint: bool = False) -> list
         key: str, spread: float, low: float, high: float, kind: str = "", index: tuple | None = None
     ) -> Unknown:
         start = float(_components(robot, source, key, index).mean())
-        return Unknown(f"{key} {kind}".strip(), key, index, start, spread, low, max(high, 2 * start))
+        return Unknown(
+            f"{key} {kind}".strip(), key, index, start, spread, low, max(high, 2 * start)
+        )
 
     found = [unknown("delay", 0.01, 0.0, 0.0)._replace(high=MAX_DELAY)]
     for kind, index in (each if by_joint else every).items():
-        found += [unknown("kp", 0.3, 0.02, 3.0, kind, index), unknown("kd", 0.5, 0.02, 5.0, kind, index)]
+        found += [
+            unknown("kp", 0.3, 0.02, 3.0, kind, index),
+            unknown("kd", 0.5, 0.02, 5.0, kind, index),
+        ]
     for kind, index in (each if by_joint else kinds if len(kinds) <= MAX_KINDS else every).items():
         joints = list(index) if index else slice(None)
         for key in JOINT_LOSSES:

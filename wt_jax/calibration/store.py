@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 
 from wt_jax import devices
-from wt_jax.calibration.fit import Calibration, calibrate
 from wt_jax.calibration.estimates import Estimate
+from wt_jax.calibration.fit import Calibration, calibrate
 from wt_jax.calibration.parameters import unknowns, with_values
 from wt_jax.config.checking import validate
 from wt_jax.config.schema import DomainConfig

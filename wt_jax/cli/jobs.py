@@ -4,15 +4,14 @@ import shlex
 from pathlib import Path
 
 from wt_jax.cli.flags import Arguments
+from wt_jax.cli.table import REFUSED
 from wt_jax.config.load import extending
 from wt_jax.files import write_text
-from wt_jax.report.summary import closing_lines
+from wt_jax.report.summary import closing_lines, is_approved
 from wt_jax.report.tables import tables
 from wt_jax.runs import policies
 from wt_jax.runs.problem import Problem
 from wt_jax.types import Results, UserError
-
-REFUSED = 3  # the exit status of a no under --strict
 
 
 def run(arguments: Arguments) -> int:
@@ -20,8 +19,7 @@ def run(arguments: Arguments) -> int:
     results = problem.run(*arguments.methods())
     _show(results, "prediction", "simulators", "fidelity", "promised", "transfer", "trials")
     print(*closing_lines(results, problem.workdir), sep="\n")
-    approved = results.get("verdict", {}).get("policy", {}).get("use")
-    return REFUSED if arguments.flags.strict and not approved else 0
+    return REFUSED if arguments.flags.strict and not is_approved(results) else 0
 
 
 def evaluate(arguments: Arguments) -> None:
@@ -36,7 +34,7 @@ def score(arguments: Arguments) -> None:
 
 def gap(arguments: Arguments) -> None:
     problem = _problem(arguments)
-    _show(problem.gap(), "calibration", "gap")
+    _show(problem.gap(), "calibration", "sensor_errors", "gap")
     _point_to_report(problem)
 
 
@@ -88,9 +86,8 @@ def _problem(arguments: Arguments, default_config: Path | None = None) -> Proble
 def _show(results: Results, *parts: str) -> None:
     if "logs" in results:
         print(*results["logs"], "", sep="\n")
-    for part in parts:
-        for table in tables(results, part):
-            print(table.text(), end="\n\n")
+    for table in tables(results, *parts):
+        print(table.text(), end="\n\n")
 
 
 def _point_to_report(problem: Problem) -> None:

@@ -27,6 +27,7 @@ FLAGS = {
     "executor": "Where the trials run: local (the default) or slurm.",
     "slurm": "KEY=VALUE for Slurm, such as partition=gpu; may repeat.",
 }
+REFUSED = 3  # the exit status of a no under --strict
 CONFIG = ("config", "budget", "backend", "seed", "policy", "target_logs")
 JOB = (*CONFIG, "workdir")
 HOSTS = ("coordinator", "num_processes", "process_id")
@@ -154,6 +155,8 @@ def usage(name: str | None) -> str:
 
 def _flag_lines(names: tuple[str, ...]) -> str:
     return "\n".join(
-        textwrap.fill(FLAGS[name], 100, initial_indent=f"  --{name:<15}", subsequent_indent=" " * 19)
+        textwrap.fill(
+            FLAGS[name], 100, initial_indent=f"  --{name:<15}", subsequent_indent=" " * 19
+        )
         for name in names
     )

@@ -53,7 +53,11 @@ def without_guessed_wrench(config: Config) -> Config:
     hidden = config.hidden
     chosen = {"force", "torque", "scale"} & hidden.model_fields_set
     guessed = config.data.logs and config.walks and any(hidden.force + hidden.torque)
-    return _with_default(config, "hidden.scale", 0.0) if guessed and not chosen and not hidden.with_logs else config
+    return (
+        _with_default(config, "hidden.scale", 0.0)
+        if guessed and not chosen and not hidden.with_logs
+        else config
+    )
 
 
 def first_difference(stored: Config, config: Config) -> str:

@@ -264,7 +264,15 @@ class FitConfig(Section):
 
 
 @traced(
-    "kl", "blind", "classifier", "adversarial", "cycle", "identity", "displacement", "energy", "wrench"
+    "kl",
+    "blind",
+    "classifier",
+    "adversarial",
+    "cycle",
+    "identity",
+    "displacement",
+    "energy",
+    "wrench",
 )
 class TranslatorConfig(Section):
     """Our form. `translation.model.PAPER_FORM` holds the values that give the paper's."""
@@ -366,7 +374,9 @@ class Config(Section):
                 and not isinstance(self.task, LocomotionConfig)
             ):
                 raise ValueError(f"{name}.unmodelled.swing_mass needs a walking robot to hang from")
-            by_joint = {key: getattr(domain, key) for key in ("kp", "kd", *JOINT_LOSSES, *ADDED_LOSSES)}
+            by_joint = {
+                key: getattr(domain, key) for key in ("kp", "kd", *JOINT_LOSSES, *ADDED_LOSSES)
+            }
             by_joint |= {f"motors.{key}": value for key, value in domain.motors or ()}
             for key, value in by_joint.items():
                 if isinstance(value, tuple) and len(value) != len(self.robot.joints):

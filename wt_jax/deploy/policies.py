@@ -7,8 +7,8 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from wt_jax.config.checking import choices
 from wt_jax.config.bundled import bundled_folder
+from wt_jax.config.checking import choices
 from wt_jax.deploy.critic import spread
 from wt_jax.deploy.formats import TITLES, format_of, locate
 from wt_jax.deploy.mismatch import action_mismatch

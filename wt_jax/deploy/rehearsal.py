@@ -2,7 +2,6 @@
 
 import math
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from tqdm import tqdm
@@ -24,11 +23,6 @@ FALSE_STARTS = 10  # this many such runs in a row end the rehearsal
 HOLD_SECONDS = (2.0, 5.0)  # how long the joystick stays in one place
 USUAL_RANGE = (-0.5, 0.5)  # of each command, for a policy whose files give none
 MAX_MINUTES = 600
-
-
-class RehearsedRun(NamedTuple):
-    bag: BagRun
-    loads: Loads  # at each of the bag's states
 
 
 def rehearse(bundle: Path, config: Config, out: Path, minutes: float, seed: int) -> list[Path]:
@@ -57,7 +51,7 @@ def rehearse(bundle: Path, config: Config, out: Path, minutes: float, seed: int)
     ):
         while left > 0:
             steps = min(max(left, least), round(BAG_SECONDS / step_dt))
-            run = _lasting_run(robot, world, onboard, config.hidden, steps, random).bag
+            run = _lasting_run(robot, world, onboard, config.hidden, steps, random)
             names.append(f"run_{len(names):04d}")
             write_bag(staged / names[-1], robot, run, "mcap" if len(names) % 2 else "sqlite")
             progress.update(min(len(run.command_time), left))
@@ -81,10 +75,10 @@ def _lasting_run(
     hidden: HiddenConfig,
     steps: int,
     random: np.random.Generator,
-) -> RehearsedRun:
+) -> BagRun:
     for _ in range(FALSE_STARTS):
         run = record_run(robot, world, onboard, hidden, steps, random)
-        if len(run.bag.command_time) >= round(LEAST_SECONDS / onboard.file.step_dt):
+        if len(run.command_time) >= round(LEAST_SECONDS / onboard.file.step_dt):
             return run
     raise UserError(
         f"The robot fell within {LEAST_SECONDS:g} s in {FALSE_STARTS} runs in a row. "
@@ -99,7 +93,7 @@ def record_run(
     hidden: HiddenConfig,
     steps: int,
     random: np.random.Generator,
-) -> RehearsedRun:
+) -> BagRun:
     """One run from standing, until it has lasted `steps` control steps or the robot falls."""
     world.reset()
     onboard.reset()
@@ -122,7 +116,8 @@ def record_run(
     sensed = SensorReading(*map(np.array, zip(*readings, strict=True)))
     order = [robot.sdk_joints.index(name) for name in robot.layout.joints]
     target = np.array(targets)[:, order]
-    bag = BagRun(
+    stacked = Loads(*map(np.array, zip(*loads, strict=True)))
+    return BagRun(
         time=np.arange(len(readings)) * STATE_PERIOD_US / 1e6,
         q=sensed.q[:, order],
         dq=sensed.dq[:, order],
@@ -133,8 +128,8 @@ def record_run(
         kp=np.broadcast_to(onboard.kp[order], target.shape),
         kd=np.broadcast_to(onboard.kd[order], target.shape),
         velocity_command=joystick[: len(target)],
+        **stacked._asdict(),
     )
-    return RehearsedRun(bag, Loads(*map(np.array, zip(*loads, strict=True))))
 
 
 def _joystick(onboard: Onboard, steps: int, random: np.random.Generator) -> Array:

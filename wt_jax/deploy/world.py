@@ -12,7 +12,7 @@ import numpy as np
 from wt_jax.compiling import jit
 from wt_jax.config.schema import DomainConfig
 from wt_jax.deploy.onboard import Onboard, SensorReading
-from wt_jax.sim.channels import SENSOR_NOISE
+from wt_jax.sim.channels import ACCEL_NOISE, SENSOR_NOISE
 from wt_jax.sim.domain import make_domain, model_fields
 from wt_jax.sim.engines.c_engine import COPIED
 from wt_jax.sim.kinematics import locate
@@ -22,8 +22,7 @@ from wt_jax.types import Array, Command, UserError
 
 FALL_TILT = np.radians(53)
 FALL_HEIGHT = 0.5  # of the height at the start
-ACCEL_NOISE = 0.1  # m/s² at `noise = 1`, and like the next a guess at a Unitree robot's
-FOOT_FORCE_NOISE = 2.0  # N
+FOOT_FORCE_NOISE = 2.0  # N at `noise = 1`: a guess at a Unitree robot's
 
 
 class Loads(NamedTuple):

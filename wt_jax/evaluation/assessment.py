@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wt_jax.evaluation.inputs import Logs
+from wt_jax.data.base_motion.logged import Logs
 from wt_jax.evaluation.motion import logged_motion, mean, summarise
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Results

@@ -54,6 +54,7 @@ class Evaluator:
             "seed": config.seed,
             "budget": config.budget,
             "backend": self.world.backend,
+            "control_dt": self.world.robot.control_dt,
             "device": jax.default_backend(),
             "physics_precision": ENGINES[self.world.backend].precision,
             "channels": [channels[i] for i in self.errors.channels],
@@ -80,9 +81,15 @@ class Evaluator:
         """
         assert self.policy
         models = {"source": Model(self.world.source)}
-        translators = [one for one in trained.values() if _is_our_translator(one) and one.method.predicts]
+        translators = [
+            one for one in trained.values() if _is_our_translator(one) and one.method.predicts
+        ]
         if translators:
-            models["translated"] = max(translators, key=lambda one: one.method.base != "source").model
+            models["translated"] = max(
+                translators, key=lambda one: one.method.base != "source"
+            ).model
+        elif not self.truth:
+            models |= {name: one.model for name, one in trained.items() if one.method.predicts}
         if self.truth:
             models["target"] = Model(self.truth.domain)
         unadapted = {name: self.score(model, self.policy) for name, model in models.items()}

@@ -51,7 +51,9 @@ def find(
     hidden_effect = errors.mse_between(source.next_obs, undisturbed.next_obs)
     target = undisturbed._replace(next_obs=cases.data.next_obs)
     is_translator = isinstance(ours.learner, Translator)
-    on_calibrated = ours.model.corrector and not np.array_equal(ours.model.domain.kp, world.source.kp)
+    on_calibrated = ours.model.corrector and not np.array_equal(
+        ours.model.domain.kp, world.source.kp
+    )
     return Findings(
         raw=measured(raw, in_control=True),
         ours=measured(ours.model, in_control=True),
@@ -85,7 +87,9 @@ def _closed_loop(world: World, data: TargetData, policy: Policy, model: Model) -
         env = dataclasses.replace(env, task=env.task.with_commands(spread))
     act = policy.agent.act(policy.weights, 0.0 if config.data.logs else config.data.action_noise)
     steps = min(STEPS, config.score.steps)
-    sensed, keep = play(env, act, world.key("closed loop"), config.score.envs, steps, _sensed, "closed loop")
+    sensed, keep = play(
+        env, act, world.key("closed loop"), config.score.envs, steps, _sensed, "closed loop"
+    )
     if not keep.any():
         return np.inf
     channels = PredictionErrors(world, data.scales).channels

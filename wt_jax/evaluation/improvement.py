@@ -14,7 +14,11 @@ LEAST_GAIN = 0.05  # share of the tracking error
 SLACK = 0.1  # share of a tracking error that may be lost in another trial
 # Errors that are too small to matter, however they compare.
 NEGLIGIBLE = {"lin_vel_rmse": 0.04, "yaw_rate_rmse": 0.06, "position_rmse": 0.001}
-WORDS = {"lin_vel_rmse": "speed error", "yaw_rate_rmse": "yaw-rate error", "position_rmse": "tip error"}
+WORDS = {
+    "lin_vel_rmse": "speed error",
+    "yaw_rate_rmse": "yaw-rate error",
+    "position_rmse": "tip error",
+}
 MOST_HEIGHT_CHANGE = 0.025  # m
 MOST_GROWTH = {"power": 1.3, "jerk": 1.5, "torque": 1.25}
 Trials = dict[str, TrialRuns]
@@ -29,7 +33,11 @@ class Change(NamedTuple):
 
 
 def improvement_checks(before: Trials, after: Trials) -> list[Check]:
-    losses = [*_tracking_losses(before, after), *_more_falls(before, after), *_gait_losses(before, after)]
+    losses = [
+        *_tracking_losses(before, after),
+        *_more_falls(before, after),
+        *_gait_losses(before, after),
+    ]
     nothing_lost = Check("losses", True, "No trial got worse by more than its noise.")
     return [_gain_check(before, after), *(losses or [nothing_lost])]
 

@@ -1,17 +1,20 @@
 """The user's policy and the target's data: read, checked, and split into data and truth."""
 
 import dataclasses
+import functools
+import sys
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from wt_jax import devices
+from wt_jax.calibration.fit import check_fixed
 from wt_jax.config.schema import Config, LocomotionConfig
-from wt_jax.data.logs import ImportReport, read_logs
+from wt_jax.data.base_motion.logged import Logs, in_base_frame, read_with_base
+from wt_jax.data.logs import read_logs
 from wt_jax.data.record import recordings
 from wt_jax.data.splits import hold_out
-from wt_jax.deploy.policies import InitialPolicy, digest, find_policy
+from wt_jax.deploy.policies import InitialPolicy, check_walks, digest, find_policy
 from wt_jax.evaluation.target_store import StoredTarget, load_target, save_target
 from wt_jax.evaluation.truth import GroundTruth, record_target
 from wt_jax.learning.odometry import estimate_base
@@ -19,12 +22,7 @@ from wt_jax.learning.target import TargetData
 from wt_jax.ppo.store import Policy
 from wt_jax.tasks.world import World
 from wt_jax.training.memory import check_memory
-from wt_jax.types import Transitions, UserError
-
-
-class Logs(NamedTuple):
-    transitions: Transitions
-    report: ImportReport
+from wt_jax.types import Array, Results, Transitions, UserError
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -42,10 +40,16 @@ class RunInputs:
         """They tell whether a run that goes on was given the same files."""
         actor = self.policy and self.policy.agent.to_actor(self.policy.weights)
         return {
-            "logs": digest(self.logs and self.logs.transitions),
+            "logs": digest(self.logs and self.logs.as_logged),
             "policy": digest(actor and actor[1:]),
             "further policies": digest([one.weights.params.policy for one in self.more_policies]),
         }
+
+    def facts(self) -> Results:
+        if self.logs is None:
+            return {}
+        errors = self.logs.sensor_errors
+        return {"logs": self.logs.report.lines(), "sensor_errors": errors and errors._asdict()}
 
     def target(self, workdir: Path) -> tuple[TargetData, GroundTruth | None]:
         """Made once and kept in `workdir`, so that every start and every host has the same."""
@@ -69,7 +73,7 @@ class RunInputs:
             assert config.target and self.policy
             policies = (self.policy, *self.more_policies)
             transitions, unlogged = record_target(world, world.domain(config.target), policies)
-        held = hold_out(transitions, config.data.held_out, config.seed)
+        held = _hold_out(config, transitions)
         if self.policy and not np.isfinite(transitions.obs).all():
             agent, weights, _ = self.policy
             act = agent.act(weights, config.data.action_noise)
@@ -96,7 +100,11 @@ def read_inputs(config: Config, policy: str | None = None) -> RunInputs:
             "data.more_policies record in a simulated target. Give their logs with --target_logs."
         )
     world.physics  # noqa: B018 (an engine refuses here what it cannot step)
+    check_fixed(world)
     initial = find_policy(world, policy) if config.task else None
+    if initial and not initial.has_critic:
+        for warning in check_walks(world, initial.policy):
+            print(f"Warning: {warning}", file=sys.stderr)
     check_memory(world, initial.policy.agent if initial else None)
     logs = None
     if config.data.logs:
@@ -112,12 +120,24 @@ def read_target_logs(world: World, policy: Policy | None) -> Logs:
     spec = policy.agent.spec if policy else None
     mapping = Path(data.mapping) if data.mapping else None
     tilt = (task if isinstance(task, LocomotionConfig) else LocomotionConfig()).fall_tilt
-    return Logs(*read_logs([Path(log) for log in data.logs], world.robot, spec, mapping, tilt))
+    read = functools.partial(
+        read_logs, list(map(Path, data.logs)), world.robot, spec, mapping, tilt
+    )
+    if world.config.walks and data.base_motion == "smoother":
+        return read_with_base(read, world.robot)
+    transitions, report = read()
+    return Logs(in_base_frame(world.robot, transitions), report, transitions)
+
+
+def _hold_out(config: Config, data: Transitions) -> Array:
+    rule = config.data.held_out_by
+    in_stretches = bool(config.data.logs) if rule == "auto" else rule == "stretches"
+    return hold_out(data, config.data.held_out, config.seed, in_stretches)
 
 
 def _check_usable(world: World, data: Transitions, has_policy: bool) -> None:
     layout = world.robot.layout
-    hold_out(data, world.config.data.held_out, world.config.seed)
+    _hold_out(world.config, data)
     for name, group in layout.groups.items():
         if np.isfinite(data.obs[:, group]).all() and np.isfinite(data.next_obs[:, group]).all():
             continue

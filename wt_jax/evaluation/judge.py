@@ -16,7 +16,9 @@ from wt_jax.tasks.world import World
 from wt_jax.training.trainer import Trained
 from wt_jax.types import RAW, Model, Results, Transitions
 
-UNTRUSTED = Check("simulator", False, "The trials were run in a simulator that did not pass its checks.")
+UNTRUSTED = Check(
+    "simulator", False, "The trials were run in a simulator that did not pass its checks."
+)
 
 
 class Judgement(NamedTuple):
@@ -78,12 +80,32 @@ class Judge:
         verdict["policy"] = summary(found[best] + [UNTRUSTED] * (not verdict["use"]))
         verdict["policy"]["is_original"] = keeps_original
         trials = {"before": before, "after": tried[best]}
-        scores = {when: {key: runs.score for key, runs in own.items()} for when, own in trials.items()}
-        return Judgement(self.original if keeps_original else trained.policies[best], verdict, scores)
+        scores = {
+            when: {key: runs.score for key, runs in own.items()} for when, own in trials.items()
+        }
+        return Judgement(
+            self.original if keeps_original else trained.policies[best], verdict, scores
+        )
 
-    def _simulator_checks(self, name: str, trained: Trained, rivals: dict[str, Model]) -> list[Check]:
+    def results(self, judged: dict[str, Judgement]) -> Results:
+        """The first method's verdict is the run's, as its policy is."""
+        first = next(iter(judged.values()))
+        return {
+            "verdict": first.verdict,
+            "verdicts": {name: one.verdict for name, one in judged.items()},
+            "trials": first.trials,
+            "simulators": self.matches or None,
+        }
+
+    def _simulator_checks(
+        self, name: str, trained: Trained, rivals: dict[str, Model]
+    ) -> list[Check]:
         if not trained.method.predicts:
-            return [Check("model", True, "This method does not model the target, so it was not checked.")]
+            return [
+                Check(
+                    "model", True, "This method does not model the target, so it was not checked."
+                )
+            ]
         checks = [data_check(self.data.seconds), *self.log_checks]
         if self.can_drive:
             checks += match_checks(self._match(name, trained.model))

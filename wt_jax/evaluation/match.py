@@ -29,13 +29,13 @@ class Limit(NamedTuple):
 
 
 LIMITS = {
-    "velocity": Limit(0.12, "mean velocity under each command", " m/s"),
-    "yaw_rate": Limit(0.15, "mean yaw rate under each command", " rad/s"),
-    "height": Limit(0.025, "height", " m"),
-    "tilt": Limit(3.0, "tilt", " degrees"),
-    "step_rate": Limit(0.35, "step rate", " (relative)"),
-    "torque": Limit(0.3, "torque", " (relative)"),
-    "falls": Limit(0.1, "share of runs with a fall", ""),
+    "velocity": Limit(0.12, "mean velocity under each command", "(m/s)"),
+    "yaw_rate": Limit(0.15, "mean yaw rate under each command", "(rad/s)"),
+    "height": Limit(0.025, "height", "(m)"),
+    "tilt": Limit(3.0, "tilt", "(deg)"),
+    "step_rate": Limit(0.35, "step rate", "(relative)"),
+    "torque": Limit(0.3, "torque", "(relative)"),
+    "falls": Limit(0.1, "rate of falls", "(a run)"),
 }
 Match = dict[str, float]  # how far a simulator is from the logs, by the names of `LIMITS`
 
@@ -44,7 +44,9 @@ def held_out_stretches(data: TargetData) -> Array:
     """[stretches, STRETCH] unbroken held-out rows whose commands are known."""
     transitions = data.transitions
     good = data.held & np.isfinite(transitions.goal).all(-1)
-    runs = np.split(np.arange(len(good)), np.flatnonzero(~(good & follows(transitions) & np.roll(good, 1))))
+    runs = np.split(
+        np.arange(len(good)), np.flatnonzero(~(good & follows(transitions) & np.roll(good, 1)))
+    )
     whole = [run[: len(run) // STRETCH * STRETCH] for run in runs]
     return np.concatenate(whole).reshape(-1, STRETCH)
 
@@ -61,14 +63,18 @@ def match(world: World, data: TargetData, policy: Policy, model: Model) -> Match
     env = dataclasses.replace(world.env(policy.agent.spec, *model), script=script)
     act = policy.agent.act(policy.weights)
     key = world.key("match")
-    played = play(env, act, key, count, LEAD_IN + STRETCH, played_step, "driving the logged commands")
+    played = play(
+        env, act, key, count, LEAD_IN + STRETCH, played_step, "driving the logged commands"
+    )
     simulated = take(played.motion, slice(LEAD_IN, None))
     stood = ~played.failed.any(0)
 
     logged = logged_motion(world.robot, take(data.transitions, stretches.T.ravel()))
     logged = Motion(*(x.reshape(STRETCH, len(stretches), *x.shape[1:]) for x in logged))
     ours = summarise(world.robot, simulated, np.broadcast_to(stood, simulated.height.shape))
-    theirs = summarise(world.robot, take(logged, np.s_[:, which]), np.ones_like(simulated.height, bool))
+    theirs = summarise(
+        world.robot, take(logged, np.s_[:, which]), np.ones_like(simulated.height, bool)
+    )
     velocities = simulated.velocity.mean(0)
     misses = [
         velocities[stood & (which == index)].mean(0) - logged.velocity[:, index].mean(0)
@@ -105,6 +111,6 @@ def nearest(matches: dict[str, Match]) -> str:
 def match_checks(found: Match) -> list[Check]:
     checks = []
     for name, (most, words, unit) in LIMITS.items():
-        text = f"Its {words} is {found[name]:.2g}{unit} from the held-out logs; the limit is {most:g}."
+        text = f"Its {words} is {found[name]:.2g} {unit} from the logs'; the limit is {most:g}."
         checks.append(Check(name, found[name] <= most, text))
     return checks

@@ -26,7 +26,9 @@ SLIPPERY = 0.25
 MORE_DELAY = 0.015  # s
 # As shares of the ends of the policy's command ranges.
 EACH_WAY = np.concatenate([np.eye(3), -np.eye(3)])
-MIXED = np.array([*EACH_WAY * [[1], [0.8], [0.8], [0.5], [0.8], [0.8]], [0.5, 0, 0], [0.7, -0.4, 0.5]])
+MIXED = np.array(
+    [*EACH_WAY * [[1], [0.8], [0.8], [0.5], [0.8], [0.8]], [0.5, 0, 0], [0.7, -0.4, 0.5]]
+)
 
 
 class TrialPlan(NamedTuple):
@@ -62,7 +64,9 @@ class TrialRuns(NamedTuple):
     """One policy in one trial."""
 
     score: Results
-    squared_errors: dict[str, Array]  # each run's mean, by the name of the RMSE; NaN if it fell early
+    squared_errors: dict[
+        str, Array
+    ]  # each run's mean, by the name of the RMSE; NaN if it fell early
     fell: Array
     is_usual: bool
 
@@ -77,7 +81,9 @@ def run_trials(world: World, policy: Policy, model: Model) -> dict[str, TrialRun
     count = max(config.robust.trial_runs if robust else config.score.envs, len(order))
     names = np.array(order)[np.arange(count) * len(order) // count]
 
-    env = _trial_env(World(config, on_course=robust), policy, model, [plans[name] for name in names])
+    env = _trial_env(
+        World(config, on_course=robust), policy, model, [plans[name] for name in names]
+    )
     steps = min(STEPS, config.score.steps)
     act = policy.agent.act(policy.weights)
     played = play(env, act, world.key("trials"), count, steps, played_step, "trials")
@@ -131,4 +137,6 @@ def _runs(robot: Robot, played: PlayedStep, plan: TrialPlan) -> TrialRuns:
     score |= {"falls": int(fallen[-1].sum()), "runs": fallen.shape[1]}
     steps = np.where(counted.any(0), counted.sum(0), np.nan)
     by_run = {name: (squares * counted).sum(0) / steps for name, squares in errors.items()}
-    return TrialRuns(score | summarise(robot, played.motion, counted), by_run, fallen[-1], plan.is_usual)
+    return TrialRuns(
+        score | summarise(robot, played.motion, counted), by_run, fallen[-1], plan.is_usual
+    )

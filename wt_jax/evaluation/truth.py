@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from wt_jax.config.schema import DataConfig
+from wt_jax.data.base_motion.simulated import with_smoothed_base
 from wt_jax.data.record import Unlogged, record
 from wt_jax.learning.replay import Cases, observed
 from wt_jax.ppo.store import Policy
@@ -41,6 +42,9 @@ def record_target(
         more, unlogged = record_policy(world, domain, policy, purpose, world.config.data)
         more = more._replace(recording=more.recording + recorded[0].recording.max() + 1)
         recorded = jax.tree.map(lambda *parts: np.concatenate(parts), recorded, (more, unlogged))
+    config = world.config
+    if config.walks and config.data.proprioceptive and config.data.base_motion == "smoother":
+        return with_smoothed_base(world.robot, *recorded, float(domain.noise), config.seed)
     return recorded
 
 

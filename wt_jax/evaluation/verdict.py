@@ -104,9 +104,13 @@ def _error_checks(found: Findings) -> Iterator[Check]:
 def _credit(corrected: float, base: float, raw: float) -> Check:
     """The corrector is credited only with what it adds to the calibrated simulator under it."""
     harmless = corrected - base <= MOST_HARM * raw
-    credit = f"removes {1 - corrected / base:.0%} of the rest" if corrected < base else "adds nothing"
+    credit = (
+        f"removes {1 - corrected / base:.0%} of the rest" if corrected < base else "adds nothing"
+    )
     advice = "" if harmless else " It does harm: use --methods=calibrated."
-    return Check("base", harmless, f"Calibration alone gives {base:.3g}, and the corrector {credit}.{advice}")
+    return Check(
+        "base", harmless, f"Calibration alone gives {base:.3g}, and the corrector {credit}.{advice}"
+    )
 
 
 def _rival_check(name: str, rival: SimulatorErrors, ours: SimulatorErrors) -> Check:

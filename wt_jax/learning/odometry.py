@@ -36,7 +36,7 @@ def estimate_base(world: World, spec: PolicySpec, act: Act, data: Transitions) -
     estimates = new_guess + np.reshape(refinement, new_guess.shape)
 
     def filled(obs: Array, estimate: Array) -> Array:
-        return np.where(data.measured, obs, np.concatenate([obs[:, :sensed], estimate], -1))
+        return np.where(np.isfinite(obs), obs, np.concatenate([obs[:, :sensed], estimate], -1))
 
     return data._replace(
         obs=filled(data.obs, estimates[:, 0]), next_obs=filled(data.next_obs, estimates[:, 1])

@@ -5,13 +5,13 @@ import functools
 
 import numpy as np
 
-from wt_jax.data.splits import follows, with_history
 from wt_jax.config.schema import MAX_DELAY
-from wt_jax.sim.domain import history_steps
+from wt_jax.data.splits import follows, with_history
 from wt_jax.learning.dataset import Dataset, as_steps
 from wt_jax.learning.replay import Cases, logged_cases
 from wt_jax.learning.scales import Scales, fit_scales
 from wt_jax.rows import map_rows
+from wt_jax.sim.domain import history_steps
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Array, Key, Transitions, take
 

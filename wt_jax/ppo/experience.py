@@ -32,7 +32,18 @@ def roll_out(
         training_reward = outcome.reward + outcome.shaping
         reward = REWARD_SCALE * training_reward + rest
         ended = outcome.fallen | step.timed_out | step.diverged
-        sample = Sample(inputs, action, log_prob, distribution, reward, ended, step.diverged, outcome.fallen, training_reward, bins)
+        sample = Sample(
+            inputs,
+            action,
+            log_prob,
+            distribution,
+            reward,
+            ended,
+            step.diverged,
+            outcome.fallen,
+            training_reward,
+            bins,
+        )
         return envs, (sample, _measures(step))
 
     envs, (samples, series) = jax.lax.scan(advance, envs, jax.random.split(key, config.unroll))

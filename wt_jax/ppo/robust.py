@@ -117,7 +117,9 @@ class RobustPpo:
 def kept_weights(state: PpoState) -> list[Weights]:
     """The snapshots, and last the final weights."""
     final = state.learner.weights
-    actors = [take(state.robust.snapshots, i) for i in range(len(SNAPSHOTS))] if state.robust else []
+    actors = (
+        [take(state.robust.snapshots, i) for i in range(len(SNAPSHOTS))] if state.robust else []
+    )
     return [*(final._replace(params=final.params.replace(policy=actor)) for actor in actors), final]
 
 

@@ -98,7 +98,13 @@ class Ppo:
         return envs, samples, metrics
 
     def learn(
-        self, state: PpoState, samples: Sample, final: Inputs, rates: Rates, penalty: Penalty, key: Key
+        self,
+        state: PpoState,
+        samples: Sample,
+        final: Inputs,
+        rates: Rates,
+        penalty: Penalty,
+        key: Key,
     ) -> tuple[PolicyState, Metrics]:
         """Epochs of minibatches. `final` follows each environment's last sample."""
         config = self.config
@@ -112,7 +118,9 @@ class Ppo:
             total, metrics = ppo_loss(outputs, self.agent.value(weights, after), batch, key, config)
             return total + penalty(weights, batch, mean, key), metrics
 
-        def update(learner: PolicyState, minibatch: tuple[Array, Key]) -> tuple[PolicyState, Metrics]:
+        def update(
+            learner: PolicyState, minibatch: tuple[Array, Key]
+        ) -> tuple[PolicyState, Metrics]:
             rows, key = minibatch
             params = learner.weights.params
             batch, after = spread(take(everything, spread(rows)))

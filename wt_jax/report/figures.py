@@ -6,7 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from wt_jax.types import UNITS, Results
+from wt_jax.report.labels import label
+from wt_jax.types import UNITS, Array, Results
 
 COLOURS = {
     "raw_sim": "#777777",
@@ -22,6 +23,7 @@ COLOURS = {
     "world_translation_paper": "#56b4e9",
     "direct": "#e69f00",
     "residual": "#009e73",
+    "calibrated_residual": "#44aa99",
     "rssm": "#cc79a7",
     "calibrated": "#882255",
     "oracle": "#000000",
@@ -49,7 +51,7 @@ def with_legend(figure: Figure) -> Figure:
     }
     figure.legend(
         entries.values(),
-        entries,
+        map(label, entries),
         loc="outside lower center",
         ncols=min(len(entries), 7),
         frameon=False,
@@ -77,7 +79,7 @@ def learning_curves(results: Results) -> Figure | None:
                 label=method,
                 linewidth=1,
             )
-        axis.set_title(name, fontsize=9)
+        axis.set_title(label(name).replace("/", ": "), fontsize=9)
     return with_legend(figure)
 
 
@@ -101,27 +103,27 @@ def error_by_channel(results: Results) -> Figure | None:
         axis.set_xticks(
             places, labels, rotation=60 if len(places) > 3 else 0, ha="right", parse_math=False
         )
-        axis.set_title(f"{group}, {UNITS[group]}", fontsize=10)
+        axis.set_title(f"{label(group)}, {UNITS[group]}", fontsize=10)
     return with_legend(figure)
 
 
 def simulator_traces(results: Results) -> Figure | None:
-    return _traces(results["traces"]["fidelity"]) if "traces" in results else None
+    return _traces(results, results["traces"]["fidelity"]) if "traces" in results else None
 
 
 def before_and_after(results: Results) -> Figure | None:
     if "traces" not in results:
         return None
     unadapted = results["traces"]["fidelity"]
-    before = unadapted.get("target", unadapted.get("translated"))
-    return _traces(({"no_adaptation": before} if before else {}) | results["traces"]["tuned"])
+    before = list(unadapted.values())[-1]  # in the target, or else in the corrected simulator
+    return _traces(results, {"no_adaptation": before} | results["traces"]["tuned"])
 
 
 def rollouts(results: Results) -> Figure | None:
     if "mean_state_mse" not in results:
         return None
     figure, (error, diverged) = panels(2, height=3.4)
-    steps = np.arange(len(results["mean_state_mse"])) + 1
+    steps = _seconds(results, np.arange(len(results["mean_state_mse"])) + 1)
     error.plot(steps, results["mean_state_mse"], "k:", label="mean state")
     for method, entry in results["prediction"].items():
         if "rollout" in entry:
@@ -129,8 +131,8 @@ def rollouts(results: Results) -> Figure | None:
             diverged.plot(
                 steps, 100 * np.array(entry["rollout"]["diverged"]), color=COLOURS.get(method)
             )
-    error.set(xlabel="steps", ylabel="MSE", yscale="log")
-    diverged.set(xlabel="steps", ylabel="diverged, %")
+    error.set(xlabel="time, s", ylabel="MSE", yscale="log")
+    diverged.set(xlabel="time, s", ylabel="diverged, %")
     return with_legend(figure)
 
 
@@ -152,12 +154,18 @@ def gap_by_horizon(results: Results) -> Figure | None:
     figure, axes = panels(len(gap["rmse"]["raw_sim"]))
     for axis, group in zip(axes, gap["rmse"]["raw_sim"], strict=True):
         for method, errors in gap["rmse"].items():
-            axis.plot(gap["horizons_ms"], errors[group], "o-", color=COLOURS[method], label=method)
-        axis.set(xlabel="horizon, ms", title=f"{group}, {UNITS[group]}", ylim=(0, None))
+            axis.plot(
+                np.divide(gap["horizons_ms"], 1000),
+                errors[group],
+                "o-",
+                color=COLOURS[method],
+                label=method,
+            )
+        axis.set(xlabel="horizon, s", title=f"{label(group)}, {UNITS[group]}", ylim=(0, None))
     return with_legend(figure)
 
 
-def _traces(traces: dict[str, dict[str, list]]) -> Figure:
+def _traces(results: Results, traces: dict[str, dict[str, list]]) -> Figure:
     first = next(iter(traces.values()))
     figure, axes = panels(len(first))
     for axis, name in zip(axes, first, strict=True):
@@ -165,21 +173,32 @@ def _traces(traces: dict[str, dict[str, list]]) -> Figure:
             kind: np.array([row for row in trace[name] if None not in row])
             for kind, trace in traces.items()
         }
-        axis.plot(max(standing.values(), key=len)[:, 0], "k--", linewidth=1, label="command")
+        longest = max(standing.values(), key=len)
+        time = _seconds(results, np.arange(len(longest)))
+        axis.plot(time, longest[:, 0], "k--", linewidth=1, label="command")
         for kind, rows in standing.items():
-            (line,) = axis.plot(rows[:, 1], color=COLOURS.get(kind), label=kind, linewidth=1)
+            (line,) = axis.plot(
+                time[: len(rows)], rows[:, 1], color=COLOURS.get(kind), label=kind, linewidth=1
+            )
             if len(rows) < len(first[name]):
-                axis.plot(len(rows) - 1, rows[-1, 1], "x", color=line.get_color())
-        axis.set(xlabel="control step", title=name)
+                axis.plot(time[len(rows) - 1], rows[-1, 1], "x", color=line.get_color())
+        axis.set(xlabel="time, s", title=name)
     return with_legend(figure)
 
 
-FIGURES: dict[str, Callable[[Results], Figure | None]] = {
-    "Before and after fine-tuning, in one environment (× is a fall)": before_and_after,
-    "The unadapted policy in each simulator, under the same commands and hidden variables": simulator_traces,
-    "Root mean square error against the logs, by horizon": gap_by_horizon,
-    "One-step root mean square error, by channel": error_by_channel,
-    "Rollouts under the recorded actions": rollouts,
-    "The codes, in UMAP's two dimensions": codes,
-    "Learning curves, by iteration of the loop": learning_curves,
+def _seconds(results: Results, steps: Array) -> Array:
+    return steps * results["control_dt"]
+
+
+FIGURES: dict[str, tuple[str, Callable[[Results], Figure | None]]] = {
+    draw.__name__: (title, draw)
+    for title, draw in {
+        "Before and after fine-tuning, in one environment (× is a fall)": before_and_after,
+        "The original policy in each simulator, under the same commands": simulator_traces,
+        "Root mean square error against the logs, by horizon": gap_by_horizon,
+        "One-step root mean square error, by channel": error_by_channel,
+        "Rollouts under the recorded actions": rollouts,
+        "The codes, in UMAP's two dimensions": codes,
+        "Learning curves, by iteration of the loop": learning_curves,
+    }.items()
 }

@@ -11,7 +11,7 @@ from wt_jax.files import read_json, write_text
 from wt_jax.types import Results, UserError
 
 FORMAT = 1
-BY_METHOD = ("prediction", "transfer", "promised", "fidelity", "curves")
+BY_METHOD = ("prediction", "transfer", "promised", "fidelity", "curves", "verdicts")
 
 
 def read_results(folder: Path) -> Results:

@@ -1,141 +1,185 @@
 """A run's results as tables of text, for the terminal and the report."""
 
+import functools
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
 from tabulate import tabulate
 
-from wt_jax.types import UNITS, Results
+from wt_jax.calibration.estimates import RATIO
+from wt_jax.evaluation.match import LIMITS
+from wt_jax.report.labels import MEASURES, label
+from wt_jax.types import RAW, UNITS, Results
 
 SCORES = {
     "transfer": "Each policy in the target",
     "promised": "Each fine-tuned policy in its own simulator: a promise, not a measurement",
-    "fidelity": "The unadapted policy in each simulator",
+    "fidelity": "The original policy in each simulator",
 }
-COLUMNS = (
-    "reward",
-    "falls_per_1000",
-    "lin_vel_rmse",
-    "yaw_rate_rmse",
-    "position_rmse",
-    "outside_data",
-    "got_less_promised",
-)
-HEADLINES = {
-    "reward": "Reward",
-    "falls_per_1000": "Falls in 1,000 steps",
-    "yaw_rate_rmse": "Yaw-rate error (rad/s)",
-    "position_rmse": "Tip error (m)",
-}
+MOSTLY = 0.5  # of the gap
+WIDTH = 100
 
 
 class Table(NamedTuple):
     title: str
     rows: list[list[str]]  # the first is the heading
+    note: str = ""
 
     def text(self) -> str:
-        body = tabulate(self.rows, tablefmt="plain", disable_numparse=True)
-        return f"{self.title}\n{textwrap.indent(body, '  ')}"
+        """A heading's unit goes on a line of its own."""
+        heading = [cell.replace(" (", "\n(") for cell in self.rows[0]]
+        body = tabulate(self.rows[1:], heading, tablefmt="plain", disable_numparse=True)
+        lines = [*body.splitlines(), *textwrap.wrap(self.note, WIDTH)]
+        return "\n  ".join([self.title, *lines])
 
 
-def tables(results: Results) -> Iterator[Table]:
-    for part, title in SCORES.items():
-        if scores := results.get(part):
-            if part == "promised":
-                scores = {name: own | _kept_promise(results, name) for name, own in scores.items()}
-            columns = [name for name in COLUMNS if any(name in own for own in scores.values())]
-            if part == "fidelity" and (share := fidelity(results)) is not None:
-                title += f" (the translated one shows {share:.0%} of the drop in reward)"
-            yield _table(
-                title, ["", *columns], [[name, *map(s.get, columns)] for name, s in scores.items()]
-            )
-    if errors := results.get("prediction"):
-        groups, raw = list(errors["raw_sim"]["rmse"]), errors["raw_sim"]["mse"]
-        rows = [
-            [name, e["mse"], e["mse"] / raw if raw and e["mse"] else None, *e["rmse"].values()]
-            for name, e in errors.items()
-        ]
-        heading = ["", "MSE", "over raw", *(f"{group} ({UNITS[group]})" for group in groups)]
-        yield _table("One-step error on held-out recordings", heading, rows)
-    if latent := results.get("latent"):
-        yield _table(
-            "The code",
-            ["", "value"],
-            [[k, v] for k, v in latent.items() if not isinstance(v, list | dict)],
-        )
-    if gap := results.get("gap"):
-        yield from _gap_tables(gap)
-    if estimates := results.get("calibration"):
-        rows = [
-            [
-                e["name"],
-                e["value"],
-                e["low"],
-                e["high"],
-                "" if e["determined"] else "not determined",
-            ]
-            for e in estimates
-        ]
-        yield _table(
-            "Calibration: factors on the maker's figures, or SI units",
-            ["", "value", "95% from", "to", ""],
-            rows,
-        )
+def tables(results: Results, *parts: str) -> Iterator[Table]:
+    """Of those `parts` that `results` has."""
+    for part in parts:
+        if results.get(part):
+            yield from PARTS[part](results)
 
 
 def fidelity(results: Results) -> float | None:
-    """The share of the unadapted policy's drop in reward from source to target that the translated simulator shows."""
-    scores = results.get("fidelity", {})
-    if len(scores) < 3:
+    """The share of the original policy's drop in reward that the translated simulator shows."""
+    rewards = {name: score["reward"] for name, score in results.get("fidelity", {}).items()}
+    if not {"translated", "target"} <= rewards.keys() or rewards["source"] == rewards["target"]:
         return None
-    source, translated, target = (
-        scores[name]["reward"] for name in ("source", "translated", "target")
-    )
-    return (source - translated) / (source - target) if source != target else None
+    return (rewards["source"] - rewards["translated"]) / (rewards["source"] - rewards["target"])
 
 
-def headline(results: Results) -> Iterator[tuple[str, str, str]]:
-    """What changed, from what and to what. Measures in the target come first, where there are any."""
-    methods = [name for name in results.get("promised", {}) if name in results.get("transfer", {})]
-    if methods:
-        before, after = results["transfer"]["no_adaptation"], results["transfer"][methods[0]]
-        for key, title in HEADLINES.items():
-            if key in before:
-                yield f"{title} in the target", _cell(before[key]), _cell(after[key])
-    errors = results.get("prediction", {})
-    if fitted := [name for name in errors if name in results.get("curves", {})]:
-        yield (
-            "One-step error of the simulator",
-            _cell(errors["raw_sim"]["mse"]),
-            _cell(errors[fitted[0]]["mse"]),
-        )
+def assessment_table(found: Results) -> Table:
+    sets = {"before": found["before"], "after": found} if "before" in found else {"": found}
+    rows = [[label(key), *(own[key] for own in sets.values())] for key in MEASURES if key in found]
+    lacks = any(None in row for row in rows)
+    note = "A dash needs what the logs lack: the command, or an accelerometer." * lacks
+    return _table("From the logs alone", ["", *sets], rows, note)
+
+
+def cell(value: Any) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.3g}" if isinstance(value, float) and abs(value) < 999 else f"{value}"
+
+
+def _scores(part: str, results: Results) -> Iterator[Table]:
+    scores = results[part]
+    if part == "promised":
+        scores = {name: own | _kept_promise(results, name) for name, own in scores.items()}
+    columns = [key for key in MEASURES if any(key in own for own in scores.values())]
+    rows = [[name, *map(own.get, columns)] for name, own in scores.items()]
+    share = fidelity(results) if part == "fidelity" else None
+    note = "" if share is None else f"The translated one shows {share:.0%} of the drop in reward."
+    yield _table(SCORES[part], ["", *map(label, columns)], rows, note)
 
 
 def _kept_promise(results: Results, method: str) -> dict[str, float]:
-    got, promised = (
-        results.get(part, {}).get(method, {}).get("reward") for part in ("transfer", "promised")
-    )
+    got = results.get("transfer", {}).get(method, {}).get("reward")
+    promised = results["promised"][method]["reward"]
     return {} if None in (got, promised) else {"got_less_promised": got - promised}
 
 
-def _gap_tables(gap: Results) -> Iterator[Table]:
-    heading = ["", *(f"{ms:g} ms" for ms in gap["horizons_ms"])]
+def _trials(results: Results) -> Iterator[Table]:
+    before = results["trials"]["before"]
+    after = results["trials"]["after"]
+    first = next(iter(before))
+    tracking = [key for key in MEASURES if key in before[first] and key.endswith(("rmse", "falls"))]
+    gait = [key for key in MEASURES if key in before[first] and key not in tracking]
+
+    def change(trial: str, key: str) -> str:
+        return f"{cell(before[trial][key])} -> {cell(after[trial][key])}"
+
     rows = [
-        [f"{group} ({UNITS[group]})", *errors] for group, errors in gap["rmse"]["raw_sim"].items()
+        [label(trial), own["runs"], *(change(trial, key) for key in tracking)]
+        for trial, own in before.items()
     ]
-    yield _table("The raw simulator's root mean square error against the logs", heading, rows)
-    title = f"The gap, a one-step MSE of {gap['mse']:.3g}. Its largest part is {gap['largest'].replace('_', ' ')}"
+    title = "Old -> new, in trials in and around the simulator"
+    yield _table(title, ["", "runs", *map(label, tracking)], rows)
+    rows = [[label(key), before[first][key], after[first][key]] for key in gait]
+    yield _table(f"How it moves, in the trial '{label(first)}'", ["", "old", "new"], rows)
+
+
+def _simulators(results: Results) -> Iterator[Table]:
+    chosen = results.get("verdict", {}).get("simulator")
+    heading = [f"{label(key).split(' (')[0]} {limit.unit}".strip() for key, limit in LIMITS.items()]
+    rows = [
+        [name + " (chosen)" * (name == chosen), *map(found.get, LIMITS)]
+        for name, found in results["simulators"].items()
+    ]
+    rows.append(["limit", *(limit.most for limit in LIMITS.values())])
+    note = "The original policy follows the logged commands in each. Smaller is nearer."
+    yield _table("How far each simulator walks from the held-out logs", ["", *heading], rows, note)
+
+
+def _prediction(results: Results) -> Iterator[Table]:
+    errors = results["prediction"]
+    raw = errors[RAW]["mse"]
+    rows = [
+        [name, own["mse"], own["mse"] / raw if raw and own["mse"] else None, *own["rmse"].values()]
+        for name, own in errors.items()
+    ]
+    heading = ["", "MSE", "over raw", *map(_with_unit, errors[RAW]["rmse"])]
+    yield _table("One-step error on held-out data", heading, rows)
+
+
+def _latent(results: Results) -> Iterator[Table]:
+    found = results["latent"].items()
+    rows = [[label(key), value] for key, value in found if not isinstance(value, list | dict)]
+    yield _table("The code", ["", "value"], rows)
+
+
+def _calibration(results: Results) -> Iterator[Table]:
+    rows = []
+    for entry in results["calibration"]:
+        scale = entry.get("scale", 1.0)
+        figures = [entry[key] and scale * entry[key] for key in ("value", "low", "high")]
+        doubt = "" if entry["determined"] else "not determined"
+        rows.append([label(entry["name"]), *figures, entry.get("unit") or "factor", doubt])
+    note = (
+        "Walking cannot tell a heavier robot from weaker motors. Trust their ratio, and not the "
+        "payload or kp alone, unless calibration.fixed holds a weighed load."
+    ) * any(entry["name"] == RATIO for entry in results["calibration"])
+    yield _table("What was identified", ["", "value", "95% from", "to", "unit", ""], rows, note)
+
+
+def _sensor_errors(results: Results) -> Iterator[Table]:
+    units = {"gyro_bias": "rad/s", "accel_bias": "m/s²", "imu_tilt": "rad", "encoder_offset": "rad"}
+    errors = results["sensor_errors"]
+    rows = [[label(key), float(np.abs(errors[key]).max()), unit] for key, unit in units.items()]
     yield _table(
-        title,
-        ["", "share"],
-        [[name.replace("_", " "), f"{share:.0%}"] for name, share in gap["shares"].items()],
+        "The sensors' errors, which were taken out of the logs", ["", "largest", "unit"], rows
     )
 
 
-def _table(title: str, heading: list[str], rows: list[list[Any]]) -> Table:
-    return Table(title, [heading, *(list(map(_cell, row)) for row in rows)])
+def _gap(results: Results) -> Iterator[Table]:
+    gap = results["gap"]
+    heading = ["", *(f"{ms:g} ms" for ms in gap["horizons_ms"])]
+    rows = [[_with_unit(group), *errors] for group, errors in gap["rmse"][RAW].items()]
+    yield _table("The raw simulator's root mean square error against the logs", heading, rows)
+    note = f"Its largest part is {label(gap['largest'])}."
+    if gap["shares"]["unexplained"] > MOSTLY:
+        note = "Most of the gap is unexplained: no parameter fits it, and a corrector may."
+    rows = [[label(name), f"{share:.0%}"] for name, share in gap["shares"].items()]
+    yield _table(f"The gap, a one-step MSE of {gap['mse']:.3g}", ["", "share"], rows, note)
 
 
-def _cell(value: Any) -> str:
-    return "-" if value is None else f"{value:.3g}" if isinstance(value, float) else str(value)
+def _with_unit(group: str) -> str:
+    return f"{label(group)} ({UNITS[group]})"
+
+
+def _table(title: str, heading: list[str], rows: list[list[Any]], note: str = "") -> Table:
+    return Table(title, [heading, *(list(map(cell, row)) for row in rows)], note)
+
+
+PARTS: dict[str, Callable[[Results], Iterator[Table]]] = {
+    **{part: functools.partial(_scores, part) for part in SCORES},
+    "trials": _trials,
+    "simulators": _simulators,
+    "prediction": _prediction,
+    "latent": _latent,
+    "calibration": _calibration,
+    "sensor_errors": _sensor_errors,
+    "gap": _gap,
+}

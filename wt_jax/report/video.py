@@ -29,7 +29,8 @@ def write_video(
 ) -> None:
     """`poses` and `captions` are [frames, panels]."""
     pictures = [
-        _captioned(*frame) for frame in zip(_frames(_with_scenery(spec), poses), captions, strict=True)
+        _captioned(*frame)
+        for frame in zip(_frames(_with_scenery(spec), poses), captions, strict=True)
     ]
     with staged(out) as partial:
         if out.suffix.lower() == ".gif":

@@ -13,7 +13,7 @@ from wt_jax.translation.model import PAPER_FORM, Translator
 from wt_jax.types import UserError
 
 DEFAULT = "world_translation"
-RIVALS = ("calibrated", "residual")
+RIVALS = ("calibrated", "residual", "calibrated_residual")
 CANDIDATES = ("calibrated", "calibrated_residual", "world_translation")  # simplest first
 
 

@@ -3,19 +3,20 @@
 import contextlib
 import functools
 import os
-from collections.abc import Sequence
+import sys
+from collections.abc import Container, Sequence
 from pathlib import Path
 
 from wt_jax.calibration.fit import Calibration
 from wt_jax.calibration.store import calibration_in
 from wt_jax.compiling import keep_compiled
 from wt_jax.config.load import with_files
+from wt_jax.config.resuming import without_guessed_wrench
 from wt_jax.config.schema import Config
 from wt_jax.evaluation.evaluator import Evaluator
-from wt_jax.evaluation.findings import find
 from wt_jax.evaluation.gap import describe_gap
 from wt_jax.evaluation.inputs import read_inputs
-from wt_jax.evaluation.verdict import judge
+from wt_jax.evaluation.judge import Judge
 from wt_jax.ppo.brax_env import BraxEnv
 from wt_jax.ppo.store import Policy, load_policy
 from wt_jax.report.film import check_film, film
@@ -45,7 +46,8 @@ class Problem:
     ) -> None:
         keep_compiled()
         self.workdir = Path(workdir).expanduser()
-        self.config = as_begun(self.workdir, with_files(config, logs, policy))
+        config = as_begun(self.workdir, with_files(config, logs, policy))
+        self.config = without_guessed_wrench(config)
         self._inputs = read_inputs(self.config, policies.ensure_policy(self.config, self.workdir))
         self._world = World(self.config.model_copy(update={"target": None}))  # as learners know it
 
@@ -78,10 +80,11 @@ class Problem:
         return BraxEnv(env, self._world.backend)
 
     def fine_tune(self, simulator: Simulator) -> Policy:
-        original = self.policy
+        self.policy  # noqa: B018 (a rig has none)
+        name, model = simulator
         with self._working():
-            weights = self._trainer.fine_tune(*simulator).weights
-        return Policy(original.agent, weights, policies.origin(self.config, simulator.name))
+            tuned = self._trainer.fine_tune(name, Trained(Method(), model)).policies[-1]
+        return tuned._replace(origin=policies.origin(self.config, name))
 
     def evaluate(self, simulator: Simulator, policy: Policy | None = None) -> Results:
         """The held-out error, and the policy's scores `in_simulator` and `in_target`."""
@@ -97,29 +100,37 @@ class Problem:
 
     def export(self, policy: Policy, out: Place) -> list[str]:
         """Writes a deploy bundle to the new folder `out`, and returns what its checks found."""
-        return policies.export(self.config, policy, self.workdir, Path(out).expanduser())
+        policy = policies.with_verdict(policy, self.workdir)
+        return policies.export(self.config, policy, Path(out).expanduser())
 
     def run(self, *names: str) -> Results:
         """The main job, as `wt-jax run --methods=NAMES` does it. Returns `results.json`."""
         config = self._world.config
         chosen = methods.choose(names or (methods.DEFAULT,), config, predicting=False)
-        compare = bool(config.data.logs) if config.verdict.rivals is None else config.verdict.rivals
-        rivals = methods.choose(methods.RIVALS, config, predicting=True) if compare else {}
         with self._working():
-            trained = self._train(chosen, fine_tune=True)
-            policies.save(self.config, self.workdir, trained)
-            others = {name: method for name, method in rivals.items() if name not in trained}
-            every = trained | self._train(others, fine_tune=False)
-            models = {name: one.model for name, one in every.items() if one.method.predicts}
-            evaluator = self._evaluator
-            results = {"prediction": evaluator.predictions(models), "curves": _curves(trained)}
-            if evaluator.policy:
-                results |= evaluator.closed_loop(trained)
-            for ours in (one for one in trained.values() if one.method.judged):
-                against = {name: models[name] for name in methods.RIVALS if name in models}
-                known = (self._world, evaluator.data, evaluator.policy, ours, against)
-                results["verdict"] = judge(evaluator.data.seconds, functools.partial(find, *known))
-            return self._publish(results)
+            judge = self._judge
+            is_free = config.verdict.choose and not names
+            if is_free and not all(check.passed for check in judge.log_checks):
+                return self._publish({"verdict": judge.refusal()})
+            if is_free and judge.can_drive:
+                trained, others = self._tune_in_the_nearest()
+            else:
+                trained = self._train(chosen, fine_tune=True)
+                others = self._train(self._rivals(trained), fine_tune=False)
+            models = {
+                name: one.model for name, one in (others | trained).items() if one.method.predicts
+            }
+            rivals = {name: models[name] for name in methods.RIVALS if name in models}
+            judged = {name: judge.judge(name, one, rivals) for name, one in trained.items()}
+            policies.save(self.config, self.workdir, judged)
+            trained = {name: trained[name].keeping(one.policy) for name, one in judged.items()}
+            results = {
+                "prediction": self._evaluator.predictions(models),
+                "curves": _curves(others | trained),
+            }
+            if self._inputs.policy:
+                results |= self._evaluator.closed_loop(trained)
+            return self._publish(results | judge.results(judged))
 
     def compare(self, *names: str) -> Results:
         """`wt-jax evaluate`: trains each predictor, or all, and measures it in depth."""
@@ -178,6 +189,13 @@ class Problem:
     def _evaluator(self) -> Evaluator:
         return Evaluator(self._world, *self._inputs.target(self.workdir), self._inputs.policy)
 
+    @functools.cached_property
+    def _judge(self) -> Judge:
+        logs = self._inputs.logs
+        return Judge(
+            self._world, self._evaluator.data, self._inputs.policy, logs and logs.as_logged
+        )
+
     @property
     def _trainer(self) -> Trainer:
         return Trainer(self._world, self._evaluator.data, self._inputs.initial, self.workdir)
@@ -186,8 +204,27 @@ class Problem:
     def _calibration(self) -> Calibration:
         calibration = calibration_in(self.workdir, self._world, self._evaluator.data)
         estimates = [estimate._asdict() for estimate in calibration.estimates]
-        update_results(self.workdir, {"calibration": estimates})
+        domain = calibration.domain.model_dump(exclude_none=True)
+        update_results(self.workdir, {"calibration": estimates, "identified": domain})
         return calibration
+
+    def _tune_in_the_nearest(self) -> tuple[dict[str, Trained], dict[str, Trained]]:
+        """The simulator that is nearest to the logs, with its policies; and all that were tried."""
+        names = methods.CANDIDATES if self._judge.can_choose else methods.CANDIDATES[:1]
+        chosen = methods.choose(names, self._world.config, predicting=True)
+        candidates = self._train(chosen | self._rivals(chosen), fine_tune=False)
+        name = self._judge.choose({name: candidates[name] for name in names})
+        print(f"Chose the simulator '{name}'.", file=sys.stderr)
+        return {name: self._trainer.fine_tune(name, candidates[name])}, candidates
+
+    def _rivals(self, besides: Container[str]) -> dict[str, Method]:
+        """By default, for logs that allow no comparison in closed loop."""
+        config = self._world.config
+        by_default = bool(config.data.logs) and not self._judge.can_drive
+        if not (by_default if config.verdict.rivals is None else config.verdict.rivals):
+            return {}
+        rivals = methods.choose(methods.RIVALS, config, predicting=True)
+        return {name: method for name, method in rivals.items() if name not in besides}
 
     def _train(self, chosen: dict[str, Method], fine_tune: bool) -> dict[str, Trained]:
         trained = {}
@@ -195,7 +232,9 @@ class Problem:
             base = tuned_in = self._base(method)
             if method.randomization:
                 tuned_in = method.randomization(self._world, base, lambda: self._calibration)
-            learner = methods.LEARNERS[method.learner](self._world.config) if method.learner else None
+            learner = (
+                methods.LEARNERS[method.learner](self._world.config) if method.learner else None
+            )
             trained[name] = self._trainer.train(
                 name, method, base, learner, tuned_in if fine_tune else None
             )
@@ -212,8 +251,8 @@ class Problem:
 
     def _publish(self, results: Results) -> Results:
         """Adds `results` and the run's facts to `results.json`, and writes the report."""
-        logs = {"logs": self._inputs.logs.report.lines()} if self._inputs.logs else {}
-        merged = update_results(self.workdir, self._evaluator.facts() | logs | results)
+        facts = self._evaluator.facts() | self._inputs.facts()
+        merged = update_results(self.workdir, facts | results)
         write_report(self.workdir / "report.html", merged)
         return merged
 

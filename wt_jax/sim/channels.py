@@ -11,6 +11,7 @@ from wt_jax.types import Array, Command, Key, Layout, State
 
 # Deviations at `noise = 1`, in each group's unit: our guess at a Unitree robot's sensors.
 SENSOR_NOISE = {"q": 0.001, "dq": 0.1, "gyro": 0.02, "gravity": 0.003}
+ACCEL_NOISE = 0.1  # m/s²
 NEAR_GROUND = 0.015  # m
 
 

@@ -11,7 +11,18 @@ from wt_jax.compiling import is_traced
 from wt_jax.config.schema import ADDED_LOSSES, JOINT_LOSSES, DomainConfig, HiddenConfig
 from wt_jax.sim import terrain
 from wt_jax.sim.robot import Robot
-from wt_jax.types import Array, Command, Domain, Key, MotorCurves, Unmodelled, f32, is_on, take, where
+from wt_jax.types import (
+    Array,
+    Command,
+    Domain,
+    Key,
+    MotorCurves,
+    Unmodelled,
+    f32,
+    is_on,
+    take,
+    where,
+)
 
 PER_JOINT = ("kp", "kd", *JOINT_LOSSES)
 SINGLE = ("mass", "payload", "payload_pos", "friction", "delay", "noise", "wrench")

@@ -24,7 +24,9 @@ def knees(robot: Robot) -> Points:
     """One for each foot, as spheres around their joints."""
     first_spheres = np.cumsum([0, *robot.foot_sizes[:-1]])
     local, radius, *links = robot.points
-    feet = Points(local[first_spheres], radius[first_spheres], *(x[:, first_spheres] for x in links))
+    feet = Points(
+        local[first_spheres], radius[first_spheres], *(x[:, first_spheres] for x in links)
+    )
     depth = len(feet.joint)
     with jax.ensure_compile_time_eval():
         floor = np.min(locate(feet, robot.default_pose)[:, 2] - feet.radius)

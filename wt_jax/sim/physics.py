@@ -52,13 +52,21 @@ class BatchedPhysics:
         read = state._replace(memory=None, inner=state.inner if domain.unmodelled else None)
         rows = (batch_domain(domain, count), read, command, wrench)
         if is_traced(rows):
-            stepped, diverged = devices.on_each(functools.partial(self._late, jnp, self._step), *rows)
+            stepped, diverged = devices.on_each(
+                functools.partial(self._late, jnp, self._step), *rows
+            )
         else:
             stepped, diverged = self._late(np, self._compiled, *jax.tree.map(np.asarray, rows))
         return stepped._replace(memory=state.memory, inner=stepped.inner or state.inner), diverged
 
     def _late(
-        self, numpy: Any, step: Physics, domain: Domain, state: State, command: Command, wrench: Array
+        self,
+        numpy: Any,
+        step: Physics,
+        domain: Domain,
+        state: State,
+        command: Command,
+        wrench: Array,
     ) -> tuple[State, Array]:
         """`step`, for a state that may remember the targets of several control steps."""
         substeps = self._robot.substeps
@@ -82,7 +90,9 @@ class BatchedPhysics:
         if domain.unmodelled:
             law = Partial(unmodelled_law, robot, domain.unmodelled, fields.kp, fields.kd)
         if domain.motors:
-            law = Partial(within_curves, domain.motors, law or Partial(ideal_law, fields.kp, fields.kd))
+            law = Partial(
+                within_curves, domain.motors, law or Partial(ideal_law, fields.kp, fields.kd)
+            )
         stepped, failed = self._engine(fields, state, targets, wrench * domain.wrench[:, None], law)
         diverged = failed | ~_is_sane(stepped)
         return where(diverged, state, stepped._replace(previous=command.target)), diverged

@@ -13,7 +13,6 @@ from wt_jax.config.robot import RobotConfig
 from wt_jax.config.schema import Config, SimConfig
 from wt_jax.sim.kinematics import Points, find_points
 from wt_jax.sim.models.assembly import assemble
-from wt_jax.sim.models.tree import joint_names, joints_above, posed
 from wt_jax.types import Array, Layout, UserError, f32
 
 # By kind of task: whether it needs a free base, and what to do about the other sort.
@@ -24,11 +23,11 @@ BASES = {
 
 
 class ImuMount(NamedTuple):
-    """Where the IMU is in the base's frame, in the default pose."""
+    """The IMU's frame in that of the model's body called `body`."""
 
-    pos: Array  # [3] m
-    quat: Array  # [4] w x y z: turns a vector of the IMU's frame into the base's
-    joints: tuple[int, ...]  # those between the two, as indices into `layout.joints`
+    body: str
+    pos: Array = (0, 0, 0)  # m
+    quat: Array = (1, 0, 0, 0)  # w x y z
 
 
 @jax.tree_util.register_static
@@ -48,7 +47,7 @@ class Robot:
     points: Points  # the foot spheres, foot by foot, or an arm's tip
     foot_sizes: tuple[int, ...]  # how many of the points each foot has; empty for a tip
     foot_names: tuple[str, ...]
-    imu: ImuMount
+    imu: ImuMount | None  # None if its frame is the base's
     changes: tuple[str, ...]  # what loading changed in the model, a sentence each
     ground: Array | None  # the height field in metres; None on a flat floor
     control_dt: float
@@ -96,7 +95,7 @@ def _build(description: RobotConfig, sim: SimConfig, relief: float) -> Robot:
         points=find_points(model, joints, spheres, tip),
         foot_sizes=tuple(len(foot.spheres) for foot in feet),
         foot_names=tuple(foot.name for foot in feet),
-        imu=_mount(model, assembly.imu, description, joints),
+        imu=_mount(model, assembly.imu) if assembly.imu else None,
         changes=tuple(assembly.changes.sentences),
         ground=assembly.ground,
         control_dt=sim.control_dt,
@@ -109,14 +108,6 @@ def _range(model: mujoco.MjModel, name: str) -> Array:
     return joint.range if joint.limited else np.array([-np.inf, np.inf])
 
 
-def _mount(
-    model: mujoco.MjModel, name: str | None, description: RobotConfig, joints: tuple[str, ...]
-) -> ImuMount:
-    if name is None:
-        return ImuMount(f32([0, 0, 0]), f32([1, 0, 0, 0]), joints=())
-    site = posed(model, description.angles()).site(name)
-    quat = np.empty(4)
-    mujoco.mju_mat2Quat(quat, site.xmat)
-    above = joint_names(model, joints_above(model, model.site(name).bodyid[0]))
-    between = tuple(index for index, joint in enumerate(joints) if joint in above)
-    return ImuMount(f32(site.xpos), f32(quat), between)
+def _mount(model: mujoco.MjModel, name: str) -> ImuMount:
+    site = model.site(name)
+    return ImuMount(model.body(site.bodyid[0]).name, site.pos, site.quat)

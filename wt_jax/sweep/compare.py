@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from wt_jax.report import figures
-from wt_jax.report.tables import Table
 from wt_jax.files import write_text
+from wt_jax.report import figures
 from wt_jax.report.results import read_results
-from wt_jax.types import Results
+from wt_jax.report.tables import Table
 from wt_jax.sweep.plan import Trial
+from wt_jax.types import Results
 
 # The first of these that the results have is plotted.
 PARTS = (("transfer", "reward"), ("promised", "reward"), ("prediction", "mse"))

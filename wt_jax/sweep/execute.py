@@ -75,13 +75,17 @@ def run_trials(
     root.mkdir(parents=True, exist_ok=True)
     print(f"{len(trials)} trials, of which {len(waiting)} are left to run.", flush=True)
     jobs = list(waiting.values())
-    outcomes = on_slurm(jobs, root / "slurm", slurm) if jobs and slurm is not None else locally(jobs)
+    outcomes = (
+        on_slurm(jobs, root / "slurm", slurm) if jobs and slurm is not None else locally(jobs)
+    )
     return failures | {name: why for name, why in zip(waiting, outcomes, strict=True) if why}
 
 
 def attempt(job: Job) -> str:
     """Why the job failed, or nothing."""
-    from wt_jax.runs.problem import Problem  # deferred: a Slurm login node need not load the physics
+    from wt_jax.runs.problem import (
+        Problem,
+    )  # deferred: a Slurm login node need not load the physics
 
     logging.getLogger("absl").setLevel(logging.ERROR)
     try:

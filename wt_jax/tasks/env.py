@@ -8,17 +8,17 @@ import jax.numpy as jnp
 from flax import struct
 
 from wt_jax.config.schema import EventsConfig, HiddenConfig
+from wt_jax.sim import course
 from wt_jax.sim.channels import add_noise, observe, place
 from wt_jax.sim.domain import draw_spot, draw_wrench
-from wt_jax.sim import course
 from wt_jax.sim.mixture import Draw, Mixture
-from wt_jax.tasks.strides import advance_strides, no_strides
 from wt_jax.sim.physics import step_simulator
 from wt_jax.sim.robot import Robot
 from wt_jax.sim.unmodelled import at_rest
 from wt_jax.tasks.controller import Controller, push_history
 from wt_jax.tasks.events import EVENTS, RESET_STREAM
 from wt_jax.tasks.state import Act, EnvState, Inputs, Timestep, actor_input
+from wt_jax.tasks.strides import advance_strides, no_strides
 from wt_jax.tasks.task import Move, Task
 from wt_jax.types import Array, Command, Key, Model, Physics, State, where
 
@@ -35,7 +35,7 @@ class Env:
     physics: Physics = struct.field(pytree_node=False)
     model: Model
     hidden: HiddenConfig
-    events: EventsConfig = EventsConfig()  # noqa: RUF009 (it is frozen)
+    events: EventsConfig = EventsConfig()
     episode_steps: int = struct.field(pytree_node=False, default=2**30)
     # Control steps of targets that a state remembers, for a delay of more than one.
     history_steps: int = struct.field(pytree_node=False, default=1)
@@ -47,7 +47,9 @@ class Env:
         start_key, spot_key, wrench_key, goal_key, noise_key = jax.random.split(key, 5)
         action = jnp.zeros((count, len(self.controller.spec.joints)))
         held = jnp.tile(self.controller.command(action).target, (1, self.history_steps, 1))
-        draw = self.mixture and self.mixture.draw(jax.random.fold_in(key, 5), self.model.domain, count)
+        draw = self.mixture and self.mixture.draw(
+            jax.random.fold_in(key, 5), self.model.domain, count
+        )
         obs = self.task.start(start_key, count)
         physics = place(self.robot, obs, held, self._spots(spot_key, count, draw))
         if self.model.domain.unmodelled:
@@ -84,7 +86,9 @@ class Env:
         command = self.controller.command(action)
         strides = stride = None
         if state.strides is not None:
-            strides, stride = advance_strides(self.robot, state.strides, observe(self.robot, physics))
+            strides, stride = advance_strides(
+                self.robot, state.strides, observe(self.robot, physics)
+            )
         move = Move(
             before=state.physics,
             after=physics,

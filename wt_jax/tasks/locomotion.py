@@ -8,12 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
+from wt_jax.config.rewards import RewardWeights
 from wt_jax.config.schema import LocomotionConfig
+from wt_jax.sim import terrain
 from wt_jax.sim.channels import clearance, foot_positions, observe, split
 from wt_jax.sim.kinematics import DOWN, locate, rotate
 from wt_jax.sim.limbs import knees
-from wt_jax.sim import terrain
-from wt_jax.config.rewards import RewardWeights
 from wt_jax.sim.robot import Robot
 from wt_jax.tasks.gait import Gait, plan_gait
 from wt_jax.tasks.rewards import REACHING, Reward, RewardInputs, square, weighted_terms
@@ -126,7 +126,9 @@ class Locomotion:
         return (places[..., 2] - points.radius < ground).any(-1)
 
 
-def keeping_its_gait(task: Locomotion, spec: PolicySpec, gait: OwnGait, shaping: RewardWeights) -> Locomotion:
+def keeping_its_gait(
+    task: Locomotion, spec: PolicySpec, gait: OwnGait, shaping: RewardWeights
+) -> Locomotion:
     """`task` over the policy's whole range of commands, rewarding its own height and posture."""
     terms = weighted_terms(dict(shaping) | dict(task.config.shaping), REACHING)
     return dataclasses.replace(
@@ -137,9 +139,7 @@ def keeping_its_gait(task: Locomotion, spec: PolicySpec, gait: OwnGait, shaping:
     )
 
 
-def make_locomotion(
-    robot: Robot, config: LocomotionConfig, spec: PolicySpec
-) -> Locomotion:
+def make_locomotion(robot: Robot, config: LocomotionConfig, spec: PolicySpec) -> Locomotion:
     """The task within the policy's own command ranges."""
     widest = np.outer(config.command_limits, [-1, 1])
     ranges = np.clip(spec.command_ranges or widest, widest[:, :1], widest[:, 1:])

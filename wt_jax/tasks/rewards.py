@@ -86,7 +86,9 @@ def joint_speed(step: RewardInputs) -> Array:
 def torque(step: RewardInputs) -> Array:
     """Of the PD law at the end of the step, as a share of each motor's limit."""
     command = step.move.command
-    asked = command.kp * (command.target[:, -1] - step.channels["q"]) - command.kd * step.channels["dq"]
+    asked = (
+        command.kp * (command.target[:, -1] - step.channels["q"]) - command.kd * step.channels["dq"]
+    )
     robot = step.task.robot
     limits = robot.model.actuator_forcerange[:, 1]
     return square(asked / f32(np.where(limits > 0, limits, np.maximum(robot.kp, 1))))

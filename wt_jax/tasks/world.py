@@ -7,8 +7,8 @@ import jax
 from jax.tree_util import Partial
 
 from wt_jax.config.schema import Config, DomainConfig, LocomotionConfig
-from wt_jax.sim.domain import history_steps, make_domain
 from wt_jax.sim.course import on_course
+from wt_jax.sim.domain import history_steps, make_domain
 from wt_jax.sim.engines.table import engine_for
 from wt_jax.sim.physics import BatchedPhysics, make_physics, step_simulator
 from wt_jax.sim.robot import Robot, load_robot
@@ -31,7 +31,9 @@ class World:
         if not self.on_course:
             return load_robot(config)
         bumps = config.hidden.model_copy(update={"terrain": config.robust.relief})
-        return on_course(load_robot(config.model_copy(update={"hidden": bumps})), config.robust.slope)
+        return on_course(
+            load_robot(config.model_copy(update={"hidden": bumps})), config.robust.slope
+        )
 
     @property
     def backend(self) -> str:

@@ -17,7 +17,9 @@ CURVES = 20  # that the host keeps, with a number for each iteration
 def check_memory(world: World, agent: Agent | None) -> None:
     """Each estimate counts only arrays that exist together, so nothing that could run is refused."""
     there = _memory()
-    too_large = {keys: 4 * count for keys, count in _floats(world, agent).items() if 4 * count > there}
+    too_large = {
+        keys: 4 * count for keys, count in _floats(world, agent).items() if 4 * count > there
+    }
     if too_large:
         keys = next(iter(too_large))
         raise UserError(
@@ -49,7 +51,9 @@ def _floats(world: World, agent: Agent | None) -> dict[str, float]:
     sample = agent.spec.input_size + agent.critic_inputs + 3 * len(robot.kp)
     shares = 1 if jax.default_backend() == "cpu" else jax.device_count()
     for name, ppo in (("ppo", config.ppo), ("pretrain", config.pretrain)):
-        floats[f"{name}.envs or {name}.unroll"] = ppo.envs * (ppo.unroll * sample + physics) / shares
+        floats[f"{name}.envs or {name}.unroll"] = (
+            ppo.envs * (ppo.unroll * sample + physics) / shares
+        )
         floats[f"{name}.steps"] = CURVES * ppo.steps / (ppo.envs * ppo.unroll)
     return floats
 

@@ -54,7 +54,10 @@ def robust_env(world: World, agent: Agent, data: TargetData, model: Model) -> En
     events = world.config.events
     env = World(world.config, on_course=True).env(agent.spec, *model)
     assert isinstance(env.task, Locomotion)
-    at_least = {key: max(getattr(events, key), getattr(robust, key)) for key in ("push_speed", "sensor_noise")}
+    at_least = {
+        key: max(getattr(events, key), getattr(robust, key))
+        for key in ("push_speed", "sensor_noise")
+    }
     return dataclasses.replace(
         env,
         task=keeping_its_gait(env.task, agent.spec, own_gait(data), robust.shaping),

@@ -13,13 +13,13 @@ from wt_jax.learning.collect import Collector, Replay, Rollouts, fill
 from wt_jax.learning.dataset import Learner, as_pytree
 from wt_jax.learning.fitting import Fitter
 from wt_jax.learning.target import TargetData
-from wt_jax.ppo.store import Policy
 from wt_jax.ppo.robust import kept_weights
-from wt_jax.training.recipe import tuning
+from wt_jax.ppo.store import Policy
 from wt_jax.tasks.world import World
 from wt_jax.training import checkpoints
 from wt_jax.training.driver import checkpoint_folder, drive
 from wt_jax.training.loop import Fitting, Loop, LoopState, make_loop
+from wt_jax.training.recipe import tuning
 from wt_jax.types import Domain, Metrics, Model, Params
 
 # (world, the domain to start from, the calibration on demand) -> a domain for each environment
@@ -53,6 +53,9 @@ class Trained(NamedTuple):
     def policy(self) -> Policy | None:
         return self.policies[-1] if self.policies else None
 
+    def keeping(self, policy: Policy | None) -> "Trained":
+        return self._replace(policies=(policy,) if policy else ())
+
 
 @dataclasses.dataclass(frozen=True)
 class Trainer:
@@ -70,6 +73,11 @@ class Trainer:
         tuned_in: Domain | None,
     ) -> Trained:
         """Fits `learner` on top of `base`, and fine-tunes in the domains `tuned_in`, in one loop."""
+        if tuned_in and self.world.config.tunes_robustly:
+            fitted = self.train(name, method, base, learner, None)
+            return self.fine_tune(
+                name, fitted._replace(model=fitted.model._replace(domain=tuned_in))
+            )
         # A fine-tuning that has begun holds the corrector too, so it is not fitted twice.
         begun = bool(checkpoints.iterations(checkpoint_folder(self.workdir, name)))
         if learner and tuned_in is None and devices.from_leader(begun):
@@ -93,11 +101,17 @@ class Trainer:
         """In a simulator that is finished."""
         loop = self.loop(trained.model.domain, None, trained.model)
         state, curves = drive(self.world, loop, self.workdir, f"{name}-tuned")
-        return trained._replace(policies=self._policies(state), curves=(trained.curves or {}) | curves)
+        return trained._replace(
+            policies=self._policies(state), curves=(trained.curves or {}) | curves
+        )
 
     def loop(self, base: Domain, learner: Learner | None, tuned_in: Model | None) -> Loop:
         fitting = self._fitting(base, learner) if learner else None
-        tuned = tuning(self.world, self.initial, self.data, tuned_in) if tuned_in and self.initial else None
+        tuned = (
+            tuning(self.world, self.initial, self.data, tuned_in)
+            if tuned_in and self.initial
+            else None
+        )
         return make_loop(self.world.key("loop"), fitting, tuned)
 
     def _policies(self, state: LoopState) -> tuple[Policy, ...]:
@@ -128,4 +142,3 @@ class Trainer:
         follows_feet = world.config.data.base_motion == "legs_following_feet"
         robot = world.robot if follows_feet and not self.data.base_is_measured else None
         return Fitting(fitter, collect, transitions, dataset, robot)
-

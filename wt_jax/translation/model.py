@@ -35,7 +35,12 @@ class Translator:
     @property
     def stretches(self) -> losses.Stretches:
         length = min(self.config.stretch, self.fit.batch)
-        if self.hidden and self.config.replay and length > 1 and is_on(self.hidden.wrench_correlation):
+        if (
+            self.hidden
+            and self.config.replay
+            and length > 1
+            and is_on(self.hidden.wrench_correlation)
+        ):
             return losses.Stretches(length, self.hidden.wrench_correlation)
         return losses.Stretches()
 

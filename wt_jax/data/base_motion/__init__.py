@@ -2,7 +2,6 @@
 
 from wt_jax.data.base_motion.records import (
     BaseMotion,
-    ImuMount,
     SensorErrors,
     SensorLog,
     remove_sensor_errors,
@@ -12,7 +11,6 @@ from wt_jax.data.base_motion.smoother import estimate
 
 __all__ = [
     "BaseMotion",
-    "ImuMount",
     "SensorErrors",
     "SensorLog",
     "estimate",

@@ -11,8 +11,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from wt_jax.config.checking import choices
-from wt_jax.data.base_motion.records import GRAVITY, ImuMount, SensorLog
-from wt_jax.sim.robot import Robot
+from wt_jax.data.base_motion.records import GRAVITY, SensorLog
+from wt_jax.sim.robot import ImuMount, Robot
 from wt_jax.types import UserError
 
 UP = np.array([0.0, 0.0, 1.0])

@@ -1,7 +1,6 @@
 """What goes in and what comes out. Quaternions are w x y z; joints are in the model's order."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -24,6 +23,7 @@ class SensorLog(NamedTuple):
     accel: np.ndarray  # [T, 3] m/s² in the IMU's frame, with gravity: +9.81 upward at rest
     foot_force: np.ndarray | None = None  # [T, feet] in any unit, with any offset
     torque: np.ndarray | None = None  # [T, J] N m
+    accel_is_mean: bool = False  # over the time since the row before, and not of an instant
 
     @property
     def dt(self) -> float:
@@ -31,18 +31,11 @@ class SensorLog(NamedTuple):
         return float(self.time[-1] - self.time[0]) / (len(self.time) - 1)
 
     def rows(self, start: int, stop: int) -> "SensorLog":
-        return SensorLog._make(
-            None if signal is None else np.asarray(signal[start:stop], np.float64)
-            for signal in self
-        )
+        cut = {name: np.asarray(x[start:stop], np.float64) for name, x in self.signals().items()}
+        return self._replace(**cut)
 
-
-class ImuMount(NamedTuple):
-    """The IMU's frame in that of the model's body called `body`."""
-
-    body: str
-    pos: Sequence[float] = (0, 0, 0)
-    quat: Sequence[float] = (1, 0, 0, 0)
+    def signals(self) -> dict[str, Any]:
+        return {name: x for name, x in self._asdict().items() if isinstance(x, np.ndarray)}
 
 
 class BaseMotion(NamedTuple):
@@ -98,9 +91,7 @@ def remove_sensor_errors(log: SensorLog, errors: SensorErrors) -> SensorLog:
 def check_log(log: SensorLog, joints: int, feet: int) -> None:
     rows = len(log.time)
     widths = {"q": joints, "dq": joints, "quat": 4, "foot_force": feet, "torque": joints}
-    for name, signal in log._asdict().items():
-        if signal is None:
-            continue
+    for name, signal in log.signals().items():
         shape = (rows,) if name == "time" else (rows, widths.get(name, 3))
         if signal.shape != shape:
             raise UserError(f"The log's {name} has shape {signal.shape}. This robot needs {shape}.")

@@ -6,11 +6,11 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from wt_jax.data.base_motion.limbs import apply
-from wt_jax.data.base_motion.records import ImuMount, SensorErrors, SensorLog
+from wt_jax.data.base_motion.records import SensorErrors, SensorLog
 from wt_jax.data.base_motion.smoother import smooth
 from wt_jax.data.base_motion.soles import fit_to_floors, floor_evidence
 from wt_jax.data.base_motion.support import Support, check_inputs, find_support
-from wt_jax.sim.robot import Robot
+from wt_jax.sim.robot import ImuMount, Robot
 
 STRETCH = 10.0  # s
 MOST_STRETCHES = 18

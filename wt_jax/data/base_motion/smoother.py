@@ -14,9 +14,9 @@ from scipy.spatial.transform import Rotation
 from wt_jax.data.base_motion.banded import Equations, solve
 from wt_jax.data.base_motion.contact import TOUCHING
 from wt_jax.data.base_motion.limbs import apply
-from wt_jax.data.base_motion.records import BaseMotion, ImuMount, SensorErrors, SensorLog
+from wt_jax.data.base_motion.records import BaseMotion, SensorErrors, SensorLog
 from wt_jax.data.base_motion.support import Support, check_inputs, find_support
-from wt_jax.sim.robot import Robot
+from wt_jax.sim.robot import ImuMount, Robot
 
 VELOCITY, DRIFT, HEIGHT = range(3)
 
@@ -76,9 +76,8 @@ def estimate(
 
 def smooth(support: Support) -> ImuPath:
     dt = support.dt
-    acceleration = support.posture.acceleration
-    level = inertial_equations(acceleration[:, :2], dt)
-    upward = inertial_equations(acceleration[:, 2:], dt) + _height_equations(support)
+    level = inertial_equations(support, slice(2))
+    upward = inertial_equations(support, slice(2, 3)) + _height_equations(support)
     span = 1 + 2 * round(SLIP_SPAN / 2 / dt)
     trust = support.trust
     for _ in range(1 + REWEIGHTINGS):
@@ -94,10 +93,15 @@ def smooth(support: Support) -> ImuPath:
     return ImuPath(velocity, z[:, HEIGHT, 0], slip)
 
 
-def inertial_equations(acceleration: np.ndarray, dt: float) -> list[Equations]:
+def inertial_equations(support: Support, axes: slice) -> list[Equations]:
     """v[t + 1] - v[t] = dt (acceleration - drift), for a drift that changes slowly."""
+    dt = support.dt
+    acceleration = support.posture.acceleration[:, axes]
     change = dt * (acceleration[1:] + acceleration[:-1]) / 2
     jump = (np.diff(acceleration, axis=0) ** 2).mean(1)
+    if support.accel_is_mean:
+        change = dt * acceleration[1:]
+        jump = 0 * jump
     variance = ACCEL_NOISE**2 * dt + (ALIASING * dt) ** 2 * uniform_filter1d(jump, 3)
     return [
         Equations({(1, VELOCITY): 1, (0, VELOCITY): -1, (0, DRIFT): dt}, change, 1 / variance),

@@ -63,7 +63,7 @@ def floor_evidence(support: Support, path: ImuPath) -> FloorEvidence:
     mean = np.einsum("tp,tpk->tk", precision, columns) / weight[:, None]
     spread = (np.sqrt(precision)[..., None] * (columns - mean[:, None])).reshape(-1, mean.shape[1])
     motion = [
-        *inertial_equations(support.posture.acceleration[:, 2:], dt),
+        *inertial_equations(support, slice(2, 3)),
         rising_equations(np.full(len(mean) - 1, LEVEL_WALK), dt),
         Equations({(0, VELOCITY): 1}, np.zeros((len(mean), 1)), dt / ANY_SPEED**2),
     ]

@@ -9,13 +9,12 @@ from scipy.ndimage import gaussian_filter1d, minimum_filter1d
 from wt_jax.data.base_motion.contact import SMOOTHING, TOUCHING, foot_loads
 from wt_jax.data.base_motion.limbs import Posture, find_posture
 from wt_jax.data.base_motion.records import (
-    ImuMount,
     SensorErrors,
     SensorLog,
     check_log,
     remove_sensor_errors,
 )
-from wt_jax.sim.robot import Robot
+from wt_jax.sim.robot import ImuMount, Robot
 from wt_jax.types import UserError
 
 SETTLING = 0.02  # s after touchdown and before lift-off in which a foot does not count
@@ -27,6 +26,7 @@ class Support(NamedTuple):
 
     posture: Posture
     dt: float
+    accel_is_mean: bool
     torque: np.ndarray  # [T, J] smoothed as the loads are; zero where it is not logged
     loads: np.ndarray  # [T, feet]
     firmness: np.ndarray  # [T, feet] how surely each foot is at rest, from 0 to 1
@@ -72,6 +72,7 @@ def find_support(
     return Support(
         posture=posture,
         dt=log.dt,
+        accel_is_mean=log.accel_is_mean,
         torque=torque,
         loads=loads,
         firmness=firmness,

@@ -20,6 +20,7 @@ from wt_jax.data.logs.signals import (
     usual_interval,
 )
 from wt_jax.sim.robot import Robot
+from wt_jax.tasks.controller import joint_settings
 from wt_jax.types import Array, Command, PolicySpec, UserError
 
 _STOP = 1e4  # Unitree's SDK sends 2.146e9 rad and 16,000 rad/s for "no target"
@@ -117,11 +118,8 @@ def sample_goal(signals: Signals, time: Array, spec: PolicySpec | None) -> Array
 
 
 def expected_gain(key: str, robot: Robot, spec: PolicySpec | None) -> Array:
-    """The policy's `kp` or `kd`, and the config's for joints that it does not drive."""
-    gain = np.array(getattr(robot, key))
-    if spec:
-        gain[_driven(robot, spec)] = getattr(spec, key)
-    return gain
+    """The policy's `kp` or `kd`, and the config's where it gives none."""
+    return np.array(getattr(joint_settings(robot, spec) if spec else robot, key))
 
 
 def _move_with_edges(moved: Array, time: Array, spans: Spans, grid: StepGrid, dt: float) -> None:
@@ -188,7 +186,7 @@ def _gain_in_name(key: str, name: str) -> float | None:
 
 
 def _from_actions(actions: Array, name: str, names: ColumnNames) -> Array:
-    """Joints that the policy does not drive are taken to be held at the default pose."""
+    """Joints that the policy does not drive are taken to be held at their default."""
     robot = names.robot
     spec = names.spec
     mapping = names.mapping
@@ -210,7 +208,9 @@ def _from_actions(actions: Array, name: str, names: ColumnNames) -> Array:
     wanted = setting("action_offset") + setting("action_scale") * actions
     if spec and spec.target_clip:
         wanted = np.clip(wanted, *np.array(spec.target_clip, np.float32)[order].T)
-    target = np.tile(robot.default_pose, (len(actions), 1))
+    target = np.tile(
+        joint_settings(robot, spec).pose if spec else robot.default_pose, (len(actions), 1)
+    )
     target[:, driven] = wanted
     return target
 

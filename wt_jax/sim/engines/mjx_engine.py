@@ -92,7 +92,10 @@ class MjxEngine:
         model = model.replace(
             **changes,
             actuator_gainprm=model.actuator_gainprm.at[:, 0].set(fields.kp),
-            actuator_biasprm=model.actuator_biasprm.at[:, 1].set(-fields.kp).at[:, 2].set(-fields.kd),
+            actuator_biasprm=model.actuator_biasprm.at[:, 1]
+            .set(-fields.kp)
+            .at[:, 2]
+            .set(-fields.kd),
             geom_friction=model.geom_friction.at[:, 0].set(fields.friction),
         )
         blank = jax.tree.map(jnp.asarray, blank)

@@ -90,7 +90,9 @@ def linearise(system: System, current: Iterate) -> Piece:
         return Piece(Rows(None, joint_slope), Rows(None, joint_offset))
     contacts = system.contacts
     edge_slope = jnp.where(acceleration.edges < contacts.reference, contacts.weight, 0.0)
-    return Piece(Rows(edge_slope, joint_slope), Rows(-edge_slope * contacts.reference, joint_offset))
+    return Piece(
+        Rows(edge_slope, joint_slope), Rows(-edge_slope * contacts.reference, joint_offset)
+    )
 
 
 def accelerate(tree: TreeModel, system: System, piece: Piece) -> tuple[Array, Rows]:
