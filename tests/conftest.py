@@ -12,6 +12,7 @@ QUICKEST = " --xla_cpu_use_fusion_emitters=false --xla_cpu_opt_preset=FAST_COMPI
 os.environ.setdefault(
     "XLA_FLAGS", "--xla_backend_optimization_level=0" + QUICKEST * (jax.__version_info__ < (0, 11))
 )
+os.environ.setdefault("JAX_NUM_CPU_DEVICES", "1")  # each worker has a core
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 

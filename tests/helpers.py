@@ -2,25 +2,33 @@
 
 import functools
 import json
+import tempfile
+from pathlib import Path
 
 import jax
 import numpy as np
-from wt_jax.runs.study import Study
 
 from wt_jax.cli.main import main
 from wt_jax.compiling import jit
 from wt_jax.config.load import load_config
-from wt_jax.learning.dataset import Buffer, Dataset, fit_scales
+from wt_jax.evaluation.evaluator import Evaluator
+from wt_jax.evaluation.inputs import read_inputs
+from wt_jax.learning.dataset import Buffer, Dataset
 from wt_jax.learning.fitting import Fitter
+from wt_jax.learning.replay import next_observations
+from wt_jax.learning.scales import fit_scales
+from wt_jax.runs.methods import DEFAULT, LEARNERS
 from wt_jax.tasks.world import World
-from wt_jax.types import Step
+from wt_jax.training.trainer import Trainer
+from wt_jax.types import Model, Step
+
+# The C engine needs no compiling, so tests use it unless they are about another.
+QUICK = {"budget": "smoke", "backend": "mujoco"}
 
 
 def smoke(name, **overrides):
     """A config at smoke size. Two underscores in a keyword stand for a dot."""
-    return load_config(
-        name, {"budget": "smoke"} | {key.replace("__", "."): x for key, x in overrides.items()}
-    )
+    return load_config(name, QUICK | {key.replace("__", "."): x for key, x in overrides.items()})
 
 
 def world(name, **overrides):
@@ -29,7 +37,27 @@ def world(name, **overrides):
 
 @functools.cache
 def study(name, **overrides):
-    return Study.open(smoke(name, **overrides))
+    """An `Evaluator`: a world, its policy, and the target's data and truth."""
+    inputs = read_inputs(smoke(name, **overrides))
+    with tempfile.TemporaryDirectory() as scratch:
+        return Evaluator(inputs.world, *inputs.target(Path(scratch)), inputs.policy)
+
+
+def trainer(own, folder=None):
+    return Trainer(own.world, own.data, read_inputs(own.world.config).initial, folder)
+
+
+def main_loop(own):
+    source = own.world.source
+    return trainer(own).loop(source, LEARNERS[DEFAULT](own.world.config), Model(source))
+
+
+def stepped(own, domain, cases=None):
+    return next_observations(own.world, domain, cases or own.cases)
+
+
+def gap_of(own):
+    return own.errors.mse_between(stepped(own, own.world.source), own.cases.data.next_obs)
 
 
 class Toy:
@@ -81,5 +109,5 @@ def fit(learner, config, data):
 
 
 def command(name, folder, *flags):
-    assert main([name, "--budget=smoke", f"--workdir={folder}", *flags]) == 0
+    assert main([name, "--budget=smoke", "--backend=mujoco", f"--workdir={folder}", *flags]) == 0
     return json.loads((folder / "results.json").read_text())

@@ -1,62 +1,79 @@
-"""The main job on MJX. These are the longest tests, and their file's name makes them start first."""
-
-import dataclasses
+"""The main job on the engines that are compiled. These are long, so their file's name is first."""
 
 import jax
 import pytest
-from helpers import command, study
+from helpers import command, main_loop, study
 
-from wt_jax.evaluation.prediction import Simulator
 from wt_jax.notebook import SETTINGS
 from wt_jax.ppo.store import load_policy
 from wt_jax.report.page import write_report
-from wt_jax.runs import methods
-from wt_jax.tasks.world import World
-from wt_jax.training.loop import CHUNK
+from wt_jax.sim.physics import SCOPE
+from wt_jax.training.loop import CHUNK, Loop, compiled_chunk
+
+
+@pytest.fixture
+def programs_with_physics(monkeypatch):
+    """The names of the programs that are made while a test runs, if the physics is in them."""
+    from jax._src import compiler
+
+    names = []
+    compile_once = compiler.compile_or_get_cached
+
+    def noting(backend, module, *rest, **options):
+        if SCOPE in module.operation.get_asm(enable_debug_info=True):
+            names.append(str(module.operation.attributes["sym_name"]))
+        return compile_once(backend, module, *rest, **options)
+
+    monkeypatch.setattr(compiler, "compile_or_get_cached", noting)
+    return names
 
 
 @pytest.mark.usefixtures("quick_mjx")
-@pytest.mark.parametrize("name", ["r5_force", pytest.param("go2_payload", marks=pytest.mark.slow)])
-def test_the_main_job_on_mjx_leaves_results_a_report_and_a_policy(name, tmp_path, capsys, caplog):
-    with jax.log_compiles():
-        results = command(
-            "run", tmp_path, f"--config={name}", "--backend=mjx", "--config.ppo.steps=6000"
-        )
+@pytest.mark.parametrize(
+    ("name", "backend"),
+    [
+        ("r5_force", "tree"),
+        ("r5_force", "mjx"),
+        pytest.param("go2_payload", "tree", marks=pytest.mark.slow),
+        pytest.param("go2_payload", "mjx", marks=pytest.mark.slow),
+    ],
+)
+def test_the_main_job_compiles_little_and_a_second_seed_nothing(
+    name, backend, programs_with_physics, tmp_path, capsys, caplog
+):
+    flags = (f"--config={name}", f"--backend={backend}", "--config.ppo.steps=6000")
+    results = command("run", tmp_path / "first", *flags)
+    assert 1 <= len(programs_with_physics) <= 4
     assert len(results["curves"]["world_translation"]["ppo/reward"]) > CHUNK
-    assert caplog.text.count("Finished XLA compilation of jit(run_chunk)") == 1
-    assert {key: results[key] for key in ("format", "config", "seed", "backend", "device")} == {
-        "format": 1, "config": name, "seed": 0, "backend": "mjx", "device": "cpu",
-    }  # fmt: skip
-    assert (
-        results["prediction"]["world_translation"]["mse"] < results["prediction"]["raw_sim"]["mse"]
-    )
+    facts = [results[key] for key in ("format", "config", "seed", "backend", "device")]
+    assert facts == [1, name, 0, backend, "cpu"]
+    errors = results["prediction"]
+    assert errors["world_translation"]["mse"] < 0.5 * errors["raw_sim"]["mse"]
     assert set(results["fidelity"]) == {"source", "translated", "target"}
     assert set(results["transfer"]) == {"no_adaptation", "world_translation"}
     assert not results["verdict"]["use"]
     assert "too little data" in capsys.readouterr().out
-    assert load_policy(tmp_path / "policy").agent.spec == study(name).policy.agent.spec
-    assert (tmp_path / "report.html").read_text().count("data:image/png") == 4
+    assert load_policy(tmp_path / "first/policy").agent.spec == study(name).policy.agent.spec
+    assert (tmp_path / "first/report.html").read_text().count("data:image/png") == 4
 
-    write_report(
-        tmp_path / "report.html", results | {"config": "<script>x", "logs": ["<b>walk.csv"]}
-    )
-    page = (tmp_path / "report.html").read_text()
+    with jax.log_compiles():
+        other = command("run", tmp_path / "second", *flags, "--seed=1")
+    assert [line for line in caplog.messages if "Finished XLA compilation" in line] == []
+    assert other["transfer"] != results["transfer"]
+
+    write_report(tmp_path / "page.html", results | {"config": "<script>x", "logs": ["<b>walk.csv"]})
+    page = (tmp_path / "page.html").read_text()
     assert "&lt;script&gt;x" in page
     assert "&lt;b&gt;walk.csv" in page
 
 
+@pytest.mark.slow
 def test_the_loop_on_mjx_lowers_for_a_tpu(monkeypatch):
-    own = study("go2_payload")
-    program, given = methods.prepare(
-        own, Simulator(own.world.source), methods.LEARNERS["world_translation"], True
-    )
-    state = jax.eval_shape(program.shared().init, given)
-    sim = own.config.sim.model_copy(update={"jacobian": SETTINGS["tpu"]["sim.jacobian"]})
-    config = program.config.model_copy(update={"backend": "mjx", "sim": sim})
-    World(config).physics  # noqa: B018 (MJX puts its model on the device that there is)
+    own = study("r5_force", backend="mjx", sim__jacobian=SETTINGS["tpu"]["sim.jacobian"])
+    loop = main_loop(own)
+    state = jax.eval_shape(Loop.first_state, loop, loop.first_buffer())
     monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
-    loop = dataclasses.replace(program, config=config).shared()
-    lowered = jax.export.export(loop.run_chunk, platforms=["tpu"])(state, given)
+    lowered = jax.export.export(compiled_chunk.__wrapped__(), platforms=["tpu"])(state, loop)
     assert lowered.platforms == ("tpu",)
     assert "callback" not in lowered.mlir_module()
     assert "lapack" not in lowered.mlir_module()

@@ -14,7 +14,8 @@ from helpers import study, world
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from wt_jax.config.load import bundled_configs, dump_config, load_config
+from wt_jax.config.bundled import bundled_configs
+from wt_jax.config.load import dump_config, load_config
 from wt_jax.deploy.bundle import read_bundle, write_bundle
 from wt_jax.types import UserError
 
@@ -71,7 +72,7 @@ def good(tmp_path_factory):
         lambda x: agent.distribution(weights, x)[0],
     )
     (folder / "config").mkdir()
-    (folder / "config" / "full.toml").write_text(dump_config(own.config))
+    (folder / "config" / "full.toml").write_text(dump_config(own.world.config))
     shutil.copy(bundled_configs()["r5_free"], folder / "config")
     return folder
 

@@ -12,7 +12,16 @@ import nbformat
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PACKAGED = ("wt_jax", "envs", "checkpoints", "pyproject.toml", "README.md", "LICENSE", "NOTICE")
+PACKAGED = (
+    "wt_jax",
+    "stand_in",
+    "envs",
+    "checkpoints",
+    "pyproject.toml",
+    "README.md",
+    "LICENSE",
+    "NOTICE",
+)
 
 
 @pytest.fixture(scope="module")
@@ -51,13 +60,16 @@ def execute(installed, folder, name):
     return python(installed, folder, "-m", "IPython", ROOT / "colab" / f"{name}.ipynb")
 
 
-def test_the_wheel_holds_everything_under_one_name(installed, tmp_path):
-    assert {path.name for path in installed.iterdir() if path.suffix != ".dist-info"} == {"wt_jax"}
+def test_the_wheel_holds_everything(installed, tmp_path):
+    assert {path.name for path in installed.iterdir() if path.suffix != ".dist-info"} == {
+        "wt_jax",
+        "stand_in",
+    }
     for name in ("wt_jax", "envs", "checkpoints"):
         home = installed / "wt_jax" / name.removeprefix("wt_jax")
         files = [path for path in (ROOT / name).rglob("*.*") if "__pycache__" not in path.parts]
         assert [path for path in files if not (home / path.relative_to(ROOT / name)).exists()] == []
-    where = "from wt_jax.config.load import bundled_folder; print(bundled_folder('envs'))"
+    where = "from wt_jax.config.bundled import bundled_folder; print(bundled_folder('envs'))"
     assert python(installed, tmp_path, "-c", where).startswith(str(installed))
 
 
@@ -92,13 +104,10 @@ def test_from_a_bundle_and_its_bags_to_another_bundle(installed, tmp_path):
     results = json.loads((home / "work" / "results.json").read_text())
     assert results["gap"]["mse"] > 0.05
     assert "target" not in results["fidelity"]
-    assert "verdict was not to use" in printed  # half a minute of logs is too little
+    assert "too little data" in printed  # half a minute of logs is too little
     with zipfile.ZipFile(home / "tuned.zip") as tuned:
         assert tuned.read("params/deploy.yaml") == (home / "bundle/params/deploy.yaml").read_bytes()
-        assert (
-            tuned.read("exported/policy.onnx")
-            != (home / "bundle/exported/policy.onnx").read_bytes()
-        )
+        assert b"Keep the original" in tuned.read("verdict.txt")
 
 
 def test_the_notebooks_set_up_alike():

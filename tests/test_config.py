@@ -3,8 +3,9 @@ from helpers import smoke
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from wt_jax.config.load import bundled_configs, dump_config, load_config, parse_value
-from wt_jax.runs.workdir import _flatten
+from wt_jax.config.bundled import bundled_configs
+from wt_jax.config.load import dump_config, load_config, parse_value
+from wt_jax.config.resuming import flatten, without_guessed_wrench
 from wt_jax.types import UserError
 
 
@@ -12,7 +13,7 @@ from wt_jax.types import UserError
 def test_a_resolved_config_loads_back_unchanged(name, tmp_path):
     config = smoke(name, seed=3, ppo__learning_rate=1e-4)
     (tmp_path / "config.toml").write_text(dump_config(config))
-    assert load_config(str(tmp_path / "config.toml")) == config
+    assert load_config(str(tmp_path / "config.toml")).model_dump() == config.model_dump()
 
 
 def test_later_layers_win_and_a_file_from_windows_loads(tmp_path):
@@ -40,9 +41,10 @@ def test_later_layers_win_and_a_file_from_windows_loads(tmp_path):
     [
         ('extends = "mine.toml"', "extends itself"),
         ("format = 2", "config format 2"),
+        ("a = " + "[" * 5000, "nested past"),
         ("[ppo", "not valid TOML"),
         ('extends = "go2_flat"\n[task]\nhieght = 1', "no key 'task.hieght'. Did you mean 'height'"),
-        ('extends = "go2_flat"\n[target]\ndelay = 0.5', "at most one control step"),
+        ('extends = "go2_flat"\n[target]\ndelay = 0.5', "less than or equal to 0.2"),
         ('extends = "go2_flat"\n[target]\nkp = [1, 2]', "one for each of 12 joints"),
     ],
 )
@@ -52,9 +54,17 @@ def test_a_wrong_file_is_refused_by_its_cause(text, message, tmp_path):
         load_config(str(tmp_path / "mine.toml"))
 
 
+@pytest.mark.parametrize(
+    ("changes", "scale"),
+    [({}, 1), ({"data__logs": ["bags"]}, 0), ({"data__logs": ["bags"], "hidden__scale": 0.5}, 0.5)],
+)
+def test_logs_get_no_wrench_unless_the_user_gives_one(changes, scale):
+    assert without_guessed_wrench(smoke("go2_payload", **changes)).hidden.scale == scale
+
+
 KEYS = sorted(
     {
-        *_flatten(smoke("go2_payload").model_dump()),
+        *flatten(smoke("go2_payload").model_dump()),
         "ppo",
         "task",
         "robot",

@@ -10,8 +10,9 @@ from helpers import Toy, fit
 from wt_jax.baselines.forward import ForwardModel
 from wt_jax.baselines.rssm import Rssm
 from wt_jax.config.schema import FitConfig, HiddenConfig, TranslatorConfig
-from wt_jax.evaluation.prediction import _teacher_forced
-from wt_jax.learning.dataset import Buffer, Dataset, fit_scales
+from wt_jax.evaluation.prediction import teacher_forced
+from wt_jax.learning.dataset import Buffer, Dataset, corrector_of
+from wt_jax.learning.scales import fit_scales
 from wt_jax.sim.domain import draw_wrenches
 from wt_jax.translation.health import examine
 from wt_jax.translation.losses import energy_score, kl_to_unit_normal
@@ -26,10 +27,9 @@ DATA = TOY.dataset()
 
 def error_of(learner, params, toy=TOY):
     """The mean squared error when the source and the target meet the same hidden variables."""
-    predict = _teacher_forced(learner.corrector(params, toy.dataset().scales))
-    return np.square(
-        predict(toy.source(toy.hidden), np.ones(len(toy.obs))) - toy.target.next_obs
-    ).mean()
+    corrector = corrector_of(learner, params, toy.dataset().scales)
+    predicted = teacher_forced(corrector, toy.source(toy.hidden), np.ones(len(toy.obs)))
+    return np.square(predicted - toy.target.next_obs).mean()
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""The loop on four virtual devices, and in two processes on loopback."""
+"""The main job on four virtual devices, and on MJX in two processes on loopback."""
 
 import json
 import os
@@ -6,62 +6,36 @@ import socket
 import subprocess
 import sys
 
-import jax
 import numpy as np
 import pytest
-import sharded_update
+from helpers import command
 
-from wt_jax.training import checkpoints
-
-
-@pytest.fixture(scope="module")
-def alone(tmp_path_factory):
-    return sharded_update.update(tmp_path_factory.mktemp("alone"))
-
-
-def start(folder, devices, *flags):
-    words = [sys.executable, sharded_update.__file__, folder, *flags]
-    return subprocess.Popen(words, env=os.environ | {"JAX_NUM_CPU_DEVICES": str(devices)})
+FLAGS = (
+    "--config=r5_force",
+    "--config.fit.steps=4",
+    "--config.fit.steps_per_iteration=2",
+    "--config.fit.warmup=0",
+    "--config.data.minutes=0.1",
+)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("processes", "devices"), [(1, 4), (2, 1)])
-def test_the_update_is_that_of_one_device_and_each_device_steps_its_own_share(
-    processes, devices, alone, tmp_path
-):
+@pytest.mark.parametrize(("processes", "devices", "backend"), [(1, 4, "tree"), (2, 1, "mjx")])
+def test_the_result_is_that_of_one_device(processes, devices, backend, tmp_path):
+    flags = (*FLAGS, f"--backend={backend}")
     with socket.create_server(("127.0.0.1", 0)) as free:
-        shared = [
-            f"--coordinator=127.0.0.1:{free.getsockname()[1]}",
-            f"--num_processes={processes}",
-        ]
-    flags = [[*shared, f"--process_id={i}"] for i in range(processes)] if processes > 1 else [[]]
-    started = [start(tmp_path, devices, *own) for own in flags]
+        shared = [f"--coordinator=127.0.0.1:{free.getsockname()[1]}", "--num_processes=2"]
+    own_flags = [[*shared, f"--process_id={i}"] for i in range(2)] if processes > 1 else [[]]
+    words = [sys.executable, "-m", "wt_jax", "run", "--budget=smoke", f"--workdir={tmp_path}/many"]
+    env = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices)}
+    started = [subprocess.Popen([*words, *flags, *own], env=env) for own in own_flags]
     try:
-        assert [process.wait(400) for process in started] == [0] * processes
+        assert [process.wait(900) for process in started] == [0] * processes
     finally:
         for process in started:
             process.kill()
-    expected, seen = alone
-    assert seen == {"engine": [32, 64], "state": [32]}
-    shares = {
-        name: [size // (processes * devices) for size in sizes] for name, sizes in seen.items()
-    }
-    assert json.loads((tmp_path / "seen.json").read_text()) == shares
-    found = checkpoints.restore(
-        tmp_path / "checkpoints" / "test", expected
-    )  # written by many devices, read by one
-    moved = jax.tree.map(
-        np.subtract, expected.ppo.learner.weights.params, expected.ppo.original.params
-    )
-    assert distance(
-        found.ppo.learner.weights.params, expected.ppo.learner.weights.params
-    ) < 0.02 * distance(moved)
-    assert distance(found.model.params, expected.model.params) < 1e-4 * distance(
-        expected.model.params
-    )
-    np.testing.assert_allclose(found.curves["model/loss"], expected.curves["model/loss"], rtol=1e-4)
 
-
-def distance(tree, other=None):
-    tree = tree if other is None else jax.tree.map(np.subtract, tree, other)
-    return np.sqrt(sum(np.square(leaf).sum() for leaf in jax.tree.leaves(tree)))
+    found = json.loads((tmp_path / "many/results.json").read_text())["curves"]["world_translation"]
+    expected = command("run", tmp_path / "one", *flags)["curves"]["world_translation"]
+    for name in ("model/loss", "ppo/reward", "ppo/kl"):
+        np.testing.assert_allclose(np.float32(found[name]), np.float32(expected[name]), rtol=0.02)

@@ -1,13 +1,16 @@
 """The docs' claims about the code."""
 
 import ast
+import collections
 import re
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 from wt_jax.config.load import load_config
 from wt_jax.runs import methods
+from wt_jax.tasks.rewards import REWARDS
 
 ROOT = Path(__file__).parents[1]
 ARCHITECTURE = (ROOT / "docs" / "architecture.md").read_text()
@@ -29,17 +32,40 @@ def test_layers_import_only_from_those_above():
                 )
 
 
+def test_no_two_classes_share_a_name_and_whole_commands_stay_short():
+    sources = {path: path.read_text() for path in (ROOT / "wt_jax").rglob("*.py")}
+    names = collections.Counter(re.findall(r"^class (\w+)", "\n".join(sources.values()), re.M))
+    assert [name for name, count in names.items() if count > 1] == []
+    assert (
+        sum(text.count("\n") for path, text in sources.items() if path.parent.name == "runs") < 700
+    )
+
+
+def example(page, language, containing):
+    blocks = re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    return next(block for block in blocks if containing in block)
+
+
 def test_the_example_method_runs(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(methods, "LEARNERS", dict(methods.LEARNERS))
     with pytest.raises(SystemExit, match="0"):
-        exec(re.search(r"```python\n(.*?)```", ARCHITECTURE, re.DOTALL)[1], {})
+        exec(example("extending.md", "python", "LEARNERS"), {})
     assert float(re.search(r"linear +\S+ +(\S+)", capsys.readouterr().out)[1]) < 0.95
 
 
+def test_the_example_reward_is_paid_and_logged(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    with mock.patch.dict(REWARDS):
+        exec(example("extending.md", "python", "REWARDS"), names)
+    curves = names["results"]["curves"]["source_only"]
+    assert max(curves["reward/wrist_speed"]) < 0
+    assert "reward/posture" not in curves
+
+
 def test_the_example_config_loads(tmp_path):
-    page = (ROOT / "docs" / "configuration.md").read_text()
-    (tmp_path / "mine.toml").write_text(re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1])
+    (tmp_path / "mine.toml").write_text(example("configuration.md", "toml", "budgets"))
     assert load_config(str(tmp_path / "mine.toml"), {"budget": "cpu"}).ppo.steps == 3_000_000
 
 

@@ -2,42 +2,52 @@ import jax
 import numpy as np
 import pytest
 from helpers import study
-from wt_jax.data.odometry import following_the_feet
-from wt_jax.runs.evaluate import hidden_effect
 
-from wt_jax.evaluation.prediction import Simulator
+from wt_jax.data.splits import hold_out, windows
 from wt_jax.evaluation.probes import Probe
-from wt_jax.learning.dataset import hold_out, windows
+from wt_jax.learning.odometry import following_the_feet
+from wt_jax.learning.replay import simulate
 from wt_jax.sim.channels import feet_motion
-from wt_jax.types import Corrector
+from wt_jax.types import Corrector, Model
 
 
 def test_the_target_predicts_itself_and_an_error_of_one_deviation_scores_one():
     own = study("r5_force")
-    examiner, cases = own.examiner, own.cases
-    assert examiner.mse(examiner.one_step_error(Simulator(own.target), cases)) < 1e-6
-    assert examiner.horizons(Simulator(own.target), cases, 20).mse.max() < 1e-4
-    deviation = (own.train.next_obs - own.train.obs).std(0)
-    off = Simulator(own.target, Corrector(lambda memory, step: (memory, step.next_obs + deviation)))
-    assert examiner.mse(examiner.one_step_error(off, cases)) == pytest.approx(1, rel=1e-3)
+    errors, cases = own.errors, own.cases
+    assert errors.mse(errors.one_step(Model(own.truth.domain), cases)) < 1e-6
+    assert errors.horizons(Model(own.truth.domain), cases, 20).mse.max() < 1e-4
+    deviation = (own.data.train.next_obs - own.data.train.obs).std(0)
+    off = Model(
+        own.truth.domain, Corrector(lambda memory, step: (memory, step.next_obs + deviation))
+    )
+    assert errors.mse(errors.one_step(off, cases)) == pytest.approx(1, rel=1e-3)
 
 
 def test_a_rollout_that_blows_up_counts_as_diverged():
     own = study("r5_force")
-    exploding = Simulator(own.target, Corrector(lambda memory, step: (memory, 2 * step.next_obs)))
-    found = own.examiner.horizons(exploding, own.cases, 20)
+    exploding = Model(own.truth.domain, Corrector(lambda memory, step: (memory, 2 * step.next_obs)))
+    found = own.errors.horizons(exploding, own.cases, 20)
     assert found.diverged[-1] == 1
     assert np.isfinite(found.mse).all()
 
 
 def test_whole_recordings_are_held_out_and_windows_are_unbroken():
-    data = study("r5_force").evidence.transitions
+    data = study("r5_force").data.transitions
     held = hold_out(data, 0.2, seed=1)
     assert held.mean() == pytest.approx(0.2, abs=0.05)
     assert not set(data.recording[held]) & set(data.recording[~held])
     rows = windows(data, 60, 1000)
     assert rows.shape == (60, 15 * 41)
     assert (np.diff(data.step[rows], axis=0) == 1).all()
+
+
+def test_a_tenth_of_the_time_is_held_out_whatever_the_recordings_lengths():
+    data = study("r5_force").data.transitions
+    lopsided = data._replace(recording=np.repeat([0, 1], [48, 2998]), step=np.arange(3046))
+    for seed in range(5):
+        assert hold_out(lopsided, 0.1, seed, in_stretches=True).mean() == pytest.approx(
+            0.1, abs=0.02
+        )
 
 
 def test_probes_find_the_explained_share_and_the_best_accuracy():
@@ -49,7 +59,7 @@ def test_probes_find_the_explained_share_and_the_best_accuracy():
 
 def test_the_base_follows_the_stance_feet():
     own = study("go2_payload")
-    robot, step = own.world.robot, own.examiner.simulate(own.target, own.cases)
+    robot, step = own.world.robot, simulate(own.world, own.truth.domain, own.cases)
     bend = np.zeros(robot.layout.size, np.float32)
     bend[2:12:3], bend[14:24:3] = -0.03, -0.5
     plain = Corrector(lambda memory, step: (memory, step.next_obs + bend))
@@ -67,4 +77,4 @@ def test_the_base_follows_the_stance_feet():
 
 
 def test_a_config_without_hidden_variables_has_no_hidden_effect():
-    assert hidden_effect(study("go2_flat")) < 1e-4
+    assert study("go2_flat").hidden_effect() < 1e-4

@@ -17,7 +17,12 @@ from wt_jax.cli.main import main
 from wt_jax.training import checkpoints
 from wt_jax.types import TrainingError, UserError
 
-FLAGS = ("--config=r5_force", "--methods=source_only", "--config.ppo.steps=100000")
+FLAGS = (
+    "--config=r5_force",
+    "--backend=mujoco",
+    "--methods=source_only",
+    "--config.ppo.steps=100000",
+)
 DIE_WHILE_SAVING = """
 import os, signal, sys
 from wt_jax.cli.main import main
@@ -30,7 +35,7 @@ main(sys.argv[1:])
 
 
 def saved(folder):
-    return [int(path.name) for path in checkpoints._saved(folder / "checkpoints" / "source_only")]
+    return checkpoints.iterations(folder / "checkpoints" / "source_only")
 
 
 @pytest.mark.slow
@@ -71,16 +76,16 @@ def test_a_full_disk_is_named_and_the_checkpoint_before_is_kept(tmp_path):
     first, second = (
         {"x": np.random.default_rng(seed).random(50_000, np.float32)} for seed in range(2)
     )
-    checkpoints.save(tmp_path, 1, first)
+    checkpoints.save(tmp_path, 1, first, {})
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))
     try:
         with pytest.raises(TrainingError, match="disk full"):
-            checkpoints.save(tmp_path, 2, second)
+            checkpoints.save(tmp_path, 2, second, {})
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert [path.name for path in tmp_path.iterdir()] == ["1"]
-    np.testing.assert_array_equal(checkpoints.restore(tmp_path, first)["x"], first["x"])
+    np.testing.assert_array_equal(checkpoints.restore(tmp_path).state(first)["x"], first["x"])
 
 
 @pytest.mark.parametrize("key", ["ppo.envs", "data.minutes", "score.envs", "fit.width"])
@@ -102,10 +107,10 @@ def test_a_size_that_cannot_fit_is_refused_with_advice(key, tmp_path, capsys):
 
 def test_a_newer_checkpoint_is_refused_by_name(tmp_path, monkeypatch):
     with monkeypatch.context() as newer:
-        newer.setattr(checkpoints, "FORMAT", 2)
-        checkpoints.save(tmp_path, 1, {"x": np.ones(1)})
-    with pytest.raises(UserError, match="checkpoint format 2"):
-        checkpoints.restore(tmp_path, {"x": np.ones(1)})
+        newer.setattr(checkpoints, "FORMAT", 3)
+        checkpoints.save(tmp_path, 1, {"x": np.ones(1)}, {})
+    with pytest.raises(UserError, match="checkpoint format 3"):
+        checkpoints.restore(tmp_path)
 
 
 def test_a_folder_from_before_calibration_came_first_goes_on_as_it_began(tmp_path, capsys):

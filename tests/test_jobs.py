@@ -20,25 +20,26 @@ SCRIPT = Path(__file__).parents[1] / "experiments" / "run.py"
 @pytest.mark.slow
 def test_a_killed_run_resumes_on_another_count_of_devices(tmp_path):
     flags = ["--config=r5_force", "--config.ppo.steps=60000", "--config.translator.calibrate=false"]
-    words = [sys.executable, SCRIPT, "--budget=smoke", f"--workdir={tmp_path / 'killed'}", *flags]
+    words = [
+        sys.executable,
+        SCRIPT,
+        "--budget=smoke",
+        "--backend=mujoco",
+        f"--workdir={tmp_path / 'killed'}",
+        *flags,
+    ]
     with subprocess.Popen(words, env=os.environ | {"JAX_NUM_CPU_DEVICES": "2"}) as process:
         while not (tmp_path / "killed" / "checkpoints" / "world_translation" / "10").exists():
             assert process.poll() is None
             time.sleep(0.02)
         process.kill()
     assert not (tmp_path / "killed" / "results.json").exists()
-    first = checkpoints_of(tmp_path / "killed", "10")
+    first = checkpoints.restore(tmp_path / "killed/checkpoints/world_translation").curves
     curves = command("run", tmp_path / "killed", *flags)["curves"]["world_translation"]
     np.testing.assert_allclose(
-        np.float32(curves["ppo/reward"][:10]), first["curves-ppo-reward"][:10], rtol=1e-5
+        np.float32(curves["ppo/reward"][:10]), first["ppo/reward"][:10], 1e-5
     )
     assert None not in curves["ppo/reward"][10:]
-
-
-def checkpoints_of(folder, iteration):
-    return checkpoints._checkpointer().restore(
-        folder / "checkpoints" / "world_translation" / iteration
-    )
 
 
 @pytest.mark.slow
@@ -52,6 +53,7 @@ def test_evaluate_measures_every_predictor(tmp_path):
         "residual",
         "rssm",
         "calibrated",
+        "calibrated_residual",
         "world_translation",
         "world_translation_paper",
         "world_translation_uncalibrated",
@@ -93,38 +95,32 @@ def test_real_logs_are_calibrated_and_then_translated(shared, tmp_path):
     assert "transfer" not in second
 
 
-@pytest.mark.slow
-def test_imported_bags_get_a_verdict_with_rivals(tmp_path, capsys):
-    config, before, bags = "--config=go2_payload_proprio", tmp_path / "before", tmp_path / "bags"
-    assert main(["export", config, f"--out={before}"]) == 0
-    assert (
-        main(
-            ["rehearse", config, f"--policy={before}", f"--out={bags}", "--config.data.minutes=1.5"]
-        )
-        == 0
-    )
-    assert (
-        main(
-            [
-                "import-logs",
-                str(bags),
-                config,
-                f"--policy={before}",
-                f"--out={tmp_path / 'logs.npz'}",
-            ]
-        )
-        == 0
-    )
-    flags = (config, f"--policy={before}", f"--target_logs={tmp_path / 'logs.npz'}")
-    assert command("gap", tmp_path / "work", *flags)["gap"]["mse"] > 0.05
-    results = command("run", tmp_path / "work", *flags)
-    assert {"calibrated", "residual"} <= {check["name"] for check in results["verdict"]["checks"]}
-    assert "target" not in results["fidelity"]
-    assert main(["export", f"--workdir={tmp_path / 'work'}", f"--out={tmp_path / 'after'}"]) == 0
-    assert ("verdict was not to use" in capsys.readouterr().out) != results["verdict"]["use"]
-    assert (tmp_path / "after/params/deploy.yaml").read_text() == (
-        before / "params/deploy.yaml"
-    ).read_text()
-    assert (tmp_path / "after/exported/policy.onnx").read_bytes() != (
-        before / "exported/policy.onnx"
-    ).read_bytes()
+def test_fine_tuning_beats_no_adaptation_and_each_policy_is_exported_with_its_own_verdict(
+    tmp_path, capsys
+):
+    work = tmp_path / "work"
+    sizes = {
+        "data.minutes": 1,
+        "ppo.steps": 120_000,
+        "ppo.envs": 128,
+        "score.envs": 64,
+        "score.steps": 100,
+    }
+    flags = ["--config=r5_free", *(f"--config.{key}={size}" for key, size in sizes.items())]
+    results = command("run", work, *flags, "--methods=calibrated", "--strict")
+    before, after = (results["transfer"][name] for name in ("no_adaptation", "calibrated"))
+    assert after["reward"] > before["reward"] + 0.05
+    assert after["position_rmse"] < 0.8 * before["position_rmse"]
+
+    results = command("run", work, *flags, "--methods=source_only")
+    assert results["verdict"]["simulator"] == "source_only"
+    assert set(results["verdicts"]) == {"calibrated", "source_only"}
+    capsys.readouterr()
+    export = ["export", f"--workdir={work}", "--methods=calibrated", "--strict"]
+    assert main([*export, f"--out={tmp_path / 'bundle'}", "--config.robot.kp=60"]) == 0
+    printed = capsys.readouterr()
+    assert "keeps its own" in printed.err
+    note = (tmp_path / "bundle/verdict.txt").read_text()
+    assert "method 'calibrated'" in note
+    assert "Try the new policy" in note
+    assert note in printed.out

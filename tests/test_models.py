@@ -18,8 +18,9 @@ from made_up_models import (
 )
 from scipy.spatial.transform import Rotation
 
+from wt_jax.data.base_motion.logged import in_base_frame
 from wt_jax.sim.kinematics import locate
-from wt_jax.types import UserError
+from wt_jax.types import Transitions, UserError
 
 FLOOR = '<geom name="floor" type="plane" size="1 1 1"/>'
 STRAIGHT = np.zeros(12)
@@ -188,15 +189,17 @@ def test_the_imu_is_placed_in_the_bases_frame(tmp_path):
       <site name="sensor" pos="0.1 0 0" euler="0.3 0 0"/></body>"""
     joints = {"joints": [*JOINTS, "neck"], "default_pose": [0] * 12 + [np.pi / 2]}
     robot = load(tmp_path, walker(trunk=head), imu="sensor", **joints)
-    np.testing.assert_allclose(robot.imu.pos, [0.2, 0.1, 0], atol=1e-6)
-    turn = Rotation.from_euler("ZX", [np.pi / 2, 0.3])
-    np.testing.assert_allclose(robot.imu.quat, turn.as_quat(scalar_first=True), atol=1e-6)
-    assert [robot.layout.joints[joint] for joint in robot.imu.joints] == ["neck"]
+    assert robot.imu.body == "head"
 
-    on_a_link = load(tmp_path, urdf(), imu="imu_link").imu
-    np.testing.assert_allclose([*on_a_link.pos, *on_a_link.quat], [0.03, 0, 0.02, 1, 0, 0, 0])
-    assert not on_a_link.joints
-    assert not load(tmp_path, urdf()).imu.pos.any()
+    # The base is level and turns about x. The head looks left, so its x is the base's y.
+    turn = Rotation.from_euler("ZX", [np.pi / 2, 0.3])
+    seen = [turn.apply(vector, inverse=True) for vector in ([1, 0, 0], [0, 0, -1])]
+    obs = np.float32([[*robot.default_pose, *[0] * 13, *seen[0], *seen[1], 0, 0, 0, 0]])
+    data = in_base_frame(robot, Transitions(obs, obs, *[None] * 6))
+    np.testing.assert_allclose(data.obs[0, 26:32], [1, 0, 0, 0, 0, -1], atol=1e-5)
+
+    assert load(tmp_path, urdf(), imu="imu_link").imu.body in ("trunk", "imu_link", "root")
+    assert load(tmp_path, urdf()).imu is None
 
 
 REFUSALS = {

@@ -1,14 +1,13 @@
 import copy
-import functools
 
 import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
 import pytest
-from helpers import study, world
+from helpers import gap_of, stepped, study, world
 
-from wt_jax.evaluation.prediction import Examiner, Simulator
+from wt_jax.learning.replay import next_observations
 from wt_jax.sim.channels import observe
 from wt_jax.sim.domain import delayed_targets, next_wrench
 from wt_jax.types import Corrector, take
@@ -16,35 +15,34 @@ from wt_jax.types import Corrector, take
 pytestmark = pytest.mark.usefixtures("quick_mjx")
 
 
-@functools.cache
-def examiner_on(name, backend):
-    own = study(name)
-    there = world(name, backend=backend)
-    return Examiner(there.robot, there.physics, own.scales, there.jit)
+SLOW = pytest.mark.slow
 
 
 @pytest.mark.parametrize(
     ("name", "backend", "allowed"),
     [
-        ("go2_payload", "mjx", 0.01),
+        ("go2_payload", "tree", 0.01),
+        ("r5_force", "tree", 0.01),
         ("r5_force", "mjx", 0.01),
-        pytest.param("g1_flat", "mjx", 0.01, marks=pytest.mark.slow),
-        pytest.param("g1_uneven", "mjx", 0.1, marks=pytest.mark.slow),
-        pytest.param("go2_payload", "warp", 0.01, marks=pytest.mark.slow),
-        pytest.param("r5_force", "warp", 0.01, marks=pytest.mark.slow),
+        ("g1_uneven", "tree", 0.1),
+        pytest.param("go2_unmodelled", "tree", 0.01, marks=SLOW),
+        pytest.param("g1_flat", "tree", 0.01, marks=SLOW),
+        pytest.param("go2_payload", "mjx", 0.01, marks=SLOW),
+        pytest.param("g1_flat", "mjx", 0.01, marks=SLOW),
+        pytest.param("g1_uneven", "mjx", 0.1, marks=SLOW),
+        pytest.param("go2_payload", "warp", 0.01, marks=SLOW),
+        pytest.param("r5_force", "warp", 0.01, marks=SLOW),
     ],
 )
 def test_the_back_ends_agree_to_a_small_share_of_the_gap(name, backend, allowed):
     if backend == "warp":
         pytest.importorskip("warp")
     own = study(name)
-    gap = own.examiner.mse(own.examiner.one_step_error(Simulator(own.world.source), own.cases))
-    for domain in (own.world.source, own.target):
-        c, x = (
-            examiner_on(name, one).simulate(domain, own.cases).next_obs
-            for one in ("mujoco", backend)
-        )
-        assert own.examiner.mse(np.asarray(c - x)[:, own.examiner.channels]) < allowed * gap
+    other = world(name, backend=backend)
+    assert other.backend == backend
+    for domain in (own.world.source, own.truth.domain):
+        found = next_observations(other, domain, own.cases)
+        assert own.errors.mse_between(found, stepped(own, domain)) < allowed * gap_of(own)
 
 
 def test_the_target_domain_is_the_model_that_one_would_write_by_hand():
@@ -74,9 +72,22 @@ def test_the_target_domain_is_the_model_that_one_would_write_by_hand():
     by_hand = observe(
         own.world.robot, cases.state._replace(qpos=np.array(qpos), qvel=np.array(qvel))
     )
-    error = np.asarray(by_hand - cases.data.next_obs)[:, own.examiner.channels]
-    gap = own.examiner.mse(own.examiner.one_step_error(Simulator(own.world.source), cases))
-    assert own.examiner.mse(error) < 0.02 * gap
+    assert own.errors.mse_between(np.asarray(by_hand), cases.data.next_obs) < 0.02 * gap_of(own)
+
+
+def test_a_long_delay_applies_the_targets_of_whole_steps_ago():
+    own = study("r5_force")
+    cases = take(own.cases, slice(16))
+    command = cases.data.command
+    source = own.world.source
+    later = np.tile(command.target + 1, (1, 2, 1))
+    state = cases.state._replace(previous=np.concatenate([command.target, later], 1))
+    late = source._replace(delay=np.float32(0.06))
+    found = own.world.physics(
+        late, state, command._replace(target=command.target - 1), cases.wrench
+    )
+    expected = own.world.physics(source, cases.state, command, cases.wrench)
+    np.testing.assert_allclose(found[0].qvel, expected[0].qvel, atol=1e-3)
 
 
 def test_a_delay_averages_the_targets_that_each_substep_meets():
@@ -93,13 +104,13 @@ def test_the_hidden_wrench_has_its_deviations_and_lasts():
     np.testing.assert_allclose(after[changed].std(0), [25, 25, 25, 2, 3, 2], rtol=0.03)
 
 
-@pytest.mark.parametrize("backend", ["mujoco", "mjx"])
+@pytest.mark.parametrize("backend", ["mujoco", "mjx", "tree"])
 def test_a_simulation_that_blows_up_is_flagged_and_spares_the_others(
     backend, tmp_path, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
-    own, examiner = study("r5_force"), examiner_on("r5_force", backend)
-    cases, step = take(own.cases, slice(4)), examiner.jit(examiner.physics)
+    own = study("r5_force")
+    cases, step = take(own.cases, slice(4)), world("r5_force", backend=backend).physics
     wrench = cases.wrench.copy()
     wrench[1], wrench[2] = np.nan, 1e15
     for _ in range(2):
@@ -116,7 +127,7 @@ def test_mjx_multiplies_at_full_precision():
     own = study("r5_force")
     arguments = (own.world.source, own.cases.state, own.cases.data.command, own.cases.wrench)
     with jax.default_matmul_precision("tensorfloat32"):
-        program = jax.jit(examiner_on("r5_force", "mjx").physics).lower(*arguments).as_text()
+        program = jax.jit(world("r5_force", backend="mjx").physics).lower(*arguments).as_text()
     products = [line for line in program.splitlines() if "dot_general" in line]
     assert products
     assert all("HIGHEST" in line for line in products)

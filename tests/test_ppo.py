@@ -5,14 +5,17 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from brax.envs.wrappers import training
+from flax import struct
 from helpers import study, world
+from jax.tree_util import Partial
 
 from wt_jax.config.schema import PpoConfig
 from wt_jax.ppo.agent import Agent
 from wt_jax.ppo.brax_env import BraxEnv
+from wt_jax.ppo.experience import REWARD_SCALE
 from wt_jax.ppo.guidance import Guidance
 from wt_jax.ppo.store import load_policy, save_policy
-from wt_jax.ppo.trainer import REWARD_SCALE, Ppo
+from wt_jax.ppo.trainer import Ppo
 from wt_jax.sim.kinematics import locate
 from wt_jax.tasks.controller import default_spec
 from wt_jax.tasks.env import Inputs
@@ -21,18 +24,16 @@ from wt_jax.tasks.task import Outcome
 from wt_jax.types import UserError
 
 
-def servo(state, command, wrench):
-    """Dynamics with a known answer: each joint goes half of the way to its target."""
-    return state._replace(qpos=(state.qpos + command.target[:, 0]) / 2), jnp.zeros(
-        len(wrench), bool
-    )
+def servo(domain, state, command, wrench):
+    """Physics with a known answer: each joint goes half of the way to its target."""
+    moved = state._replace(qpos=(state.qpos + command.target[:, 0]) / 2)
+    return moved, jnp.zeros(len(wrench), bool)
 
 
-def toy_env(dynamics=servo):
+def toy_env(physics=servo):
     arm = world("r5_free")
-    return dataclasses.replace(
-        arm.env(default_spec(arm.robot, arm.config), arm.source), dynamics=dynamics
-    )
+    env = arm.env(default_spec(arm.robot, arm.config), arm.source)
+    return dataclasses.replace(env, physics=Partial(physics))
 
 
 def train(env, iterations, episode_steps=100, **settings):
@@ -60,12 +61,13 @@ def test_ppo_learns_to_follow_a_target():
 
 
 def test_a_time_out_is_bootstrapped_and_a_frozen_actor_stays():
+    @struct.dataclass
     class Constant(Reaching):
         def assess(self, move):
-            return Outcome(jnp.ones_like(move.time), 0 * move.time, move.time < 0, {})
+            return Outcome(jnp.ones_like(move.time), 0 * move.time, move.time < 0, {}, {})
 
     env = toy_env()
-    env = dataclasses.replace(env, task=Constant(env.robot, env.task.config))
+    env = dataclasses.replace(env, task=Constant(env.robot, env.task.config, env.task.reward))
     agent, state, _ = train(env, 80, episode_steps=2, critic_warmup=80, from_scratch=False)
     value = agent.value(state.learner.weights, env.inputs(state.envs)) / REWARD_SCALE
     assert value.mean() == pytest.approx(
@@ -81,8 +83,8 @@ def test_a_time_out_is_bootstrapped_and_a_frozen_actor_stays():
 def test_diverged_environments_are_reset_and_counted_and_reach_no_weights():
     arm = world("r5_free")
 
-    def poisoned(state, command, wrench):
-        return arm.dynamics(arm.source)(state, command, wrench.at[0].set(jnp.nan))
+    def poisoned(domain, state, command, wrench):
+        return arm.physics(domain, state, command, wrench.at[0].set(jnp.nan))
 
     _, state, metrics = train(toy_env(poisoned), 2)
     assert metrics["diverged"].tolist() == [16, 16]
@@ -113,8 +115,8 @@ def test_a_policy_survives_the_disk_and_a_newer_or_damaged_one_is_refused(tmp_pa
     (tmp_path / "weights.npz").write_bytes((tmp_path / "weights.npz").read_bytes()[:1000])
     with pytest.raises(UserError, match="damaged"):
         load_policy(tmp_path)
-    (tmp_path / "policy.json").write_text('{"format": 2}')
-    with pytest.raises(UserError, match="policy format 2"):
+    (tmp_path / "policy.json").write_text('{"format": 3}')
+    with pytest.raises(UserError, match="policy format 3"):
         load_policy(tmp_path)
 
 

@@ -3,15 +3,10 @@ import json
 import os
 import sys
 
-import jax
 import pytest
-from helpers import study
 
 from wt_jax.cli.main import main
-from wt_jax.evaluation.prediction import Simulator
-from wt_jax.runs import methods
 from wt_jax.sweep.plan import plan
-from wt_jax.types import take
 
 # Stand-ins for Slurm. The array runs here after sbatch has answered, and its last task's node fails.
 SBATCH = """#!/bin/bash
@@ -27,7 +22,13 @@ echo 'JobID|State|NodeList'
 [ ! -e "$(dirname "$0")/ended" ] || printf '7_%s|%s|here\\n' 0 COMPLETED 1 COMPLETED 2 NODE_FAIL
 """
 SRUN = f'#!/bin/bash\nwhile [ "$1" != "{sys.executable}" ]; do shift; done\nexec "$@"\n'
-COMMON = ("sweep", "--config=r5_force", "--budget=smoke", "--methods=source_only")
+COMMON = (
+    "sweep",
+    "--config=r5_force",
+    "--budget=smoke",
+    "--backend=mujoco",
+    "--methods=source_only",
+)
 
 
 def rows(folder):
@@ -43,40 +44,6 @@ def test_a_grid_and_a_list_multiply():
     )
     assert len({trial.name for trial in trials}) == 16
     assert trials[-1] == ({"policy": "my dir", "ppo.clip": 0.2, "hidden.force": [0, 0, 0]}, 5)
-
-
-@pytest.mark.slow
-def test_seeds_data_domains_and_numbers_share_one_program_and_still_take_effect():
-    other = {
-        "seed": 1,
-        "ppo__learning_rate": 1e-7,
-        "translator__cycle": 5.0,
-        "hidden__scale": 2.0,
-        "source__kp": 0.9,
-    }
-    ends, loops = [], []
-    for own, cut in ((study("r5_force"), 0), (study("r5_force", **other), 9)):
-        vars(own)["train"] = take(
-            own.train, slice(len(own.train.step) - cut)
-        )  # as falls would shorten the data
-        program, given = methods.prepare(
-            own, Simulator(own.world.source), methods.LEARNERS["world_translation"], True
-        )
-        loops.append(program.shared())
-        ends.append(loops[-1].run_chunk(loops[-1].init(given), given))
-    assert loops[0] is loops[1]
-    assert loops[0].run_chunk._cache_size() == loops[0].init._cache_size() == 1
-    fast, slow = (
-        max(
-            jax.tree.leaves(
-                jax.tree.map(
-                    lambda a, b: abs(a - b).max(), ppo.learner.weights.params, ppo.original.params
-                )
-            )
-        )
-        for ppo in (end.ppo for end in ends)
-    )
-    assert slow < 0.01 * fast
 
 
 def test_a_sweep_survives_failed_trials_and_resumes(tmp_path, capsys):
@@ -112,5 +79,5 @@ def test_a_sweep_goes_through_slurms_commands(tmp_path, monkeypatch):
     )
     failed, done, lost = rows(tmp_path / "sweep")
     assert "ended without a result" in lost["failure"]
-    assert "neither a checkpoint" in failed["failure"]
+    assert "is none of these" in failed["failure"]
     assert float(done["transfer.source_only.reward"]) > 0

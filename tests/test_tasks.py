@@ -3,16 +3,17 @@ import dataclasses
 import jax
 import numpy as np
 import pytest
-from helpers import study
-from wt_jax.runs.closed_loop import Scorer
+from helpers import stepped, study
 
-from wt_jax.config.load import bundled_configs, load_config
-from wt_jax.evaluation.prediction import Simulator
-from wt_jax.learning.dataset import follows
+from wt_jax.config.bundled import bundled_configs
+from wt_jax.config.load import load_config
+from wt_jax.data.splits import follows
+from wt_jax.deploy.policies import find_policy
+from wt_jax.evaluation.truth import known_cases, record_policy
 from wt_jax.sim.channels import observe, split
-from wt_jax.tasks.env import play
+from wt_jax.tasks.rollout import play
 
-WITH_A_TASK = [name for name in bundled_configs() if load_config(name).task]
+WITH_A_TASK = [name for name in bundled_configs() if load_config(name).policy]
 ON_THE_ROBOT = {
     "base_ang_vel",
     "projected_gravity",
@@ -22,25 +23,25 @@ ON_THE_ROBOT = {
     "last_action",
     "gait_phase",
 }
+from wt_jax.types import Model
 
 
 @pytest.mark.parametrize("name", WITH_A_TASK)
 def test_every_config_keeps_the_contract(name):
     """Its shipped policy does the task in the source, and its target costs that policy a clear share of its reward."""
     own = study(name, score__envs=24, score__steps=250)
-    score = Scorer(own.world, own.policy.agent)
     source, target = (
-        score(Simulator(domain), own.policy.weights).score
-        for domain in (own.world.source, own.target)
+        own.score(Model(domain), own.policy).score
+        for domain in (own.world.source, own.truth.domain)
     )
-    assert own.start.has_critic
+    assert find_policy(own.world).has_critic
     assert source["diverged"] == target["diverged"] == 0
     assert 0 < target["reward"] < 0.93 * source["reward"]
     if own.world.robot.layout.floating:
         assert {term.name for term in own.policy.agent.spec.terms} <= ON_THE_ROBOT
         assert source["falls_per_1000"] < 1
         # A robot that stood still would miss its commands by their own root mean square.
-        forward, sideways, yaw = np.array(own.config.task.command_limits) / np.sqrt(3)
+        forward, sideways, yaw = np.array(own.world.config.task.command_limits) / np.sqrt(3)
         assert source["lin_vel_rmse"] < 0.55 * np.hypot(forward, sideways)
         assert source["yaw_rate_rmse"] < (0.13 if name.startswith("go2") else 0.7 * yaw)
     else:
@@ -51,13 +52,13 @@ def test_every_config_keeps_the_contract(name):
 def flailing():
     """A Go2 under wild actions, so that it falls often, in episodes of 30 steps."""
     own = study("go2_payload")
-    env = dataclasses.replace(own.world.env(own.policy.agent.spec, own.target), episode_steps=30)
+    env = dataclasses.replace(
+        own.world.env(own.policy.agent.spec, own.truth.domain), episode_steps=30
+    )
     act = own.policy.agent.act(
         own.policy.weights, noise=np.linspace(0, 6, 32, dtype=np.float32)[:, None]
     )
-    return env, *jax.tree.map(
-        np.asarray, jax.jit(lambda key: play(env, act, key, 32, 70))(jax.random.key(0))
-    )
+    return env, *play(env, act, jax.random.key(0), 32, 70)
 
 
 def test_the_scored_reward_is_the_documented_sum(flailing):
@@ -98,27 +99,34 @@ def test_each_reset_draws_afresh_and_the_last_state_is_kept(flailing):
 
 def test_no_recorded_transition_spans_a_reset():
     own = study("go2_payload")
-    data, truth = own.record(
-        own.target, "test", own.config.data.model_copy(update={"action_noise": 2.5})
-    )
+    sizes = own.world.config.data.model_copy(update={"action_noise": 2.5})
+    data, truth = record_policy(own.world, own.truth.domain, own.policy, "test", sizes)
     continues = follows(data)
     assert (~continues).sum() > len(np.unique(data.recording))  # there were falls
     np.testing.assert_array_equal(data.obs[continues], data.next_obs[np.roll(continues, -1)])
-    again = own.examiner._simulate(own.target, truth.state, data.command, truth.wrench).next_obs
+    again = stepped(own, own.truth.domain, known_cases(own.world.robot, data, truth))
     np.testing.assert_allclose(again, data.next_obs, atol=1e-3)
 
 
-def test_proprioceptive_data_hold_nothing_of_the_base_and_it_is_estimated():
-    own = study("go2_payload_proprio", data__minutes=2.0, data__estimator_steps=600)
+def test_a_simulated_accelerometer_gives_the_base_as_if_measured():
+    own = study("go2_payload_proprio")
+    error = split(
+        own.world.robot.layout, own.data.transitions.next_obs - own.truth.unlogged.next_obs
+    )
+    assert own.data.base_is_measured
+    assert 0.001 < np.sqrt(np.mean(error["lin_vel"] ** 2)) < 0.05
+
+
+def test_with_no_accelerometer_the_base_is_estimated_from_the_legs():
+    sizes = {"data__minutes": 2.0, "data__estimator_steps": 600}
+    own = study("go2_payload_proprio", data__base_motion="legs", **sizes)
     layout = own.world.robot.layout
-    recorded, truth = own.record(own.target, "target data", own.config.data)
-    assert np.isnan(recorded.obs[:, layout.sensed :]).all()
-    assert not own.evidence.transitions.measured[:, layout.sensed :].any()
-    error = split(layout, own.evidence.transitions.next_obs - truth.next_obs)
+    assert not own.data.transitions.measured[:, layout.sensed :].any()
+    error = split(layout, own.data.transitions.next_obs - own.truth.unlogged.next_obs)
     assert np.sqrt(np.mean(error["height"] ** 2)) < 0.004
     assert np.sqrt(np.mean(error["lin_vel"] ** 2)) < 0.15
     assert error["dq"].std() == pytest.approx(0.1, rel=0.05)
-    held_out = own.logged.data
+    held_out = own.data.held_out.data
     continues = follows(held_out)
     np.testing.assert_array_equal(
         held_out.obs[continues], held_out.next_obs[np.roll(continues, -1)]

@@ -1,15 +1,18 @@
 """The effects that no parameter expresses, against closed forms."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import study, world
+from helpers import stepped, study, world
 
 from wt_jax.config.schema import DomainConfig, UnmodelledConfig
-from wt_jax.sim.domain import ModelFields, batch_domain
-from wt_jax.sim.unmodelled import SWING_DAMPING, at_rest, step_unmodelled
-from wt_jax.types import State
+from wt_jax.sim.actuators import Reading, ideal_law, within_curves
+from wt_jax.sim.domain import batch_domain
+from wt_jax.sim.unmodelled import SWING_DAMPING, unmodelled_law
+from wt_jax.types import MotorCurves, UnmodelledState
 
 KP, KD, DT = 25.0, 0.5, 0.005
 
@@ -20,31 +23,24 @@ def felt(target, dq=0.0, steps=4, base_speed=0.0, **effects):
     effects = batch_domain(
         own.domain(DomainConfig(unmodelled=UnmodelledConfig(**effects))), 1
     ).unmodelled
-    fields = ModelFields(*[None] * 7, np.full((1, 12), KP), np.full((1, 12), KD), None)
-    state = at_rest(
-        State(jnp.zeros((1, 19)), jnp.zeros((1, 18)), None, jnp.zeros((1, 1, 12)), jnp.zeros(4))
-    )
+    ones = jnp.ones((1, 12))
+    reading = Reading(target * ones, 0 * ones, dq * ones, jnp.array([[base_speed, 0.0]]))
 
-    def engine(fields, state, ctrl, wrench):
-        return state._replace(
-            memory=jnp.append(KP * ctrl[0, 0, 0] - KD * dq, wrench[0, :3])
-        ), jnp.zeros(1, bool)
+    def advance(inner, _):
+        inner, torque, force = unmodelled_law(own.robot, effects, KP, KD, inner, reading)
+        return inner, (torque[0, 0], force[0])
 
-    def advance(state, _):
-        state = step_unmodelled(
-            own.robot,
-            engine,
-            effects,
-            fields,
-            state,
-            jnp.full((1, 1, 12), target),
-            jnp.zeros((1, 6)),
-        )[0]
-        return state, state.memory
+    at_rest = UnmodelledState(0 * ones, jnp.zeros((1, 2)), jnp.zeros((1, 2)))
+    return jax.device_get(jax.lax.scan(advance, at_rest, length=steps)[1])
 
-    moving = state._replace(qvel=state.qvel.at[:, 6:].set(dq).at[:, 0].set(base_speed))
-    seen = np.asarray(jax.lax.scan(advance, moving, length=steps)[1])
-    return seen[:, 0], seen[:, 1:]
+
+@pytest.mark.parametrize(("dq", "most"), [(5, 20.2), (21.75, 10.1), (31, 0), (-5, 23.4)])
+def test_a_motor_keeps_to_the_makers_torque_speed_curve(dq, most):
+    ones = np.ones((1, 1))
+    law = functools.partial(ideal_law, KP, KD)
+    reading = Reading(9 * ones, 0 * ones, dq * ones, None)
+    torque = within_curves(MotorCurves(20.2, 23.4, 13.5, 30), law, None, reading)[1]
+    assert torque.item() == pytest.approx(most)
 
 
 def test_a_lag_is_a_first_order_step_response():
@@ -77,10 +73,9 @@ def test_a_load_weighs_and_swings_like_a_pendulum():
 
 def test_without_effects_it_is_the_plain_physics_and_a_wrench_factor_scales_the_wrench():
     own = study("go2_payload")
-    cases, simulate = own.cases, lambda c, d: own.examiner.simulate(own.world.domain(d), c).next_obs
-    plain = simulate(cases, DomainConfig())
-    error = np.asarray(simulate(cases, DomainConfig(unmodelled=UnmodelledConfig())) - plain)
-    assert own.examiner.mse(error[:, own.examiner.channels]) < 1e-4
-    np.testing.assert_array_equal(
-        simulate(cases._replace(wrench=cases.wrench / 2), DomainConfig(wrench=2)), plain
-    )
+    plain = stepped(own, own.world.source)
+    idle = own.world.domain(DomainConfig(unmodelled=UnmodelledConfig()))
+    assert own.errors.mse_between(stepped(own, idle), plain) < 1e-4
+    halved = own.cases._replace(wrench=own.cases.wrench / 2)
+    doubled = own.world.domain(DomainConfig(wrench=2))
+    np.testing.assert_array_equal(stepped(own, doubled, halved), plain)

@@ -1,0 +1,45 @@
+"""The verdict on a policy, from made-up trials whose truth is known."""
+
+import numpy as np
+import pytest
+
+from wt_jax.evaluation.improvement import improvement_checks
+from wt_jax.evaluation.trials import TrialRuns
+
+RUNS = 64
+GAIT = {"height": 0.32, "power": 40.0, "jerk": 0.05, "torque": 6.0}
+
+
+def trials(seed, usual=0.1, bumps=0.2, fall_chance=0.1, **gait):
+    random = np.random.default_rng(seed)
+
+    def runs(error, is_usual):
+        squares = {"lin_vel_rmse": error**2 * random.chisquare(8, RUNS) / 8}
+        return TrialRuns(GAIT | gait, squares, random.random(RUNS) < fall_chance, is_usual)
+
+    return {"nominal": runs(usual, True), "bumps": runs(bumps, False)}
+
+
+def failed(before, after):
+    return {check.name for check in improvement_checks(before, after) if not check.passed}
+
+
+def test_chance_is_seldom_taken_for_a_gain_or_for_a_loss():
+    same = [not failed(trials(seed), trials(1000 + seed)) for seed in range(200)]
+    better = [not failed(trials(seed), trials(1000 + seed, usual=0.06)) for seed in range(200)]
+    assert np.mean(same) < 0.03
+    assert np.mean(better) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("change", "name"),
+    [
+        ({"bumps": 0.3}, "bumps lin_vel_rmse"),
+        ({"fall_chance": 0.4}, "falls"),
+        ({"height": 0.28}, "height"),
+        ({"power": 60.0}, "power"),
+        ({"jerk": 0.1}, "jerk"),
+    ],
+)
+def test_a_gain_does_not_excuse_a_loss(change, name):
+    assert failed(trials(0), trials(0, usual=0.05, **change)) == {name}
