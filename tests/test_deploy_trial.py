@@ -30,7 +30,7 @@ from wt_jax.deploy.trial import take_over, try_bundle
 from wt_jax.deploy.walking import policy_warnings
 from wt_jax.deploy.world import PlainWorld
 from wt_jax.sim.channels import observe
-from wt_jax.tasks.env import play
+from wt_jax.tasks.rollout import play
 from wt_jax.types import Command, State, UserError
 
 PUBLIC = {"go2_velocity": "go2_flat", "g1_mjlab": "g1_flat", "g1_velocity": "g1_flat"}

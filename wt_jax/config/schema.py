@@ -192,7 +192,7 @@ class PpoConfig(Section):
 
 
 class ImportedConfig(Section):
-    """Fine-tuning a policy that comes without a critic, as a deploy bundle does."""
+    """Fine-tuning a policy that comes without a critic. `robust` has its own first two keys."""
 
     critic_warmup: Share = 0.06  # share of the PPO steps during which only the new critic learns
     stay_close: NonNegativeFloat = 0.05  # on the squared distance from the original's actions
@@ -204,8 +204,8 @@ class RobustConfig(Section):
 
     enabled: Literal["with_logs"] | bool = "with_logs"
     critic_warmup: Share = 0.12  # share of the steps during which only the critic learns
-    critic_rate: PositiveFloat = 1e-3
-    actor_rate: PositiveFloat = 8e-5  # at first; then it follows `target_kl`
+    critic_rate: PositiveFloat = 2.0  # factor on `ppo.learning_rate`, like the next
+    actor_rate: PositiveFloat = 0.16  # at first; then it follows `target_kl`
     target_kl: PositiveFloat = 0.008  # between one iteration's policy and the next
     stay_close: NonNegativeFloat = 0.2  # on the squared distance from the original's actions
     stay_close_on_logs: NonNegativeFloat = 0.05  # the same at the logged states

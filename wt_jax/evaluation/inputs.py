@@ -9,7 +9,7 @@ import numpy as np
 
 from wt_jax import devices
 from wt_jax.calibration.fit import check_fixed
-from wt_jax.config.schema import Config, LocomotionConfig
+from wt_jax.config.schema import Config, ImportedConfig, LocomotionConfig
 from wt_jax.data.base_motion.logged import Logs, in_base_frame, read_with_base
 from wt_jax.data.logs import read_logs
 from wt_jax.data.record import recordings
@@ -101,6 +101,9 @@ def read_inputs(config: Config, policy: str | None = None) -> RunInputs:
         )
     world.physics  # noqa: B018 (an engine refuses here what it cannot step)
     check_fixed(world)
+    for key in ("critic_warmup", "stay_close") if config.tunes_robustly else ():
+        if getattr(config.imported, key) != getattr(ImportedConfig(), key):
+            print(f"Warning: imported.{key} is not used here. Set robust.{key}.", file=sys.stderr)
     initial = find_policy(world, policy) if config.task else None
     if initial and not initial.has_critic:
         for warning in check_walks(world, initial.policy):

@@ -31,7 +31,7 @@ LEANING = 1.0  # how much likelier a bin is, in e-folds, for each deviation that
 
 
 class RobustState(NamedTuple):
-    actor_rate: Array
+    actor_rate: Array  # a factor on PPO's learning rate
     usual_reward: Array  # the original's mean, which is subtracted
     bin_rewards: Array  # [len(AXES), BINS] recent means in the wide domains
     snapshots: Params  # the actor's, stacked
@@ -75,7 +75,8 @@ class RobustPpo:
         samples = samples._replace(reward=samples.reward - REWARD_SCALE * shift)
 
         decay = 1 - (1 - self.ppo.config.final_rate) * progress
-        rates = Rates(actor=own.actor_rate * ~warming, critic=config.critic_rate * decay)
+        base = self.ppo.config.learning_rate
+        rates = Rates(base * own.actor_rate * ~warming, base * config.critic_rate * decay)
         final = env.inputs(envs)
         learner, losses = self.ppo.learn(state, samples, final, rates, self._distance, learn_key)
 

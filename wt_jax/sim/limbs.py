@@ -1,8 +1,5 @@
 """Which joints are legs, and where the knees are."""
 
-import functools
-
-import jax
 import numpy as np
 
 from wt_jax.sim.kinematics import Points, locate
@@ -19,21 +16,26 @@ def leg_joints(robot: Robot) -> Array:
     return np.isin(np.arange(len(robot.kp)), points.joint[points.axis.any(-1)])
 
 
-@functools.cache
-def knees(robot: Robot) -> Points:
+def knee_links(robot: Robot) -> tuple[int, ...]:
+    """For each foot, how many links up from it the knee is."""
+    feet = _feet(robot)
+    floor = np.min(locate(feet, robot.default_pose)[:, 2] - feet.radius)
+    joints = [_from_link(feet, np.full(len(feet.radius), link)) for link in range(len(feet.joint))]
+    heights = np.array([locate(points, robot.default_pose)[:, 2] for points in joints])
+    high_enough = (heights - float(floor) > -KNEE_HEIGHT * float(floor)) & feet.axis.any(-1)
+    return tuple(high_enough.argmax(0).tolist())
+
+
+def knees(robot: Robot, links: tuple[int, ...]) -> Points:
     """One for each foot, as spheres around their joints."""
-    first_spheres = np.cumsum([0, *robot.foot_sizes[:-1]])
+    return _from_link(_feet(robot), np.array(links))
+
+
+def _feet(robot: Robot) -> Points:
+    """The first sphere of each foot."""
+    first = np.cumsum([0, *robot.foot_sizes[:-1]])
     local, radius, *links = robot.points
-    feet = Points(
-        local[first_spheres], radius[first_spheres], *(x[:, first_spheres] for x in links)
-    )
-    depth = len(feet.joint)
-    with jax.ensure_compile_time_eval():
-        floor = np.min(locate(feet, robot.default_pose)[:, 2] - feet.radius)
-        joints = [_from_link(feet, np.full(len(first_spheres), link)) for link in range(depth)]
-        heights = np.array([locate(points, robot.default_pose)[:, 2] for points in joints])
-    high_enough = (heights - floor > -KNEE_HEIGHT * floor) & feet.axis.any(-1)
-    return _from_link(feet, high_enough.argmax(0))
+    return Points(local[first], radius[first], *(x[:, first] for x in links))
 
 
 def _from_link(feet: Points, link: Array) -> Points:

@@ -13,7 +13,7 @@ from wt_jax.config.schema import LocomotionConfig
 from wt_jax.sim import terrain
 from wt_jax.sim.channels import clearance, foot_positions, observe, split
 from wt_jax.sim.kinematics import DOWN, locate, rotate
-from wt_jax.sim.limbs import knees
+from wt_jax.sim.limbs import knee_links, knees
 from wt_jax.sim.robot import Robot
 from wt_jax.tasks.gait import Gait, plan_gait
 from wt_jax.tasks.rewards import REACHING, Reward, RewardInputs, square, weighted_terms
@@ -41,8 +41,9 @@ class Locomotion:
     reward: Reward = struct.field(pytree_node=False)
     command_ranges: Array  # [3, 2]
     commands: Array = None  # [count, 3] to draw from, in the place of the ranges
-    # With it, commands include slow, single-axis and zero ones, and a knee on the ground is a fall.
-    own_gait: OwnGait | None = None
+    own_gait: OwnGait | None = None  # with it, commands include slow, single-axis and zero ones
+    # With them, a knee on the ground is a fall.
+    knee_links: tuple[int, ...] = struct.field(pytree_node=False, default=())
 
     @property
     def height(self) -> Array:
@@ -111,7 +112,7 @@ class Locomotion:
         scored, extra, terms = self.reward(step)
         tilted = -step.channels["gravity"][:, 2] < np.cos(np.radians(self.config.fall_tilt))
         fallen = tilted | (step.channels["height"][:, 0] < self.config.fall_height)
-        if self.own_gait:
+        if self.knee_links:
             fallen |= self._knee_is_down(move.after)
         reward = jnp.maximum(scored, 0.0)
         # Training floors the whole sum, so penalties still count while the scored reward is zero.
@@ -119,7 +120,7 @@ class Locomotion:
         return Outcome(reward * ~fallen, shaping * ~fallen, fallen, errors, terms)
 
     def _knee_is_down(self, state: State) -> Array:
-        points = knees(self.robot)
+        points = knees(self.robot, self.knee_links)
         position, quat, q = jnp.split(state.qpos, [3, 7], -1)
         places = position[:, None] + rotate(quat[:, None], locate(points, q))
         ground = terrain.height_at(self.robot.ground, places[..., :2])
@@ -136,6 +137,7 @@ def keeping_its_gait(
         reward=task.reward._replace(shaping=terms),
         command_ranges=f32(spec.command_ranges or task.command_ranges),
         own_gait=gait,
+        knee_links=knee_links(task.robot),
     )
 
 

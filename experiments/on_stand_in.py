@@ -1,0 +1,54 @@
+"""One step of measuring a job against the stand-in robot's truth. reproduce.py runs them in turn.
+
+    python experiments/on_stand_in.py STEP --home=FOLDER --policy=BUNDLE --unit=N
+
+FOLDER holds `logs`, the work folder `work` of a `wt-jax run` on them, and `measured.json`.
+"""
+
+import json
+from pathlib import Path
+
+from absl import app, flags
+from support.stand_in_simulators import identification, judged, simulators, variant
+from support.stand_in_truth import Bench
+
+from wt_jax.config.load import parse_value
+from wt_jax.files import read_json, write_text
+from wt_jax.report.results import plain
+
+HOME = flags.DEFINE_string("home", None, "The folder of this unit's files.", required=True)
+POLICY = flags.DEFINE_string("policy", None, "The original bundle.", required=True)
+UNIT = flags.DEFINE_integer("unit", 0, "The stand-in's unit.")
+NAME = flags.DEFINE_string("name", "ours", "What a new bundle is called in measured.json.")
+NEW = flags.DEFINE_string("new", None, "The new bundle. Default: FOLDER/NAME.")
+CHANGES = flags.DEFINE_multi_string("change", [], "KEY=VALUE, for the step `variant`.")
+SEEDS = flags.DEFINE_integer("trial_seeds", 2, "How often each of the stand-in's trials runs.")
+BUDGET = flags.DEFINE_enum("budget", "cpu", ["smoke", "cpu", "full"], "smoke records less.")
+STEPS = ("record", "simulators", "variant", "judge", "compare")
+
+
+def main(words: list[str]) -> None:
+    if len(words) != 2 or words[1] not in STEPS:
+        raise app.UsageError(f"Name one step: {', '.join(STEPS)}.", 2)
+    bench = Bench(Path(HOME.value), Path(POLICY.value), UNIT.value, SEEDS.value)
+    name = NAME.value
+    new = Path(NEW.value or bench.home / name)
+    changes = dict(change.split("=", 1) for change in CHANGES.value)
+    match words[1]:
+        case "record":
+            return bench.record(1.0 if BUDGET.value == "smoke" else 3.0)
+        case "simulators":
+            found = {"simulators": simulators(bench), "identified": identification(bench)}
+        case "variant":
+            return variant(bench, {key: parse_value(text) for key, text in changes.items()}, new)
+        case "judge":
+            found = {f"verdict on {name}": judged(bench, new)}
+        case "compare":
+            found = {name: bench.compare(new)}
+    path = bench.home / "measured.json"
+    write_text(path, json.dumps(read_json(path) | plain(found)))
+    print(json.dumps(plain(found)))
+
+
+if __name__ == "__main__":
+    app.run(main)

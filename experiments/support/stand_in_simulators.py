@@ -1,0 +1,94 @@
+"""What a finished run made of the stand-in's logs, beside the truth."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stand_in.trials import NOMINAL
+from support.stand_in_truth import Bench
+from wt_jax import Problem, Simulator, load_config
+from wt_jax.calibration.estimates import RATIO
+from wt_jax.deploy.policies import find_policy
+from wt_jax.evaluation.inputs import read_inputs
+from wt_jax.evaluation.judge import Judge
+from wt_jax.evaluation.motion import played_step
+from wt_jax.report.results import read_results
+from wt_jax.runs import logs
+from wt_jax.runs.methods import CANDIDATES, METHODS
+from wt_jax.tasks.rollout import play
+from wt_jax.tasks.world import World
+from wt_jax.training.trainer import Trained
+from wt_jax.types import Results, f32
+
+STEPS = 200  # of the stand-in's nominal runs, which last 4 s
+SETTLING = 50
+
+
+def simulators(bench: Bench) -> Results:
+    """The original policy under the nominal commands, in each simulator and on the stand-in."""
+    problem = _problem(bench)
+    lines = bench.scores(bench.policy, "nominal")
+    keys = ("mean_velocity", "lin_vel_rmse", "yaw_rate_rmse")
+    truth = {key: np.mean([line[key] for line in lines], 0) for key in keys}
+    every = [problem.source, *map(problem.train_translator, CANDIDATES)]
+    return {simulator.name: _against(truth, problem, simulator) for simulator in every}
+
+
+def identification(bench: Bench) -> Results:
+    """Each is what was found less the truth, or for the mass over it."""
+    config = _problem(bench).config
+    found = {one["name"]: one["value"] for one in read_results(bench.home / "work")["calibration"]}
+    unit = bench.robot.unit
+    mass = World(config).robot.model.body_mass.sum() + unit.load
+    return {
+        "mass_over_strength": found[RATIO] / (mass / unit.strength.mean()),
+        "delay": found["delay"] - unit.delay,
+        "assessed_speed_error": logs.assess(config, [])["lin_vel_rmse"] - bench.logged_speed_error(),
+    }
+
+
+def variant(bench: Bench, changes: dict[str, Any], out: Path) -> None:
+    """Fine-tunes with other settings in the chosen simulator. Exports the last policy, unjudged."""
+    config = load_config(str(bench.home / "work/config.toml"), changes)
+    problem = Problem(config, out.with_name(f"{out.name}-work"))
+    problem.export(problem.fine_tune(_chosen(bench)), out)
+
+
+def judged(bench: Bench, bundle: Path) -> Results:
+    """The verdict that the run would have given on `bundle`, and its trials."""
+    inputs = read_inputs(_problem(bench).config)
+    assert inputs.logs
+    data = inputs.target(bench.home / "work")[0]
+    judge = Judge(inputs.world, data, inputs.policy, inputs.logs.as_logged)
+    name, model = _chosen(bench)
+    policy = find_policy(inputs.world, str(bundle)).policy
+    found = judge.judge(name, Trained(METHODS[name], model, policies=(policy,)), {})
+    return {"verdict": found.verdict, "trials": found.trials}
+
+
+def _problem(bench: Bench) -> Problem:
+    return Problem(load_config(str(bench.home / "work/config.toml")), bench.home / "work")
+
+
+def _chosen(bench: Bench) -> Simulator:
+    name = read_results(bench.home / "work")["verdict"]["simulator"]
+    return _problem(bench).train_translator(name)
+
+
+def _against(truth: Results, problem: Problem, simulator: Simulator) -> Results:
+    world = World(problem.config)
+    agent, weights, _ = problem.policy
+    count = world.config.score.envs
+    which = np.arange(count) % len(NOMINAL)
+    env = world.env(agent.spec, *simulator.model)
+    env = dataclasses.replace(env, script=f32(NOMINAL[which, None]))
+    played = play(env, agent.act(weights), world.key("nominal"), count, STEPS, played_step)
+    stood = ~played.failed.any(0)
+    velocity = played.motion.velocity[SETTLING:].mean(0)
+    means = np.array([velocity[stood & (which == i)].mean(0) for i in range(len(NOMINAL))])
+    miss = np.linalg.norm((means - truth["mean_velocity"])[:, :2], axis=-1)
+    errors = played.squared_errors
+    ratios = {key: np.sqrt(errors[key][SETTLING:, stood].mean()) / truth[key] for key in errors}
+    return {"worst_velocity": miss.max(), **ratios}
