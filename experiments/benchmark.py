@@ -1,6 +1,6 @@
-"""Compile time, speed and memory of each part, beside brax's trainer. docs/performance.md has the method.
+"""Compile time, speed and memory of each part, beside brax's trainer. See docs/performance.md.
 
-Each group of measurements has a process of its own, so that it starts cold and its peak memory is its own.
+Each group of measurements has its own process, so it starts cold and its peak memory is its own.
 """
 
 import concurrent.futures
@@ -20,8 +20,8 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import workloads
 from absl import app, flags
+from support import workloads
 
 from wt_jax.config.load import load_config
 from wt_jax.config.schema import Config
@@ -57,10 +57,10 @@ def measure(name: str, changes: dict[str, Any], parts: list[str], seconds: float
     elif parts == ["data"]:
         found = {"data": workloads.prepare_data(config) | {"minutes": config.data.minutes}}
     else:
-        found, facts["backend"] = {parts[0]: _peer(parts[0])(config)}, "mjx"
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
-        1e6 if sys.platform == "darwin" else 1e3
-    )
+        found = {parts[0]: _peer(parts[0])(config)}
+        facts["backend"] = "mjx"
+    megabyte = 1e6 if sys.platform == "darwin" else 1e3  # in the units of ru_maxrss
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / megabyte
     return [facts | {"part": part, **own, "process_megabytes": peak} for part, own in found.items()]
 
 
@@ -98,13 +98,13 @@ def startup(name: str) -> Row:
 
 
 def ratios(rows: list[Row]) -> dict[str, float]:
-    """Of the first config, back end and size. The scalings are from that size, or the least data, to the most."""
+    """Of the first config, back end and size. Scalings are from the first size to the last."""
     first: dict[str, Row] = {}
     for row in rows:
         first.setdefault(row["part"], row)
-    pairs = {f"ppo_over_{peer}": ("ppo", peer) for peer in PEERS} | {
-        "translated_over_plain": ("translated_ppo", "ppo")
-    }
+    pairs = {f"ppo_over_{peer}": ("ppo", peer) for peer in PEERS}
+    pairs["physics_over_mujoco"] = ("physics", workloads.REFERENCE)
+    pairs["translated_over_plain"] = ("translated_ppo", "ppo")
     found = {
         name: first[ours]["steps_per_second"] / first[other]["steps_per_second"]
         for name, (ours, other) in pairs.items()
@@ -142,7 +142,9 @@ def apart(name: str, changes: dict[str, Any], parts: list[str]) -> list[Row]:
 
 
 def main(_: list[str]) -> None:
-    parts, first, rows = PARTS.value, CONFIGS.value[0], []
+    parts = PARTS.value
+    first = CONFIGS.value[0]
+    rows: list[Row] = []
     if wrong := set(parts) - {*workloads.PARTS, *PEERS, "data", "startup"}:
         raise app.UsageError(f"There is no part '{wrong.pop()}'. See --help.", 2)
     sizes = [{"ppo.envs": int(envs or 0)} for envs in ENVS.value]
@@ -154,7 +156,7 @@ def main(_: list[str]) -> None:
         for minutes in (3.0, 30.0) if "data" in parts else ():
             rows += apart(first, {"data.minutes": minutes, "backend": BACKENDS.value[0]}, ["data"])
         rows += [startup(first)] if "startup" in parts else []
-        # With few threads, jaxlib's batched Cholesky can wait for ever on a CPU. More threads are not more cores.
+        # With few threads, jaxlib's batched Cholesky can wait for ever on a CPU.
         os.environ.setdefault("PJRT_NPROC", str(max(os.cpu_count() or 1, 4)))
         for peer in (peer for peer in PEERS if peer in parts):
             if peer == "brax" or importlib.util.find_spec("mujoco_playground"):
@@ -171,7 +173,7 @@ def main(_: list[str]) -> None:
 
 
 def _peer(name: str) -> Callable[[Config], dict[str, float]]:
-    import peers  # deferred: it patches JAX for brax
+    from support import peers  # deferred: it patches JAX for brax
 
     return peers.on_our_task if name == "brax" else peers.on_playground
 

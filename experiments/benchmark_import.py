@@ -1,4 +1,4 @@
-"""Times the import of a long log in each format: `python experiments/benchmark_import.py --config=go2_payload`."""
+"""Times the import of a long log in each format."""
 
 import concurrent.futures
 import multiprocessing
@@ -80,7 +80,8 @@ def measure(path: Path, config: str) -> str:
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
         1 if sys.platform == "darwin" else 1024
     )
-    return f"{report.kept} transitions, {cpu:.1f} s of CPU, {wall:.1f} s elapsed, {peak / 1e9:.2f} GB at the peak"
+    times = f"{cpu:.1f} s of CPU, {wall:.1f} s elapsed"
+    return f"{report.kept} transitions, {times}, {peak / 1e9:.2f} GB at the peak"
 
 
 def apart(function: Callable[..., Any], *arguments: Any) -> Any:

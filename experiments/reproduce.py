@@ -1,4 +1,4 @@
-"""Runs every command behind docs/results.md, and rewrites that page's tables and figures. It resumes."""
+"""Runs every command behind docs/results.md, and rewrites its tables and figures. It resumes."""
 
 import concurrent.futures
 import fnmatch
@@ -11,9 +11,8 @@ import threading
 from pathlib import Path
 from time import monotonic
 
-import summary
-import trials
 from absl import app, flags
+from support import summary, trials
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 ROOT = flags.DEFINE_string("workdir", "runs/reproduce", "The folder of all the trials.")
@@ -31,7 +30,7 @@ DOCS = flags.DEFINE_string("docs", str(REPOSITORY / "docs"), "The folder of resu
 
 
 def execute(trial: trials.Trial, root: Path, core: str) -> bool:
-    """Runs the commands that are not done yet. Each leaves a log, and on success a record of what it cost."""
+    """Runs the commands that are not done. Each leaves a log, and on success what it cost."""
     for index, command in enumerate(trial.commands):
         done = root / "logs" / f"{trial.name}-{index}.json"
         if done.exists():

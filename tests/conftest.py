@@ -35,7 +35,7 @@ def shared():
 
 @pytest.fixture
 def quick_mjx(request, monkeypatch):
-    """Under `QUICKEST` alone, MJX runs well enough unoptimised. Slow tests compile it as a user's run does."""
+    """Under `QUICKEST`, MJX runs well enough unoptimised. Slow tests compile it as a run does."""
     if QUICKEST in os.environ["XLA_FLAGS"] and not request.node.get_closest_marker("slow"):
         jit = jax.jit
         monkeypatch.setattr(

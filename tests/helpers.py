@@ -61,7 +61,7 @@ def gap_of(own):
 
 
 class Toy:
-    """o' = o + a + h in the source and o + 0.5 a + 1 + 0.6 h in the target, for a hidden h of deviation 1."""
+    """o' = o + a + h in the source and o + 0.5 a + 1 + 0.6 h in the target; h has deviation 1."""
 
     def __init__(self, count=3000, persistence=0.0):
         self.rng = np.random.default_rng(0)
@@ -72,7 +72,7 @@ class Toy:
                 persistence * self.hidden[i - 1] + np.sqrt(1 - persistence**2) * self.hidden[i]
             )
         change = 0.5 * self.action + 1 + 0.6 * self.hidden
-        # One long trajectory, so that a recurrent model can read the last change from its next observation.
+        # One long trajectory, so that a recurrent model can read the last change.
         self.obs = (np.cumsum(change, 0) - change).astype(np.float32)
         self.target = Step(self.obs, self.action, self.obs + change)
 

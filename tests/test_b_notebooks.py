@@ -1,4 +1,4 @@
-"""Every notebook at smoke size, outside the checkout, on a copy of the package that is installed from a wheel."""
+"""Every notebook at smoke size, outside the checkout, on the package as a wheel installs it."""
 
 import json
 import os

@@ -17,7 +17,8 @@ def test_a_resolved_config_loads_back_unchanged(name, tmp_path):
 
 
 def test_later_layers_win_and_a_file_from_windows_loads(tmp_path):
-    text = '\ufeffextends = "go2_payload"\r\n[ppo]\r\nepochs = 7\r\nunroll = 9\r\n[budgets.smoke.ppo]\r\nepochs = 8\r\n'
+    text = '\ufeffextends = "go2_payload"\r\n[ppo]\r\nepochs = 7\r\nunroll = 9\r\n'
+    text += "[budgets.smoke.ppo]\r\nepochs = 8\r\n"
     (tmp_path / "mine.toml").write_bytes(text.encode())
     config = smoke(str(tmp_path / "mine.toml"), ppo__clip=0.1)
     assert (

@@ -39,13 +39,13 @@ def trained_translator():
 
 
 def test_the_translator_carries_the_hidden_variable_across_from_unpaired_data():
-    # A model of (o, a) alone cannot get under 0.36, nor one that keeps the source's h as it is under 0.16.
+    # A model of (o, a) alone cannot get under 0.36, nor one that keeps the source's h under 0.16.
     assert error_of(*trained_translator()) < 0.05
 
 
 @pytest.mark.parametrize("stretch", [1, 4])
 def test_stretches_keep_a_lingering_hidden_variable_from_passing_for_a_gap(stretch):
-    """o' = h in both domains, so o is the last h. Step by step, the target seems to add half of o."""
+    """o' = h in both domains, so o is the last h. Stepwise, the target seems to add half of o."""
     hidden = HiddenConfig(force=(1, 1, 0))
     target, source = (draw_wrenches(hidden, jax.random.key(seed), 6000)[:, :2] for seed in range(2))
     steps = Step(target[:2999], 0 * target[:2999], target[1:3000])

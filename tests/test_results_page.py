@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from summary import Summary, with_tables
+from support.summary import Summary, with_tables
 
 DOCS = Path(__file__).parents[1] / "docs"
 

@@ -8,11 +8,13 @@ import pytest
 from wt_jax.cli.main import main
 from wt_jax.sweep.plan import plan
 
-# Stand-ins for Slurm. The array runs here after sbatch has answered, and its last task's node fails.
+# Stand-ins for Slurm. The array runs after sbatch has answered, and its last task's node fails.
 SBATCH = """#!/bin/bash
 grep -q -- --partition=fast "$1" && grep -q -- --array=0-2 "$1" && cp "$1" "$0.script" || exit 1
 (
-    for task in 0 1; do SLURM_JOB_ID=7 SLURM_ARRAY_JOB_ID=7 SLURM_ARRAY_TASK_ID=$task bash "$0.script"; done
+    for task in 0 1; do
+        SLURM_JOB_ID=7 SLURM_ARRAY_JOB_ID=7 SLURM_ARRAY_TASK_ID=$task bash "$0.script"
+    done
     touch "$(dirname "$0")/ended"
 ) > "$0.log" 2>&1 &
 echo Submitted batch job 7

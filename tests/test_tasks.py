@@ -12,6 +12,7 @@ from wt_jax.deploy.policies import find_policy
 from wt_jax.evaluation.truth import known_cases, record_policy
 from wt_jax.sim.channels import observe, split
 from wt_jax.tasks.rollout import play
+from wt_jax.types import Model
 
 WITH_A_TASK = [name for name in bundled_configs() if load_config(name).policy]
 ON_THE_ROBOT = {
@@ -23,12 +24,11 @@ ON_THE_ROBOT = {
     "last_action",
     "gait_phase",
 }
-from wt_jax.types import Model
 
 
 @pytest.mark.parametrize("name", WITH_A_TASK)
 def test_every_config_keeps_the_contract(name):
-    """Its shipped policy does the task in the source, and its target costs that policy a clear share of its reward."""
+    """Its policy does the task in the source, and loses a clear share of reward in the target."""
     own = study(name, score__envs=24, score__steps=250)
     source, target = (
         own.score(Model(domain), own.policy).score

@@ -1,4 +1,4 @@
-"""The alternatives to translation, the guard against leaving the data, and further rounds of data."""
+"""The alternatives to translation, the guard against leaving the data, and further rounds."""
 
 import jax
 import numpy as np

@@ -28,12 +28,14 @@ def random_tree(random, floating):
     leaves = [index for index in range(1, size + 1) if index not in parents]
 
     def body(index):
-        hinge = f"""<joint name="j{index}" axis="{numbers(-1, 1, 3)}" pos="{numbers(-0.02, 0.02, 3)}"
+        hinge = f"""<joint name="j{index}" axis="{numbers(-1, 1, 3)}"
+            pos="{numbers(-0.02, 0.02, 3)}"
           range="-0.5 0.5" armature="{numbers(0.005, 0.02)}" damping="{numbers(0, 0.3)}"
           frictionloss="{numbers(0, 0.2)}" actuatorfrcrange="-8 8"/>"""
         toe = f'<geom name="toe{index}" size="0.03" pos="{numbers(-0.1, 0.1, 3)}"/>'
         children = "".join(body(child) for child in range(size + 1) if parents[child] == index)
-        return f"""<body name="b{index}" pos="{numbers(-0.15, 0.15, 3)}" euler="{numbers(-1, 1, 3)}">
+        return f"""<body name="b{index}" pos="{numbers(-0.15, 0.15, 3)}"
+            euler="{numbers(-1, 1, 3)}">
           {hinge if index else "<freejoint/>" * floating}{toe * (index in leaves)}{children}
           <geom type="box" size="{numbers(0.03, 0.08, 3)}" euler="{numbers(-1, 1, 3)}"/></body>"""
 

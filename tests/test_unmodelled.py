@@ -18,7 +18,7 @@ KP, KD, DT = 25.0, 0.5, 0.005
 
 
 def felt(target, dq=0.0, steps=4, base_speed=0.0, **effects):
-    """By substep, the first motor's torque and the force on the base of a robot that is held at q = 0."""
+    """By substep, the first motor's torque and the force on the base of a robot held at q = 0."""
     own = world("go2_unmodelled")
     effects = batch_domain(
         own.domain(DomainConfig(unmodelled=UnmodelledConfig(**effects))), 1

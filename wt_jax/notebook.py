@@ -1,4 +1,4 @@
-"""What the notebooks in colab/ share. Each function also works in plain Jupyter, except `upload`."""
+"""What the notebooks in colab/ share. All but `upload` also works in plain Jupyter."""
 
 import html
 import importlib
@@ -6,15 +6,14 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-import jax
-
+from wt_jax import devices
 from wt_jax.cli.main import main
 from wt_jax.types import UserError
 
-# Colab's accelerators are small, so they get a third of the full budget's PPO steps.
+# Colab's accelerators are small, so they get fewer environments than the full budget's.
 ACCELERATED = {"budget": "full", "backend": "mjx", "ppo.envs": 2048, "ppo.steps": 10_000_000}
 SETTINGS: dict[str, dict[str, Any]] = {
-    "cpu": {"budget": "cpu", "backend": "mujoco"},
+    "cpu": {"budget": "cpu"},
     "gpu": ACCELERATED | {"sim.jacobian": "dense"},
     "tpu": ACCELERATED | {"sim.jacobian": "sparse"},  # as MJX's manual advises for Newton's solver
 }
@@ -22,22 +21,20 @@ SETTINGS: dict[str, dict[str, Any]] = {
 
 def settings(smoke: bool = False) -> dict[str, Any]:
     """Overrides of a config that suit this runtime's device."""
-    own = SETTINGS[jax.default_backend()]
-    return (
-        {key: value for key, value in own.items() if not key.startswith("ppo.")}
-        | {"budget": "smoke"}
-        if smoke
-        else own
-    )
+    own = SETTINGS[devices.platform()]
+    if not smoke:
+        return own
+    unsized = {key: value for key, value in own.items() if not key.startswith("ppo.")}
+    return unsized | {"budget": "smoke"}
 
 
 def work_folder(name: str, on_drive: bool) -> Path:
-    """On Google Drive it outlives the runtime. Each device has its own, since their sizes differ."""
+    """On Google Drive it outlives the runtime. Each device has its own, as their sizes differ."""
     root = Path("runs")
     if on_drive:
         _colab("drive").mount("/content/drive")
         root = Path("/content/drive/MyDrive/wt_jax")
-    return root / f"{name}-{jax.default_backend()}"
+    return root / f"{name}-{devices.platform()}"
 
 
 def command(name: str, *flags: object, overrides: dict[str, Any] | None = None) -> None:
@@ -48,7 +45,7 @@ def command(name: str, *flags: object, overrides: dict[str, Any] | None = None) 
 
 
 def upload(folder: Path) -> Path:
-    """Asks for files unless `folder` has them already, and unpacks ZIP files. Returns where the contents begin."""
+    """Asks for files unless `folder` has them, and unpacks ZIP files. Returns where they begin."""
     if not folder.is_dir():
         partial = folder.with_name(folder.name + ".partial")
         shutil.rmtree(partial, ignore_errors=True)
@@ -75,7 +72,8 @@ def download(folder: Path) -> Path:
 
 def show_report(folder: Path) -> None:
     page = html.escape((folder / "report.html").read_text(encoding="utf-8"))
-    frame = f'<div><iframe sandbox srcdoc="{page}" style="width: 100%; height: 900px; border: 0"></iframe></div>'
+    style = "width: 100%; height: 900px; border: 0"
+    frame = f'<div><iframe sandbox srcdoc="{page}" style="{style}"></iframe></div>'
     importlib.import_module("IPython.display").display_html(frame, raw=True)
 
 

@@ -1,4 +1,4 @@
-"""The vocabulary. Arrays have one leading batch axis unless a function says that it takes one example.
+"""The vocabulary. Arrays have one leading batch axis unless a function says otherwise.
 
 Shapes are written with J joints, S physics substeps in a control step, and D channels.
 """
@@ -63,7 +63,7 @@ class MotorCurves(NamedTuple):
 
 
 class Domain(NamedTuple):
-    """How a world differs from the maker's figures. `config.schema.DomainConfig` gives the meanings."""
+    """How a world differs from the maker's figures. `config.schema.DomainConfig` explains each."""
 
     kp: Array  # [J], like the next four: factors
     kd: Array
@@ -145,7 +145,7 @@ class Simulator(NamedTuple):
 
 
 class Transitions(NamedTuple):
-    """N control steps of one domain, sorted by recording and step. Joints are in the model's order."""
+    """N control steps of one domain, by recording and step. Joints are in the model's order."""
 
     obs: Array  # [N, D] in the order of `Layout`; NaN in channels that were not measured
     next_obs: Array  # [N, D]
@@ -166,7 +166,8 @@ class Layout:
 
     @property
     def groups(self) -> dict[str, slice]:
-        """Where each group lies. `gyro`, `gravity` (a unit vector) and `lin_vel` are in the base's frame."""
+        """Where each group lies. `gyro`, `gravity` (a unit vector) and `lin_vel` are in the base's
+        frame."""
         sizes = {"q": len(self.joints), "dq": len(self.joints)}
         if self.floating:
             sizes |= {"gyro": 3, "gravity": 3, "lin_vel": 3, "height": 1}
@@ -182,7 +183,7 @@ class Layout:
 
     @property
     def sensed(self) -> int:
-        """How many channels, from the first, a robot's own sensors give. Errors are scored on these."""
+        """How many channels, from the first, a robot's own sensors give. These are scored."""
         return self.groups["lin_vel"].start if self.floating else self.size
 
 
@@ -295,7 +296,7 @@ class Actor(NamedTuple):
 
 
 def is_on(setting: Array) -> bool:
-    """Whether a number of the config is other than zero. One that is traced always is: see `config.numbers`."""
+    """Whether a config's number is other than zero. A traced one is: see `config.numbers`."""
     return isinstance(setting, jax.Array) or bool(setting)
 
 

@@ -1,4 +1,4 @@
-"""docs/results.json: each trial's figures, so that some trials can be run again, or added, without the rest."""
+"""docs/results.json: each trial's figures, so that some can be run again without the rest."""
 
 import json
 from pathlib import Path
@@ -23,7 +23,7 @@ FOR_PICTURES = {"umap", "mean_state_mse"}
 
 
 def update(path: Path, root: Path, budget: str) -> dict[str, Results]:
-    """Lays the trials that are in `root` over those in `path`, which count only if they are of the same budget."""
+    """Lays the trials in `root` over those in `path`, if these are of the same budget."""
     stored = json.loads(path.read_text()) if path.exists() else {}
     if stored.get("format", FORMAT) > FORMAT:
         raise SystemExit(f"{path} has format {stored['format']}, and this version reads {FORMAT}.")

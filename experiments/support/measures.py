@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import numpy as np
-from ledger import Results
-from trials import MINUTES, OURS, PAPER, SEEDS, UNCALIBRATED, named
+
+from support.ledger import Results
+from support.trials import MINUTES, OURS, PAPER, SEEDS, UNCALIBRATED, named
 
 Measure = Callable[[Results], Any]
 Rows = Iterator[list[str]]

@@ -20,7 +20,7 @@ from wt_jax.deploy.policies import find_policy
 from wt_jax.ppo.brax_env import BraxEnv
 from wt_jax.sim.engines.mjx_engine import LINE_SEARCH_ITERATIONS
 from wt_jax.tasks.world import World
-from wt_jax.types import Array, Command, State, take
+from wt_jax.types import Array, Command, Domain, State, take
 
 ITERATIONS = 3  # of PPO in each of brax's epochs
 EPOCHS = 4  # the first of which compiles
@@ -28,7 +28,7 @@ SOLVER_ITERATIONS = 5  # the fewest that keep a step of the Go2 within 1% of the
 
 
 def on_our_task(config: Config) -> dict[str, float]:
-    """`mjx.step` on the whole of MJX's data, with the cheapest solver settings that are accurate."""
+    """`mjx.step` on the whole of MJX's data, at the cheapest solver settings that are accurate."""
     world = World(config.model_copy(update={"backend": "mujoco"}))
     robot, plain = world.robot, copy.copy(world.robot.model)
     plain.opt.iterations, plain.opt.ls_iterations = SOLVER_ITERATIONS, LINE_SEARCH_ITERATIONS
@@ -39,7 +39,7 @@ def on_our_task(config: Config) -> dict[str, float]:
     plain.geom_friction[:, 0] = config.source.friction
     model, blank = mjx.put_model(plain, impl="jax"), mjx.make_data(plain, impl="jax")
 
-    def dynamics(state: State, command: Command, wrench: Array) -> tuple[State, Array]:
+    def physics(_: Domain, state: State, command: Command, wrench: Array) -> tuple[State, Array]:
         one, pushed = take(state, 0), blank.xfrc_applied.at[robot.load_body].set(wrench[0])
         data = blank.replace(
             qpos=one.qpos, qvel=one.qvel, qacc_warmstart=one.warm_start, xfrc_applied=pushed
@@ -54,7 +54,7 @@ def on_our_task(config: Config) -> dict[str, float]:
         return take(after, None), jnp.zeros(1, bool)
 
     env = world.env(find_policy(world).policy.agent.spec, world.source)
-    return _train(BraxEnv(dataclasses.replace(env, dynamics=dynamics), "mjx"), config)
+    return _train(BraxEnv(dataclasses.replace(env, physics=physics), "mjx"), config)
 
 
 def on_playground(config: Config) -> dict[str, float]:

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 import numpy as np
-from measures import COMPARED, TUNED, Measured, mse
-from trials import CURVE, MINUTES, OURS, UNCALIBRATED
 
+from support.measures import COMPARED, TUNED, Measured, mse
+from support.trials import CURVE, MINUTES, OURS, UNCALIBRATED
 from wt_jax.report import figures
 
 

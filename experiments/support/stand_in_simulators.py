@@ -45,7 +45,8 @@ def identification(bench: Bench) -> Results:
     return {
         "mass_over_strength": found[RATIO] / (mass / unit.strength.mean()),
         "delay": found["delay"] - unit.delay,
-        "assessed_speed_error": logs.assess(config, [])["lin_vel_rmse"] - bench.logged_speed_error(),
+        "assessed_speed_error": logs.assess(config, [])["lin_vel_rmse"]
+        - bench.logged_speed_error(),
     }
 
 

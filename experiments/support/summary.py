@@ -3,11 +3,10 @@
 import re
 from pathlib import Path
 
-import ledger
-import pictures
-from measures import Measure, Rows, diverged, fitted, gain, latent, mse, over
-from transfer_tables import TransferTables
-from trials import ABLATED, ABLATIONS, HIGH, LOW, OURS, PAPER, STRONG, UNCALIBRATED
+from support import ledger, pictures
+from support.measures import Measure, Rows, diverged, fitted, gain, latent, mse, over
+from support.transfer_tables import TransferTables
+from support.trials import ABLATED, ABLATIONS, HIGH, LOW, OURS, PAPER, STRONG, UNCALIBRATED
 
 METHODS = {
     "raw_sim": "raw",
@@ -137,7 +136,7 @@ class Summary(TransferTables):
 
 
 def with_tables(page: str, summary: Summary) -> str:
-    """Replaces the table after each `<!-- table: NAME -->` with the rows of `Summary.NAME`, if it has any."""
+    """Replaces the table after each `<!-- table: NAME -->` with any rows of `Summary.NAME`."""
 
     def table(match: re.Match[str]) -> str:
         heading, *rows = getattr(summary, match[1])()

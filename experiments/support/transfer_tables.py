@@ -1,10 +1,10 @@
 """The tables of docs/results.md that are about fine-tuned policies."""
 
 import numpy as np
-from ledger import Results
-from measures import COMPARED, TUNED, Measured, Rows, cost, gain, over, score
-from trials import LOW, MINUTES, OURS, WRENCHES
 
+from support.ledger import Results
+from support.measures import COMPARED, TUNED, Measured, Rows, cost, gain, over, score
+from support.trials import LOW, MINUTES, OURS, WRENCHES
 from wt_jax.report.tables import fidelity
 
 RECOVERIES = {

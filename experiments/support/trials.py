@@ -60,7 +60,7 @@ ABLATIONS: dict[str, dict[str, float]] = {
 class Trial(NamedTuple):
     """Commands that run in turn. `{root}` in a command is the folder of all the trials.
 
-    Trials whose names agree up to a `+` share a work folder, and so their calibration, translators and policies.
+    Trials whose names agree up to a `+` share a work folder, and all that is trained in it.
     """
 
     name: str
@@ -116,7 +116,7 @@ def _transfer() -> Iterator[Trial]:
 
 
 def _data() -> Iterator[Trial]:
-    """How much data, and how wrong a guess of the hidden variables. The oracle needs no data, so it is reused."""
+    """How much data, and how wrong a guess of the hidden variables. The oracle is reused."""
     for minutes, setting in MINUTES.items():
         for seed in () if setting in HIGH else SEEDS if minutes == 3 else SEEDS[:1]:
             yield trial(

@@ -22,7 +22,7 @@ from wt_jax.training.loop import Loop, LoopState, distribute
 from wt_jax.training.trainer import Trainer
 from wt_jax.types import Model
 
-PARTS = ("physics", "environment", "collection", "translator", "ppo", "translated_ppo")
+PARTS = ("physics", "environment", "collection", "translator", "ppo", "translated_ppo", "loop")
 REFERENCE = "mujoco_physics"  # the part `physics` on the C engine, measured in turn with it
 Measured = dict[str, float]
 
@@ -47,6 +47,7 @@ def measure(config: Config, parts: list[str], seconds: float) -> dict[str, Measu
         "translator": (_translator, fitted),
         "ppo": (functools.partial(_ppo, False), rollout),
         "translated_ppo": (functools.partial(_ppo, True), rollout),
+        "loop": (_whole_iteration, rollout),
     }
     workloads = {}
     for part in parts:
@@ -126,6 +127,11 @@ def _ppo(translated: bool, state: LoopState, loop: Loop) -> Any:
     assert loop.tuning and state.ppo
     env = loop.env(state.model if translated else None)
     return loop.tuning.ppo.step(env, state.ppo, jax.random.key(0))
+
+
+def _whole_iteration(state: LoopState, loop: Loop) -> Any:
+    """The first in which the translator and the policy both learn."""
+    return loop.iterate(state._replace(iteration=state.iteration + loop.tune_span.start))
 
 
 def _together(world: World) -> Any:

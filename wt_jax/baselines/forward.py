@@ -47,5 +47,5 @@ class ForwardModel:
         return scales.change(step) + output if self.residual else output
 
     def _network(self, scales: Scales) -> Mlp:
-        # Half as wide again as the translator's networks, it has about as many weights as all those.
+        # Half as wide again as the translator's networks, it has about as many weights as they.
         return Mlp(self.fit.width * 3 // 2, DEPTH, len(scales.channels), start_at_zero=True)

@@ -117,7 +117,7 @@ def _cases(world: World, data: TargetData) -> Cases:
 def _scan_delay(
     world: World, cases: Cases, errors: Callable[[DomainConfig, Cases], Array]
 ) -> DomainConfig:
-    """The source with the best of many delays. A periodic motion has minima besides the true one."""
+    """The source with the best of many delays. A periodic motion has false minima."""
     source = world.config.source
     stretches = np.arange(len(cases.wrench)).reshape(-1, STRETCH)
     few = take(cases, stretches[:: max(len(stretches) // SCANNED_STRETCHES, 1)].ravel())

@@ -38,7 +38,7 @@ class Unknown(NamedTuple):
 
 
 def unknowns(robot: Robot, source: DomainConfig, by_joint: bool = False) -> list[Unknown]:
-    """With a value for each kind of joint, or for each joint. What nothing could show is left out."""
+    """With a value for each kind of joint, or each joint. What nothing could show is left out."""
     each = {name: (index,) for index, name in enumerate(robot.layout.joints)}
     every: dict[str, tuple[int, ...] | None] = {"": None}
     kinds = joint_kinds(robot)
@@ -83,7 +83,7 @@ def values_of(robot: Robot, domain: DomainConfig, chosen: Iterable[Unknown]) -> 
 def with_values(
     robot: Robot, domain: DomainConfig, chosen: list[Unknown], values: Array, level: bool = False
 ) -> DomainConfig:
-    """Each unknown's components are scaled to its value as their mean, or with `level` set to it."""
+    """Each unknown's components are scaled to have its value as mean, or with `level` set to it."""
     table = dict(domain)
     for unknown, value in zip(chosen, map(float, values), strict=True):
         if unknown.components is None and (level or np.ndim(table[unknown.key]) == 0):

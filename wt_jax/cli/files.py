@@ -66,7 +66,8 @@ def rehearse(arguments: Arguments) -> None:
     out = arguments.out("folder of bags")
     if not arguments.flags.policy:
         raise UserError(
-            "--policy is missing. Give a deploy bundle; `wt-jax export` makes one of a shipped policy."
+            "--policy is missing. Give a deploy bundle; "
+            "`wt-jax export` makes one of a shipped policy."
         )
     bundle = Path(arguments.flags.policy).expanduser()
     bags = rehearsal.rehearse(bundle, config, out, config.data.minutes, config.seed)

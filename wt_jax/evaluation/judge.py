@@ -1,4 +1,4 @@
-"""The verdicts on a simulator and on the policy tuned in it. They know only what a user's logs hold."""
+"""The verdicts on a simulator and on the policy tuned in it. They know only what logs hold."""
 
 import dataclasses
 import functools
@@ -18,6 +18,12 @@ from wt_jax.types import RAW, Model, Results, Transitions
 
 UNTRUSTED = Check(
     "simulator", False, "The trials were run in a simulator that did not pass its checks."
+)
+UNSEEN_DRIFT = Check(
+    "base_motion",
+    False,
+    "Without an accelerometer, the logs cannot show whether a corrector makes the base drift. "
+    "Use --methods=calibrated.",
 )
 
 
@@ -110,8 +116,7 @@ class Judge:
         if self.can_drive:
             checks += match_checks(self._match(name, trained.model))
             if trained.model.corrector and not self.data.base_is_measured:
-                text = "Without an accelerometer, the logs cannot show whether a corrector makes the base drift."
-                checks.append(Check("base_motion", False, f"{text} Use --methods=calibrated."))
+                checks.append(UNSEEN_DRIFT)
         elif checks[0].passed:
             others = {rival: model for rival, model in rivals.items() if rival != name}
             checks += prediction_checks(find(self.world, self.data, self.original, trained, others))

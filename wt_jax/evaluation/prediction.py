@@ -60,7 +60,7 @@ class PredictionErrors:
         }
 
     def one_step(self, model: Model, cases: Cases) -> Array:
-        """[N, channels], teacher-forced. A recording's first steps lack history, and are left out."""
+        """[N, channels], teacher-forced, without a recording's first steps, which lack history."""
         steps = simulate(self.world, model.domain, cases)
         continues = follows(cases.data)
         predicted = steps.next_obs

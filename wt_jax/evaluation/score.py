@@ -1,4 +1,4 @@
-"""How well a policy does in a simulator. Every score draws the same commands and hidden variables."""
+"""How well a policy does in a simulator. All scores draw the same commands and hidden variables."""
 
 from typing import NamedTuple
 

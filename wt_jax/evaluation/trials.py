@@ -64,9 +64,8 @@ class TrialRuns(NamedTuple):
     """One policy in one trial."""
 
     score: Results
-    squared_errors: dict[
-        str, Array
-    ]  # each run's mean, by the name of the RMSE; NaN if it fell early
+    # Each run's mean, by the name of the RMSE; NaN if it fell early.
+    squared_errors: dict[str, Array]
     fell: Array
     is_usual: bool
 

@@ -44,7 +44,7 @@ def estimate_base(world: World, spec: PolicySpec, act: Act, data: Transitions) -
 
 
 def following_the_feet(robot: Robot, corrector: Corrector) -> Corrector:
-    """`corrector`, with the base moved so that feet on the ground keep their height and velocity."""
+    """`corrector`, with the base moved so that feet on the ground keep their height and speed."""
     return corrector._replace(apply=Partial(_follow_the_feet, robot, corrector))
 
 

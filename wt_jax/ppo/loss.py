@@ -1,4 +1,4 @@
-"""brax's PPO loss, on the networks' outputs, so that other terms can share one pass of the actor."""
+"""brax's PPO loss on the networks' outputs, so that other terms can share one pass of the actor."""
 
 from typing import NamedTuple
 

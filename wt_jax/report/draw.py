@@ -1,6 +1,6 @@
 """Poses to frames: `python -m wt_jax.report.draw FOLDER`.
 
-It is a process of its own because MuJoCo chooses its OpenGL on import, and a wrong choice can crash.
+It is a process of its own because MuJoCo chooses its OpenGL on import, and a wrong one can crash.
 """
 
 import sys
@@ -13,7 +13,10 @@ WIDTH, HEIGHT = 320, 256
 
 
 def draw(folder: Path) -> None:
-    """From `scene.mjb` and `poses.npy` [frames, panels, nq] to `frames.npy` [frames, panels, height, width, 3]."""
+    """Reads `scene.mjb` and `poses.npy` [frames, panels, nq].
+
+    Writes `frames.npy` [frames, panels, height, width, 3].
+    """
     model, poses = (
         mujoco.MjModel.from_binary_path(str(folder / "scene.mjb")),
         np.load(folder / "poses.npy"),

@@ -21,7 +21,7 @@ HILL_LENGTH = 12.0  # m
 
 @functools.cache
 def on_course(robot: Robot, slope: float) -> Robot:
-    """`robot`, whose ground is all bumps, on the course. Its hills rise at up to `slope` degrees."""
+    """`robot`, whose ground is all bumps, on the course. Hills rise at up to `slope` degrees."""
     assert robot.ground is not None
     x = np.linspace(-terrain.HALF_WIDTH, terrain.HALF_WIDTH, len(robot.ground))
     y = x[:, None]

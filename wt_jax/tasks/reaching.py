@@ -15,7 +15,7 @@ from wt_jax.types import Array, Key, Metrics, State, f32
 
 @struct.dataclass
 class Reaching:
-    """A goal is [3, 3]: amplitude, angular frequency and phase on each axis. It lasts an episode."""
+    """A goal is [3, 3]: amplitude, angular frequency and phase by axis. It lasts an episode."""
 
     robot: Robot
     config: ReachingConfig = struct.field(pytree_node=False)

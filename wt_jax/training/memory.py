@@ -15,7 +15,7 @@ CURVES = 20  # that the host keeps, with a number for each iteration
 
 
 def check_memory(world: World, agent: Agent | None) -> None:
-    """Each estimate counts only arrays that exist together, so nothing that could run is refused."""
+    """An estimate counts only arrays that exist together, so nothing that could run is refused."""
     there = _memory()
     too_large = {
         keys: 4 * count for keys, count in _floats(world, agent).items() if 4 * count > there

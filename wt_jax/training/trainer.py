@@ -72,7 +72,7 @@ class Trainer:
         learner: Learner | None,
         tuned_in: Domain | None,
     ) -> Trained:
-        """Fits `learner` on top of `base`, and fine-tunes in the domains `tuned_in`, in one loop."""
+        """Fits `learner` on `base`, and fine-tunes in the domains `tuned_in`, in one loop."""
         if tuned_in and self.world.config.tunes_robustly:
             fitted = self.train(name, method, base, learner, None)
             return self.fine_tune(

@@ -1,4 +1,4 @@
-"""A walker's logs as transitions with the base's motion in them, and without the sensors' errors."""
+"""A walker's logs as transitions, with the base's motion and without the sensors' errors."""
 
 import contextlib
 import functools

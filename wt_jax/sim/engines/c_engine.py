@@ -106,7 +106,8 @@ def _call_host(
     if jax.default_backend() != "cpu":
         return jax.pure_callback(function, result, argument, vmap_method="broadcast_all")
 
-    # `pure_callback` copies its argument on the thread pool, and waits for ever if it holds the pool's only thread.
+    # `pure_callback` copies its argument on the thread pool, and waits for ever if it holds the
+    # pool's only thread.
     def in_place(context: object, out: Array, x: Array) -> None:
         np.asarray(out)[...] = function(np.asarray(x))
 

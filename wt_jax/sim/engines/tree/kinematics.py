@@ -23,7 +23,7 @@ from wt_jax.types import Array
 
 
 class Coordinates(NamedTuple):
-    """MuJoCo's `qpos` and `qvel` in parts. The base's are [3 or 4, 1, N], and the hinges' [J, N]."""
+    """MuJoCo's `qpos` and `qvel` in parts: the base's [3 or 4, 1, N], and the hinges' [J, N]."""
 
     position: Array
     quat: Array

@@ -85,7 +85,7 @@ class Bodies(NamedTuple):
 
 
 class TreeModel(NamedTuple):
-    """What all simulations share. Link 0 is the base, and link j + 1 turns on the tree's hinge j."""
+    """What all simulations share. Link 0 is the base, and link j + 1 turns on hinge j."""
 
     levels: tuple[Level, ...]
     order: Array  # the model's index of each of the tree's hinges

@@ -42,7 +42,7 @@ class Rows(NamedTuple):
 
 
 class Piece(NamedTuple):
-    """The reactions as slope * acceleration + offset. A reaction is minus the constraint's force."""
+    """The reactions as slope * acceleration + offset. A reaction is minus a constraint's force."""
 
     slope: Rows
     offset: Rows
@@ -59,7 +59,7 @@ class Iterate(NamedTuple):
 
 
 def solve_constraints(tree: TreeModel, system: System, guess: Rows, iterations: int) -> Iterate:
-    """From the accelerations `guess`, in a fixed count of steps: no simulation waits for another."""
+    """From the accelerations `guess`, in a fixed count of steps, so no simulation waits."""
 
     def newton_step(_: Array, current: Iterate) -> Iterate:
         piece = keep(linearise(system, current))
@@ -155,7 +155,7 @@ def _contact_dynamics(system: System, piece: Piece, spheres: slice) -> Array:
 
 
 def _solve(augmented: Array) -> Array:
-    """x in I x = p, by Gauss-Jordan elimination. I is positive definite, so it needs no pivoting."""
+    """x in I x = p, by Gauss-Jordan elimination. I is positive definite, so it needs no pivots."""
     for k in range(6):
         pivot = augmented[0]
         factors = keep(augmented[1:, k] * keep(1 / pivot[k]))
