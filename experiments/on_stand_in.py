@@ -8,7 +8,7 @@ FOLDER holds `logs`, the work folder `work` of a `wt-jax run` on them, and `meas
 import json
 from pathlib import Path
 
-from absl import app, flags
+from absl import app, flags, logging
 from support.stand_in_simulators import identification, judged, simulators, variant
 from support.stand_in_truth import Bench
 
@@ -30,6 +30,7 @@ STEPS = ("record", "simulators", "variant", "judge", "compare")
 def main(words: list[str]) -> None:
     if len(words) != 2 or words[1] not in STEPS:
         raise app.UsageError(f"Name one step: {', '.join(STEPS)}.", 2)
+    logging.set_verbosity(logging.WARNING)
     bench = Bench(Path(HOME.value), Path(POLICY.value), UNIT.value, SEEDS.value)
     name = NAME.value
     new = Path(NEW.value or bench.home / name)

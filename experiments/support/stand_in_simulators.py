@@ -14,6 +14,7 @@ from wt_jax.deploy.policies import find_policy
 from wt_jax.evaluation.inputs import read_inputs
 from wt_jax.evaluation.judge import Judge
 from wt_jax.evaluation.motion import played_step
+from wt_jax.ppo.store import Policy
 from wt_jax.report.results import read_results
 from wt_jax.runs import logs
 from wt_jax.runs.methods import CANDIDATES, METHODS
@@ -32,8 +33,9 @@ def simulators(bench: Bench) -> Results:
     lines = bench.scores(bench.policy, "nominal")
     keys = ("mean_velocity", "lin_vel_rmse", "yaw_rate_rmse")
     truth = {key: np.mean([line[key] for line in lines], 0) for key in keys}
+    world = read_inputs(problem.config).known_world()
     every = [problem.source, *map(problem.train_translator, CANDIDATES)]
-    return {simulator.name: _against(truth, problem, simulator) for simulator in every}
+    return {one.name: _against(truth, world, problem.policy, one) for one in every}
 
 
 def identification(bench: Bench) -> Results:
@@ -62,7 +64,7 @@ def judged(bench: Bench, bundle: Path) -> Results:
     inputs = read_inputs(_problem(bench).config)
     assert inputs.logs
     data = inputs.target(bench.home / "work")[0]
-    judge = Judge(inputs.world, data, inputs.policy, inputs.logs.as_logged)
+    judge = Judge(inputs.known_world(), data, inputs.policy, inputs.logs.as_logged)
     name, model = _chosen(bench)
     policy = find_policy(inputs.world, str(bundle)).policy
     found = judge.judge(name, Trained(METHODS[name], model, policies=(policy,)), {})
@@ -78,9 +80,8 @@ def _chosen(bench: Bench) -> Simulator:
     return _problem(bench).train_translator(name)
 
 
-def _against(truth: Results, problem: Problem, simulator: Simulator) -> Results:
-    world = World(problem.config)
-    agent, weights, _ = problem.policy
+def _against(truth: Results, world: World, policy: Policy, simulator: Simulator) -> Results:
+    agent, weights, _ = policy
     count = world.config.score.envs
     which = np.arange(count) % len(NOMINAL)
     env = world.env(agent.spec, *simulator.model)

@@ -39,7 +39,9 @@ class RobustShaping(RewardWeights):
     yaw_rate_precision: float = 0.5
     tilt: float = -7.5
     action_rate: float = -0.04
+    height: float = -200.0
     torque: float = -0.15
+    power: float = -0.04
     joint_limits: float = -10.0
     short_strides: float = -2.0
     moving_at_rest: float = -0.02

@@ -20,9 +20,10 @@ from wt_jax.evaluation.truth import GroundTruth, record_target
 from wt_jax.learning.odometry import estimate_base
 from wt_jax.learning.target import TargetData
 from wt_jax.ppo.store import Policy
+from wt_jax.sim.sensor_bias import SensorBias
 from wt_jax.tasks.world import World
 from wt_jax.training.memory import check_memory
-from wt_jax.types import Array, Results, Transitions, UserError
+from wt_jax.types import Array, Results, Transitions, UserError, f32
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -35,6 +36,12 @@ class RunInputs:
     @property
     def policy(self) -> Policy | None:
         return self.initial.policy if self.initial else None
+
+    def known_world(self) -> World:
+        """As learners know it: without a simulated target, and with the logs' sensor errors."""
+        errors = self.logs.sensor_errors if self.logs else None
+        bias = SensorBias(f32(errors.encoder_offset), f32(errors.imu_tilt)) if errors else None
+        return World(self.world.config.model_copy(update={"target": None}), bias=bias)
 
     def digests(self) -> dict[str, str]:
         """They tell whether a run that goes on was given the same files."""

@@ -19,6 +19,7 @@ from wt_jax.types import Array, Model, take
 
 LEAD_IN = 100  # control steps under the logged commands, before a stretch is compared
 LEAST_REPEATS = 2  # of each stretch, from different starts
+STUMBLES = 0.1  # the share of the stretches that is left out of the velocities' comparison
 LEAD = 0.9  # a more complex simulator must have less than this share of a simpler one's distance
 
 
@@ -80,16 +81,22 @@ def match(world: World, data: TargetData, policy: Policy, model: Model) -> Match
         velocities[stood & (which == index)].mean(0) - logged.velocity[:, index].mean(0)
         for index in np.unique(which[stood])
     ]
-    squares = np.square(misses).mean(0) if misses else np.full(3, np.nan)
+    squares = np.square(misses).reshape(-1, 3)
     return {
-        "velocity": float(np.sqrt(squares[:2].sum())),
-        "yaw_rate": float(np.sqrt(squares[2])),
+        "velocity": _usual_miss(squares[:, :2].sum(-1)),
+        "yaw_rate": _usual_miss(squares[:, 2]),
         "height": abs(ours["height"] - theirs["height"]),
         "tilt": abs(ours["tilt"] - theirs["tilt"]),
         "step_rate": abs(ours["step_rate"] - theirs["step_rate"]) / max(theirs["step_rate"], 1.0),
         "torque": abs(ours["torque"] / theirs["torque"] - 1),
         "falls": float(1 - stood.mean()),
     }
+
+
+def _usual_miss(squares: Array) -> float:
+    """The root mean square without the worst stretches. No simulator repeats a chance stumble."""
+    usual = np.sort(squares)[: len(squares) - round(STUMBLES * len(squares))]
+    return float(np.sqrt(usual.mean())) if len(usual) else np.nan
 
 
 def distance(found: Match) -> float:

@@ -80,9 +80,8 @@ def run_trials(world: World, policy: Policy, model: Model) -> dict[str, TrialRun
     count = max(config.robust.trial_runs if robust else config.score.envs, len(order))
     names = np.array(order)[np.arange(count) * len(order) // count]
 
-    env = _trial_env(
-        World(config, on_course=robust), policy, model, [plans[name] for name in names]
-    )
+    ground = dataclasses.replace(world, on_course=robust)
+    env = _trial_env(ground, policy, model, [plans[name] for name in names])
     steps = min(STEPS, config.score.steps)
     act = policy.agent.act(policy.weights)
     played = play(env, act, world.key("trials"), count, steps, played_step, "trials")

@@ -24,7 +24,6 @@ from wt_jax.report.page import write_report
 from wt_jax.report.results import plain, read_results, update_results
 from wt_jax.runs import methods, policies
 from wt_jax.runs.workdir import as_begun, check, claim
-from wt_jax.tasks.world import World
 from wt_jax.training.trainer import Method, Trained, Trainer
 from wt_jax.types import RAW, Domain, Dynamics, Model, Results, Simulator, UserError
 
@@ -49,7 +48,7 @@ class Problem:
         config = as_begun(self.workdir, with_files(config, logs, policy))
         self.config = without_guessed_wrench(config)
         self._inputs = read_inputs(self.config, policies.ensure_policy(self.config, self.workdir))
-        self._world = World(self.config.model_copy(update={"target": None}))  # as learners know it
+        self._world = self._inputs.known_world()
 
     @property
     def source(self) -> Simulator:

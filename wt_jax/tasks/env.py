@@ -14,6 +14,7 @@ from wt_jax.sim.domain import draw_spot, draw_wrench
 from wt_jax.sim.mixture import Draw, Mixture
 from wt_jax.sim.physics import step_simulator
 from wt_jax.sim.robot import Robot
+from wt_jax.sim.sensor_bias import SensorBias
 from wt_jax.sim.unmodelled import at_rest
 from wt_jax.tasks.controller import Controller, push_history
 from wt_jax.tasks.events import EVENTS, RESET_STREAM
@@ -42,11 +43,12 @@ class Env:
     mixture: Mixture | None = None  # draws each episode's domain around the model's
     script: Array = None  # [count, steps, 3] goals by age, in the place of the task's draws
     grounds: Array = None  # [count] kinds of ground to start on, for a robot on `sim.course`
+    bias: SensorBias | None = None
 
     def reset(self, key: Key, count: int) -> EnvState:
         start_key, spot_key, wrench_key, goal_key, noise_key = jax.random.split(key, 5)
         action = jnp.zeros((count, len(self.controller.spec.joints)))
-        held = jnp.tile(self.controller.command(action).target, (1, self.history_steps, 1))
+        held = jnp.tile(self.motor_command(action).target, (1, self.history_steps, 1))
         draw = self.mixture and self.mixture.draw(
             jax.random.fold_in(key, 5), self.model.domain, count
         )
@@ -62,7 +64,7 @@ class Env:
             goal=self.task.draw_goal(goal_key, count) if self.script is None else self.script[:, 0],
             age=jnp.zeros(count, jnp.int32),
             last_action=action,
-            sensed=add_noise(self.robot.layout, noise_key, obs, self.sensor_noise),
+            sensed=self.sense(obs, noise_key),
             history=(),
             draw=draw,
             strides=no_strides(self.robot, count) if self.mixture else None,
@@ -71,7 +73,7 @@ class Env:
 
     def step(self, state: EnvState, action: Array, key: Key) -> tuple[EnvState, Timestep]:
         chex.assert_equal_shape([action, state.last_action])
-        physics, diverged = self.simulate(state, self.controller.command(action))
+        physics, diverged = self.simulate(state, self.motor_command(action))
         return self.conclude(state, action, physics, diverged, key)
 
     def simulate(self, state: EnvState, command: Command) -> tuple[State, Array]:
@@ -83,7 +85,7 @@ class Env:
     ) -> tuple[EnvState, Timestep]:
         """The rest of a step. An environment that falls, diverges or times out starts afresh."""
         age = state.age + 1
-        command = self.controller.command(action)
+        command = self.motor_command(action)
         strides = stride = None
         if state.strides is not None:
             strides, stride = advance_strides(
@@ -124,9 +126,15 @@ class Env:
     def critic_inputs(self) -> int:
         return _first_inputs.eval_shape(self).critic.shape[1]
 
-    @property
-    def sensor_noise(self) -> Array:
-        return jnp.maximum(jnp.ravel(self.model.domain.noise)[0], self.events.sensor_noise)
+    def motor_command(self, action: Array) -> Command:
+        command = self.controller.command(action)
+        return self.bias.as_obeyed(command) if self.bias else command
+
+    def sense(self, obs: Array, key: Key) -> Array:
+        """`obs` as the robot's sensors report it."""
+        layout = self.robot.layout
+        level = jnp.maximum(jnp.ravel(self.model.domain.noise)[0], self.events.sensor_noise)
+        return add_noise(layout, key, self.bias.misread(layout, obs) if self.bias else obs, level)
 
     def command_of(self, state: EnvState) -> Array:
         return self.task.command(state.goal, self._time(state.age))

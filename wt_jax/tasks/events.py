@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from wt_jax.sim.channels import add_noise, observe
+from wt_jax.sim.channels import observe
 from wt_jax.sim.domain import next_wrench
 from wt_jax.tasks.state import EnvState
 from wt_jax.types import Key, is_on
@@ -45,7 +45,7 @@ def push(env: "Env", state: EnvState, key: Key) -> EnvState:
 
 def sense(env: "Env", state: EnvState, key: Key) -> EnvState:
     obs = observe(env.robot, state.physics)
-    return state._replace(sensed=add_noise(env.robot.layout, key, obs, env.sensor_noise))
+    return state._replace(sensed=env.sense(obs, key))
 
 
 RESET_STREAM = 3

@@ -34,6 +34,13 @@ class RewardInputs:
         robot = self.task.robot
         return split(robot.layout, observe(robot, self.move.after))
 
+    @functools.cached_property
+    def torque(self) -> Array:
+        """Of the PD law at the end of the step."""
+        command = self.move.command
+        error = command.target[:, -1] - self.channels["q"]
+        return command.kp * error - command.kd * self.channels["dq"]
+
 
 RewardTerm = Callable[[RewardInputs], Array]
 
@@ -84,14 +91,16 @@ def joint_speed(step: RewardInputs) -> Array:
 
 
 def torque(step: RewardInputs) -> Array:
-    """Of the PD law at the end of the step, as a share of each motor's limit."""
-    command = step.move.command
-    asked = (
-        command.kp * (command.target[:, -1] - step.channels["q"]) - command.kd * step.channels["dq"]
-    )
+    """As a share of each motor's limit."""
     robot = step.task.robot
     limits = robot.model.actuator_forcerange[:, 1]
-    return square(asked / f32(np.where(limits > 0, limits, np.maximum(robot.kp, 1))))
+    return square(step.torque / f32(np.where(limits > 0, limits, np.maximum(robot.kp, 1))))
+
+
+def power(step: RewardInputs) -> Array:
+    """In watts for each kilogram of the robot."""
+    watts = jnp.abs(step.torque * step.channels["dq"]).sum(-1)
+    return watts / f32(step.task.robot.model.body_mass.sum())
 
 
 def joint_limits(step: RewardInputs) -> Array:
@@ -152,7 +161,7 @@ def tip_coarse(step: RewardInputs) -> Array:
     return jnp.exp(-jnp.sqrt(step.squared_errors["position_rmse"]) / 0.1)
 
 
-ANY_TASK = (action_rate, posture, joint_speed, torque, joint_limits, alive)
+ANY_TASK = (action_rate, posture, joint_speed, torque, power, joint_limits, alive)
 WALKING = (
     lin_vel_tracking,
     yaw_rate_tracking,

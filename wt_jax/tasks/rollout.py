@@ -86,7 +86,7 @@ def _begin(env: Env, key: Key, count: int, steps: int) -> tuple[EnvState, Array]
 
 def _decide(env: Env, act: Act, state: EnvState, key: Array) -> tuple[Array, Command]:
     action = act(actor_input(state), jax.random.wrap_key_data(key))
-    return action, env.controller.command(action)
+    return action, env.motor_command(action)
 
 
 def _conclude(

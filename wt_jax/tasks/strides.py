@@ -8,8 +8,8 @@ from wt_jax.sim.kinematics import locate
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Array
 
-LIFTED = 0.02  # m above the lowest foot
-DOWN = 0.01
+LIFTED = 0.012  # m above the lowest foot
+DOWN = 0.006
 
 
 def foot_lifts(robot: Robot, obs: Array) -> Array:

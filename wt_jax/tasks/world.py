@@ -12,6 +12,7 @@ from wt_jax.sim.domain import history_steps, make_domain
 from wt_jax.sim.engines.table import engine_for
 from wt_jax.sim.physics import BatchedPhysics, make_physics, step_simulator
 from wt_jax.sim.robot import Robot, load_robot
+from wt_jax.sim.sensor_bias import SensorBias
 from wt_jax.tasks.controller import Controller
 from wt_jax.tasks.env import Env
 from wt_jax.tasks.locomotion import make_locomotion
@@ -24,6 +25,7 @@ from wt_jax.types import Corrector, Domain, Dynamics, Key, Model, PolicySpec, Us
 class World:
     config: Config
     on_course: bool = False  # on `sim.course`, in the place of the config's ground
+    bias: SensorBias | None = None  # of the robot that made the logs
 
     @property
     def robot(self) -> Robot:
@@ -64,7 +66,8 @@ class World:
         controller = Controller(self.robot, spec)
         model = Model(domain, corrector)
         env = Env(self.robot, task, controller, self.physics, model, self.config.hidden)
-        return dataclasses.replace(env, history_steps=history_steps(self.robot, domain.delay))
+        steps = history_steps(self.robot, domain.delay)
+        return dataclasses.replace(env, history_steps=steps, bias=self.bias)
 
     def _task(self, spec: PolicySpec) -> Task:
         config = self.config

@@ -52,7 +52,7 @@ def robust_env(world: World, agent: Agent, data: TargetData, model: Model) -> En
     """On the course, with pushes, noise and a new domain at each reset."""
     robust = world.config.robust
     events = world.config.events
-    env = World(world.config, on_course=True).env(agent.spec, *model)
+    env = dataclasses.replace(world, on_course=True).env(agent.spec, *model)
     assert isinstance(env.task, Locomotion)
     at_least = {
         key: max(getattr(events, key), getattr(robust, key))
