@@ -102,8 +102,8 @@ def cost_of_an_hour(table: pd.DataFrame, design: Design) -> dict[str, float]:
     robot, (log,), sizes = estimator_inputs([table], design)
     rows = np.arange(round(3600 / log.dt))
     repeated = rows % len(log.time)
-    hour = SensorLog._make(x if x is None else x.astype(np.float32)[repeated] for x in log)
-    hour = hour._replace(time=rows * log.dt)
+    signals = {name: x.astype(np.float32)[repeated] for name, x in log.signals().items()}
+    hour = log._replace(**signals | {"time": rows * log.dt})
     started = time.process_time()
     estimate(robot, hour, sizes, errors=fit_sensor_errors(robot, [hour], sizes))
     return {

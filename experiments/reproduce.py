@@ -12,7 +12,9 @@ from pathlib import Path
 from time import monotonic
 
 from absl import app, flags
-from support import summary, trials
+from support import stand_in_trials, summary, trials
+
+from wt_jax.devices import cores
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 ROOT = flags.DEFINE_string("workdir", "runs/reproduce", "The folder of all the trials.")
@@ -25,6 +27,9 @@ CORES = flags.DEFINE_list(
 )
 LOGS = flags.DEFINE_string(
     "real_logs", str(REPOSITORY.parent / "shared/real_logs"), "Holds go2_sweep and go2_chirp."
+)
+POLICIES = flags.DEFINE_string(
+    "policies", str(REPOSITORY.parent / "shared/policies"), "Holds go2_velocity and g1_velocity."
 )
 DOCS = flags.DEFINE_string("docs", str(REPOSITORY / "docs"), "The folder of results.md.")
 
@@ -39,46 +44,50 @@ def execute(trial: trials.Trial, root: Path, core: str) -> bool:
             *(word.replace("{root}", str(root)) for word in command),
             f"--budget={BUDGET.value}",
         ]
-        print("wt-jax", *words, flush=True)
-        started, pin = monotonic(), ["taskset", "--cpu-list", core] if core else []
+        print(*words, flush=True)
+        pin = ["taskset", "--cpu-list", core] if core else []
+        started = monotonic()
         with done.with_suffix(".log").open("a") as log:
-            process = subprocess.Popen(
-                [*pin, sys.executable, "-m", "wt_jax", *words], stdout=log, stderr=log
-            )
+            process = subprocess.Popen([*pin, *with_program(words)], stdout=log, stderr=log)
             _, status, usage = os.wait4(process.pid, 0)
         if status:
             print(f"{trial.name} failed: see {log.name}", file=sys.stderr, flush=True)
             return False
-        done.write_text(
-            json.dumps(
-                {"minutes": (monotonic() - started) / 60, "gigabytes": usage.ru_maxrss / 1e6}
-            )
-        )
+        cost = {"minutes": (monotonic() - started) / 60, "gigabytes": usage.ru_maxrss / 1e6}
+        done.write_text(json.dumps(cost | {"cores": 1 if core else cores()}))
     return True
+
+
+def with_program(words: list[str]) -> list[str]:
+    if words[0] == stand_in_trials.STEP:
+        return [sys.executable, str(REPOSITORY / "experiments/on_stand_in.py"), *words[1:]]
+    return [sys.executable, "-m", "wt_jax", *words]
 
 
 def main(_: list[str]) -> int:
     root = Path(ROOT.value).resolve()
     (root / "logs").mkdir(parents=True, exist_ok=True)
     plan = list(trials.plan(Path(LOGS.value).resolve()))
+    if Path(POLICIES.value).is_dir():
+        plan += stand_in_trials.plan(Path(POLICIES.value).resolve())
     chosen = dict.fromkeys(
         trial for pattern in ONLY.value for trial in plan if fnmatch.fnmatch(trial.name, pattern)
     )
-    cores: queue.Queue[str] = queue.Queue()
+    free: queue.Queue[str] = queue.Queue()
     for core in CORES.value or [""]:
-        cores.put(core)
+        free.put(core)
 
     folders = {trial.folder: threading.Lock() for trial in chosen}
 
     def on_a_free_core(trial: trials.Trial) -> bool:
-        core = cores.get()
+        core = free.get()
         try:
             with folders[trial.folder]:
                 return execute(trial, root, core)
         finally:
-            cores.put(core)
+            free.put(core)
 
-    with concurrent.futures.ThreadPoolExecutor(cores.qsize()) as pool:
+    with concurrent.futures.ThreadPoolExecutor(free.qsize()) as pool:
         succeeded = all(list(pool.map(on_a_free_core, chosen)))
     if DOCS.value:
         summary.write(root, Path(DOCS.value), BUDGET.value)

@@ -56,8 +56,13 @@ class RowProgram:
 
         mesh = devices.local_mesh(self._batch, self._shard_cores)
         by_rows = jax.NamedSharding(mesh, jax.P(devices.AXIS))
-        specs = {"in_specs": by_rows.spec, "out_specs": by_rows.spec}
-        sharded = jax.shard_map(on_packed_rows, mesh=mesh, check_vma=False, **specs)
+        sharded = jax.shard_map(
+            on_packed_rows,
+            mesh=mesh,
+            in_specs=by_rows.spec,
+            out_specs=by_rows.spec,
+            check_vma=False,
+        )
         return jit(sharded, in_shardings=by_rows), results
 
 
@@ -75,7 +80,8 @@ def _pack(numpy: Any, leaves: list[Array]) -> Array:
 def _unpack(packed: Array, like: Tree) -> Tree:
     leaves, structure = jax.tree.flatten(like)
     ends = np.cumsum([np.prod(x.shape[1:], dtype=int) for x in leaves]).tolist()
-    return structure.unflatten(
+    parts = [
         packed[:, start:end].reshape(len(packed), *x.shape[1:]).astype(x.dtype)
         for x, start, end in zip(leaves, [0, *ends], ends, strict=False)
-    )
+    ]
+    return jax.tree.unflatten(structure, parts)

@@ -6,7 +6,7 @@ from typing import Any
 
 Results = dict[str, Any]
 FORMAT = 1
-PICTURED = "go2_payload-seed0"  # the trial that is timed, and whose rollouts and codes are drawn
+PICTURED = "go2_payload-seed0"  # the trial whose rollouts and codes are drawn
 DROPPED = {
     "curves",
     "traces",
@@ -18,6 +18,8 @@ DROPPED = {
     "reasons",
     "checks",
     "gap",
+    "verdicts",
+    "sensor_errors",
 }
 FOR_PICTURES = {"umap", "mean_state_mse"}
 
@@ -33,13 +35,24 @@ def update(path: Path, root: Path, budget: str) -> dict[str, Results]:
         if "seed" in results or "fidelity" in results:  # more than a calibration
             dropped = DROPPED if name == PICTURED else DROPPED | FOR_PICTURES
             trials[name] = _merged(trials.get(name, {}), _without(results, dropped))
-    if (cost := root / "logs" / f"{PICTURED}-0.json").exists():
-        trials[PICTURED]["cost"] = json.loads(cost.read_text())
+    for file in root.glob("*/measured.json"):
+        name = file.parent.name
+        trials[name] = trials.get(name, {}) | _without(_on_stand_in(file.parent), DROPPED)
     lines = ",\n".join(
         f'"{name}": {json.dumps(trials[name], separators=(",", ":"))}' for name in sorted(trials)
     )
     path.write_text(f'{{"format": {FORMAT}, "budget": "{budget}", "trials": {{\n{lines}\n}}}}\n')
     return trials
+
+
+def _on_stand_in(home: Path) -> Results:
+    """What on_stand_in.py measured there, with the run's own verdict and what the run cost."""
+    found = json.loads((home / "measured.json").read_text())
+    own = json.loads((home / "work/results.json").read_text())
+    found["verdict on ours"] = {"verdict": own["verdict"], "trials": own["trials"]}
+    if (cost := home.parent / "logs" / f"{home.name}-1.json").exists():
+        found["cost"] = json.loads(cost.read_text())
+    return found
 
 
 def _without(value: Any, keys: set[str]) -> Any:

@@ -56,10 +56,6 @@ def latent(key: str) -> Measure:
     return lambda results: results["latent"][key]
 
 
-def cost(key: str) -> Measure:
-    return lambda results: results["cost"][key]
-
-
 def fitted(name: str, unit: float = 1.0) -> Measure:
     return lambda results: (
         unit * {entry["name"]: entry["value"] for entry in results["calibration"]}[name]

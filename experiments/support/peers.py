@@ -77,7 +77,15 @@ def on_playground(config: Config) -> dict[str, float]:
 
 
 def _train(env: Any, config: Config, **options: Any) -> dict[str, float]:
-    size, marks = config.ppo, [time.perf_counter()]
+    """The faster of one device and all. On a CPU, each core is a device."""
+    counts = {1, jax.local_device_count()}
+    tries = [_train_on(count, env, config, options) for count in counts]
+    return max(tries, key=lambda found: found["steps_per_second"])
+
+
+def _train_on(count: int, env: Any, config: Config, options: dict[str, Any]) -> dict[str, float]:
+    size = config.ppo
+    marks = [time.perf_counter()]
     steps = ITERATIONS * size.envs * size.unroll
     make_networks = functools.partial(
         networks.make_ppo_networks,
@@ -91,7 +99,7 @@ def _train(env: Any, config: Config, **options: Any) -> dict[str, float]:
         num_timesteps=EPOCHS * steps,
         num_evals=EPOCHS + 1,
         run_evals=False,
-        max_devices_per_host=1,
+        max_devices_per_host=count,
         num_envs=size.envs,
         episode_length=size.episode_steps,
         unroll_length=size.unroll,
@@ -107,6 +115,7 @@ def _train(env: Any, config: Config, **options: Any) -> dict[str, float]:
     return {
         "compile_seconds": marks[-1] - marks[0] - EPOCHS * epoch,
         "steps_per_second": steps / epoch,
+        "devices": count,
     }
 
 

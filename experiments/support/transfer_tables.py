@@ -3,17 +3,9 @@
 import numpy as np
 
 from support.ledger import Results
-from support.measures import COMPARED, TUNED, Measured, Rows, cost, gain, over, score
-from support.trials import LOW, MINUTES, OURS, WRENCHES
+from support.measures import COMPARED, TUNED, Measured, Rows, gain, over, score
+from support.trials import BY_DEFAULT, LOW, MINUTES, OURS, WRENCHES
 from wt_jax.report.tables import fidelity
-
-RECOVERIES = {
-    "go2_payload": 0.95,
-    "go2_payload_proprio": 0.8,
-    "go2_unmodelled": 0.85,
-    "r5_force": 0.7,
-    "g1_uneven": 0.7,
-}
 
 
 def surplus(results: Results) -> float:
@@ -24,30 +16,32 @@ def outside(results: Results) -> float:
     return 100 * results["promised"][OURS]["outside_data"]
 
 
+def _tracking_error(config: str) -> str:
+    return "position_rmse" if config.startswith("r5") else "yaw_rate_rmse"
+
+
 class TransferTables(Measured):
     def main_job(self) -> Rows:
-        yield ["go2_payload", "measured", "goal", "paper"]
         yield [
-            "one-step MSE over the raw simulator's",
-            self.cell("go2_payload", over("raw_sim", OURS)),
-            "≤ 0.30",
-            "",
+            "config",
+            "target reward",
+            "recovery",
+            "falls per 1,000",
+            "tracking RMSE",
+            "fidelity",
+            "one-step MSE over raw",
         ]
-        yield ["fidelity", self.cell("go2_payload", fidelity), "0.85 to 1.15", ""]
-        yield [
-            "yaw-rate RMSE over unadapted",
-            self.cell("go2_payload", gain("yaw_rate_rmse")),
-            "≤ 0.60",
-            "0.72",
-        ]
-        yield [
-            "falls over unadapted",
-            self.cell("go2_payload", gain("falls_per_1000")),
-            "≤ 0.2",
-            "",
-        ]
-        for key, goal in (("minutes", "≤ 12"), ("gigabytes", "≤ 4")):
-            yield [f"{key} on one core", self.cell("go2_payload", cost(key)), goal, ""]
+        for config in BY_DEFAULT:
+            setting = f"default_{config}"
+            yield [
+                config,
+                self._change(setting, "reward"),
+                self.cell(setting, self.recovery(setting)),
+                self._change(setting, "falls_per_1000"),
+                self._change(setting, _tracking_error(config)),
+                self.cell(setting, fidelity),
+                self.cell(setting, over("raw_sim", OURS)),
+            ]
 
     def transfer(self) -> Rows:
         yield [
@@ -59,10 +53,8 @@ class TransferTables(Measured):
             "fidelity",
             "verdict",
         ]
-        for setting in filter(
-            self.results, (*COMPARED, "go2_payload_proprio", *(f"{config}_job" for config in LOW))
-        ):
-            error = "position_rmse" if setting.startswith("r5") else "yaw_rate_rmse"
+        for setting in filter(self.results, (*COMPARED, *(f"{config}_job" for config in LOW))):
+            error = _tracking_error(setting)
             changes = (self._change(setting, key) for key in ("reward", "falls_per_1000", error))
             source = self.cell(setting, lambda r: r["fidelity"]["source"]["reward"])
             yield [
@@ -91,16 +83,15 @@ class TransferTables(Measured):
         yield [
             "setting",
             "recovery",
-            "goal",
             "worst seed",
-            "reward got less promised",
+            "actual minus predicted reward",
             "% of steps outside the data",
         ]
-        for setting, goal in RECOVERIES.items():
+        for setting in COMPARED:
             if shares := self.values(setting, self.recovery(setting)):
                 promises = (self.cell(setting, measure) for measure in (surplus, outside))
                 recovery = self.cell(setting, self.recovery(setting))
-                yield [setting, recovery, f"≥ {goal:.2f}", f"{min(shares):.3g}", *promises]
+                yield [setting, recovery, f"{min(shares):.3g}", *promises]
 
     def minutes(self) -> Rows:
         return self._conditions(
@@ -128,7 +119,7 @@ class TransferTables(Measured):
             heading,
             "target reward",
             "recovery",
-            "reward got less promised",
+            "actual minus predicted reward",
             "fidelity",
             "verdict",
         ]

@@ -1,4 +1,4 @@
-"""The commands behind docs/results.md."""
+"""The commands behind the tables of simulated targets and real logs in docs/results.md."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,6 +19,9 @@ OURS, UNCALIBRATED, PAPER = (
     "world_translation_uncalibrated",
     "world_translation_paper",
 )
+# The comparisons of methods are on the C engine, with a calibration for each kind of joint.
+COMPARING = ("--backend=mujoco", "--config.calibration.per_joint=false")
+BY_DEFAULT = ("go2_payload", "go2_payload_proprio", "go2_unmodelled", "r5_force")
 BASELINES = "--methods=direct,residual,rssm"
 PLAIN = "--config.translator.calibrate=false"  # the paper's claims are about the translator alone
 # The best on seed 0, which gets three seeds, as calibration alone does.
@@ -91,26 +94,24 @@ def run(*methods: str) -> tuple[str, ...]:
 
 def plan(real_logs: Path) -> Iterator[Trial]:
     """A trial that needs another's files comes after it."""
-    yield from _transfer()
-    yield from _data()
-    yield from _prediction()
-    yield _rehearsal()
+    for config in BY_DEFAULT:
+        yield trial(f"default_{config}", 0, (f"--config={config}",), run(OURS, "oracle"))
+    for name, commands in (*_transfer(), *_data(), *_prediction()):
+        yield Trial(name, tuple((*words, *COMPARING) for words in commands))
     if real_logs.is_dir():
         yield from _real_logs(real_logs)
 
 
 def _transfer() -> Iterator[Trial]:
-    for config in ("go2_payload", "go2_unmodelled", "go2_payload_proprio", "r5_force", "g1_uneven"):
+    for config in ("go2_payload", "go2_unmodelled", "r5_force", "g1_uneven"):
         flags, rival = (f"--config={config}",), RIVALS.get(config)
         main = run(OURS, "oracle", "calibrated") if rival else run(OURS, "oracle")
         for seed in SEEDS[:1] if config == "g1_uneven" else SEEDS:
-            timed = [("run",)] if (config, seed) == ("go2_payload", 0) else []
-            yield trial(config, seed, flags, *timed, main)
+            yield trial(config, seed, flags, main)
             if rival and seed != SEEDS[0]:
                 yield trial(config, seed, flags, run(rival), part="rival")
-        if config != "go2_payload_proprio":
-            others = OTHERS if rival else ("domain_randomization",)
-            yield trial(config, 0, flags, run(*others), part="others")
+        others = OTHERS if rival else ("domain_randomization",)
+        yield trial(config, 0, flags, run(*others), part="others")
     for config in LOW:
         yield trial(f"{config}_job", 0, (f"--config={config}",), ("run",))
 
@@ -191,37 +192,8 @@ def _prediction() -> Iterator[Trial]:
 
 
 def _real_logs(folder: Path) -> Iterator[Trial]:
+    sweep = ("--config=go2_rig", f"--target_logs={folder / 'go2_sweep'}")
+    yield trial("go2_sweep", 0, sweep, ("run",))
+    chirp = ("--config=go2_rig", f"--target_logs={folder / 'go2_chirp'}")
     for seed in SEEDS:
-        sweep, chirp = (
-            ("--config=go2_rig", f"--target_logs={folder / name}")
-            for name in ("go2_sweep", "go2_chirp")
-        )
-        yield trial("go2_sweep", seed, (*sweep, PLAIN), ("run",))
-        first = trial("go2_chirp", seed, chirp, ("calibrate",))
-        flags = (f"--config={{root}}/{first.name}/calibrated.toml", PLAIN, *ONE_STEP)
-        second = trial("go2_chirp_calibrated", seed, flags, ("evaluate", f"--methods={OURS}"))
-        yield Trial(first.name, first.commands + second.commands)
-
-
-def _rehearsal() -> Trial:
-    """The guide's commands, and then both bundles scored in the target that made the bags."""
-    config, home = "--config=go2_payload_proprio", "{root}/rehearsal"
-    before = f"--policy={home}/before"
-    work = (config, before, f"--target_logs={home}/bags", f"--workdir={home}/work")
-    commands = (
-        ("export", config, f"--out={home}/before"),
-        ("rehearse", config, before, f"--out={home}/bags", "--config.data.minutes=5"),
-        ("gap", *work),
-        ("run", *work),
-        ("export", f"--workdir={home}/work", f"--out={home}/after"),
-        *(
-            (
-                "score",
-                config,
-                f"--policy={home}/{name}",
-                f"--workdir={{root}}/{named(f'rehearsal_{name}')}",
-            )
-            for name in ("before", "after")
-        ),
-    )
-    return Trial("rehearsal", commands)
+        yield trial("go2_chirp", seed, chirp, ("calibrate",))

@@ -15,6 +15,7 @@ from wt_jax import devices
 from wt_jax.compiling import jit, program
 from wt_jax.config.schema import Config
 from wt_jax.evaluation.inputs import read_inputs
+from wt_jax.ppo.trainer import Ppo
 from wt_jax.runs.methods import DEFAULT, LEARNERS
 from wt_jax.tasks.rollout import play
 from wt_jax.tasks.world import World
@@ -41,7 +42,7 @@ def measure(config: Config, parts: list[str], seconds: float) -> dict[str, Measu
     state = jax.device_get(loop.init())
     rollout = config.ppo.envs * config.ppo.unroll
     fitted = config.fit.batch * config.fit.steps_per_iteration
-    programs = {
+    programs: dict[str, tuple[Callable[..., Any], int]] = {
         "environment": (_environment, rollout),
         "collection": (functools.partial(_collection, rollout), rollout),
         "translator": (_translator, fitted),
@@ -86,7 +87,8 @@ def _main_loop(config: Config) -> Loop:
 def _physics(world: World, loop: Loop) -> Workload:
     """The engine alone, under the commands that the policy gave from a state in mid-stride."""
     assert loop.tuning
-    ppo, env, weights = loop.tuning[:3]
+    ppo, env, weights = loop.tuning
+    assert isinstance(ppo, Ppo)
     size = ppo.config
     act = ppo.agent.act(weights, world.config.data.action_noise)
     states, steps = play(env, act, world.key("benchmark"), size.envs, 3 * size.unroll)
@@ -101,7 +103,8 @@ def _physics(world: World, loop: Loop) -> Workload:
 
 def _environment(state: LoopState, loop: Loop) -> Any:
     assert loop.tuning and state.ppo
-    ppo, env, weights = loop.tuning[:3]
+    ppo, env, weights = loop.tuning
+    assert isinstance(ppo, Ppo)
     act = ppo.agent.act(weights)
 
     def advance(envs: Any, key: Any) -> Any:

@@ -89,7 +89,7 @@ def _normal_equations(jacobian: Array, residuals: Array) -> tuple[Array, Array]:
     slopes = _sizes(jacobian) + 1e-12
     scale = max(float(np.median(errors)), 1e-3)
     softened = (1 + (errors / scale) ** 2) ** -0.25 / scale
-    weights = np.float64(softened * np.minimum(1, 2 * np.median(slopes) / slopes) ** 2)
+    weights = (softened * np.minimum(1, 2 * np.median(slopes) / slopes) ** 2).astype(np.float64)
     weighted = jacobian * weights[:, None, None]
     flat = weighted.reshape(-1, jacobian.shape[-1])
     return flat.T @ flat, np.einsum("ncp,nc->np", weighted, residuals * weights[:, None])

@@ -59,7 +59,7 @@ def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> Config
     config = validate(Config, functools.reduce(_merge, layers), f"config {name}")
 
     own_files = [own for file, own in files.items() if file not in bundled_configs().values()]
-    chosen = functools.reduce(_merge, own_files, {})
+    chosen: Table = functools.reduce(_merge, [{}, *own_files])
     chosen = _merge(chosen, chosen.get("budgets", {}).get(budget, {}))
     return _marking_chosen(config, _merge(chosen, changes))
 

@@ -1,6 +1,6 @@
 """The weights of reward terms, by the names that `tasks.rewards.REWARDS` gives them."""
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
 from wt_jax.config.checking import Section
 
@@ -9,7 +9,7 @@ class RewardWeights(Section):
     """Any term may be added by its name, and a weight of zero removes one."""
 
     model_config = ConfigDict(extra="allow")
-    __pydantic_extra__: dict[str, float]
+    __pydantic_extra__: dict[str, float] = Field(init=False)
 
 
 class LocomotionRewards(RewardWeights):

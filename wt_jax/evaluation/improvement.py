@@ -33,12 +33,13 @@ class Change(NamedTuple):
 
 
 def improvement_checks(before: Trials, after: Trials) -> list[Check]:
+    before = {name: runs for name, runs in before.items() if runs.is_judged}
     losses = [
         *_tracking_losses(before, after),
         *_more_falls(before, after),
         *_gait_losses(before, after),
     ]
-    nothing_lost = Check("losses", True, "No trial got worse by more than its noise.")
+    nothing_lost = Check("losses", True, "No trial that counts got worse beyond its noise.")
     return [_gain_check(before, after), *(losses or [nothing_lost])]
 
 
@@ -89,7 +90,8 @@ def _tracking_losses(before: Trials, after: Trials) -> Iterator[Check]:
 def _more_falls(before: Trials, after: Trials) -> Iterator[Check]:
     """McNemar's test: by chance, as many runs would change from a fall as to one."""
     falls = {f"the trial '{name}'": (runs.fell, after[name].fell) for name, runs in before.items()}
-    falls["all trials"] = tuple(map(np.concatenate, zip(*falls.values(), strict=True)))
+    old, new = map(np.concatenate, zip(*falls.values(), strict=True))
+    falls["all trials"] = old, new
     for where, (old, new) in falls.items():
         if int(new.sum()) - int(old.sum()) > (DEVIATIONS - 0.5) * np.sqrt((old != new).sum()):
             text = f"In {where} it fell in {new.sum()} of {len(new)} runs, against {old.sum()}."

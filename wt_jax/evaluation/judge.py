@@ -74,7 +74,7 @@ class Judge:
     def judge(self, name: str, trained: Trained, rivals: dict[str, Model]) -> Judgement:
         """Under robust fine-tuning, the policy is the best that passes, or else the original."""
         checks = self._simulator_checks(name, trained, rivals)
-        verdict = summary(checks) | {"simulator": name}
+        verdict: Results = summary(checks) | {"simulator": name}
         if not (self.original and trained.policies):
             return Judgement(None, verdict, None)
         before = run_trials(self.world, self.original, trained.model)

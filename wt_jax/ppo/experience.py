@@ -46,7 +46,8 @@ def roll_out(
         )
         return envs, (sample, _measures(step))
 
-    envs, (samples, series) = jax.lax.scan(advance, envs, jax.random.split(key, config.unroll))
+    envs, steps = jax.lax.scan(advance, envs, jax.random.split(key, config.unroll))
+    samples, series = steps
     # In one array, the means cost the devices a single exchange.
     means = jnp.stack(list(series.values())).mean((1, 2))
     metrics = {

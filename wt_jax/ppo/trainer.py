@@ -78,7 +78,7 @@ class Ppo:
         rates = Rates(actor=rate * (state.iteration >= self.critic_warmup), critic=rate)
 
         def penalty(weights: Weights, batch: Sample, mean: Array, key: Key) -> Array:
-            total = 0.0
+            total: Array = 0.0
             if self.stay_close:
                 total += self.stay_close * jnp.square(mean - batch.original_action).mean()
             if self.guidance:

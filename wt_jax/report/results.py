@@ -26,7 +26,7 @@ def read_results(folder: Path) -> Results:
 
 def update_results(folder: Path, parts: Results) -> Results:
     """Adds `parts`, and removes those that are None. Other methods' entries are kept."""
-    results = read_results(folder) | {"format": FORMAT}
+    results: Results = read_results(folder) | {"format": FORMAT}
     for name, part in plain(parts).items():
         if name in BY_METHOD:
             old = results.get(name, {})

@@ -49,9 +49,8 @@ class Env:
         start_key, spot_key, wrench_key, goal_key, noise_key = jax.random.split(key, 5)
         action = jnp.zeros((count, len(self.controller.spec.joints)))
         held = jnp.tile(self.motor_command(action).target, (1, self.history_steps, 1))
-        draw = self.mixture and self.mixture.draw(
-            jax.random.fold_in(key, 5), self.model.domain, count
-        )
+        domain_key = jax.random.fold_in(key, 5)
+        draw = self.mixture.draw(domain_key, self.model.domain, count) if self.mixture else None
         obs = self.task.start(start_key, count)
         physics = place(self.robot, obs, held, self._spots(spot_key, count, draw))
         if self.model.domain.unmodelled:

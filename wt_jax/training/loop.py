@@ -83,8 +83,8 @@ class Loop:
         """It is filled from the host, so that setting up compiles no physics."""
         if not (self.fitting and self.fitting.collect):
             return None
-        _, collect, transitions, dataset, _ = self.fitting
-        return fill(collect, transitions, int(dataset.size), self._init_keys()[0])
+        _, _, transitions, dataset, _ = self.fitting
+        return fill(self.fitting.collect, transitions, int(dataset.size), self._init_keys()[0])
 
     def first_state(self, buffer: Buffer | None) -> LoopState:
         _, model_key, ppo_key = self._init_keys()

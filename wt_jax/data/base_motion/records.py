@@ -31,7 +31,8 @@ class SensorLog(NamedTuple):
         return float(self.time[-1] - self.time[0]) / (len(self.time) - 1)
 
     def rows(self, start: int, stop: int) -> "SensorLog":
-        cut = {name: np.asarray(x[start:stop], np.float64) for name, x in self.signals().items()}
+        signals = self.signals().items()
+        cut: dict[str, Any] = {name: np.asarray(x[start:stop], np.float64) for name, x in signals}
         return self._replace(**cut)
 
     def signals(self) -> dict[str, Any]:

@@ -1,0 +1,81 @@
+"""The commands behind the tables of the stand-in robot in docs/results.md."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from support.trials import Trial
+
+STEP = "on_stand_in"  # begins a command of on_stand_in.py, and not of wt-jax
+UNITS = (0, 3, 4)
+TUNING_UNIT = 1
+DRAWS = ("uniform", "curriculum", "worst_first")
+TENFOLD = ("ppo.learning_rate=5e-3", "robust.enabled=false")
+CONTROL = "{root}/control"
+
+
+def home(robot: str, unit: int) -> str:
+    return f"stand_in_{robot}-unit{unit}"
+
+
+class Unit:
+    """The commands for one unit of the stand-in."""
+
+    def __init__(self, policies: Path, robot: str, number: int) -> None:
+        self.robot = robot
+        self.number = number
+        self.name = home(robot, number)
+        self.folder = f"{{root}}/{self.name}"
+        self.policy = f"--policy={policies / f'{robot}_velocity'}"
+
+    def step(self, *words: str) -> tuple[str, ...]:
+        return STEP, *words, f"--home={self.folder}", self.policy, f"--unit={self.number}"
+
+    def job(self) -> Trial:
+        """The guide's commands, and the new bundle on the unit that made the logs."""
+        work = f"--workdir={self.folder}/work"
+        logs = f"--target_logs={self.folder}/logs"
+        commands = (
+            self.step("record"),
+            ("run", f"--config={self.robot}", self.policy, logs, work),
+            ("export", work, f"--out={self.folder}/ours"),
+            self.step("compare"),
+        )
+        return Trial(self.name, commands)
+
+    def part(self, name: str, *steps: tuple[str, ...]) -> Trial:
+        return Trial(f"{self.name}+{name}", tuple(self.step(*words) for words in steps))
+
+    def variant(self, name: str, *changes: str) -> Trial:
+        named = f"--name={name}"
+        tune = ("variant", named, *(f"--change={change}" for change in changes))
+        return self.part(name, tune, ("compare", named), ("judge", named))
+
+    def other_bundle(self, name: str, bundle: str, *steps: str) -> Trial:
+        return self.part(name, *((step, f"--name={name}", f"--new={bundle}") for step in steps))
+
+
+def plan(policies: Path) -> Iterator[Trial]:
+    """A trial that needs another's files comes after it."""
+    go2s = [Unit(policies, "go2", number) for number in UNITS]
+    yield _control(go2s[0].policy)
+    yield from (unit.job() for unit in go2s)
+    yield from (Unit(policies, "g1", number).job() for number in UNITS)
+    for unit in go2s:
+        yield unit.part("simulators", ("simulators",))
+        yield unit.other_bundle("control", f"{CONTROL}/bundle", "compare")
+
+    first, second, _ = go2s
+    yield first.variant("tenfold", *TENFOLD)
+    yield first.other_bundle("other_unit", f"{second.folder}/ours", "compare", "judge")
+    tuning = Unit(policies, "go2", TUNING_UNIT)
+    yield tuning.job()
+    yield from (tuning.variant(draws, f"robust.draws={draws}") for draws in DRAWS)
+
+
+def _control(policy: str) -> Trial:
+    work = f"--workdir={CONTROL}/work"
+    commands = (
+        ("run", "--config=go2_no_logs", "--methods=domain_randomization", policy, work),
+        ("export", work, f"--out={CONTROL}/bundle"),
+    )
+    return Trial("control", commands)
