@@ -73,6 +73,7 @@ def test_the_wheel_holds_everything(installed, tmp_path):
     assert python(installed, tmp_path, "-c", where).startswith(str(installed))
 
 
+@pytest.mark.slow
 def test_the_quick_start(installed, tmp_path):
     printed = execute(installed, tmp_path, "quick_start")
     work = tmp_path / "runs" / "quick_start-cpu"
@@ -99,6 +100,7 @@ def test_the_method_step_by_step(installed, tmp_path):
     assert (tmp_path / "runs/method-cpu/bundle/exported/policy.onnx").exists()
 
 
+@pytest.mark.slow
 def test_from_a_bundle_and_its_bags_to_another_bundle(installed, tmp_path):
     printed, home = execute(installed, tmp_path, "your_robot"), tmp_path / "runs" / "example-cpu"
     results = json.loads((home / "work" / "results.json").read_text())

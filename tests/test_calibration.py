@@ -68,6 +68,7 @@ def test_a_fixed_value_stays_and_a_sources_own_values_are_not_flattened():
     np.testing.assert_allclose(np.divide(found.kd, found.kd[0]), own_values)
 
 
+@pytest.mark.slow
 def test_a_loss_that_the_model_lacks_can_grow_from_zero(tmp_path):
     text = (bundled_folder("envs") / "r5/r5.xml").read_text()
     (tmp_path / "bare.xml").write_text(re.sub(r'frictionloss="[^"]*"', "", text))

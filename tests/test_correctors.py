@@ -68,6 +68,7 @@ def test_forward_models_reach_their_closed_form_errors(residual, least):
     assert error_of(model, fit(model, FIT, DATA)) == pytest.approx(least, rel=0.1)
 
 
+@pytest.mark.slow
 def test_the_rssm_reads_a_lasting_hidden_variable_from_history():
     toy = Toy(persistence=0.9)
     error = error_of(Rssm(FIT), fit(Rssm(FIT), FIT, toy.dataset()), toy)

@@ -112,10 +112,11 @@ def test_a_run_has_an_accelerometer_and_foot_forces_at_each_state(swaying):
     robot = load_robot(config)
     onboard = take_over(swaying[0], robot)
     world = PlainWorld(robot, config.target, onboard, 0.002)
-    bag, loads = record_run(robot, world, onboard, config.hidden, 50, np.random.default_rng(0))
+    bag = record_run(robot, world, onboard, config.hidden, 50, np.random.default_rng(0))
+    loads = (bag.accel, bag.foot_force, bag.torque)
     assert [part.shape for part in loads] == [(len(bag.time), size) for size in (3, 4, 12)]
-    assert np.linalg.norm(loads.accel.mean(0)) == pytest.approx(9.81, abs=0.3)
-    assert loads.foot_force.mean(0).min() > 10
+    assert np.linalg.norm(bag.accel.mean(0)) == pytest.approx(9.81, abs=0.3)
+    assert bag.foot_force.mean(0).min() > 10
 
 
 def test_logs_are_matched_with_the_policy_that_made_them_and_no_other(tmp_path):

@@ -10,7 +10,7 @@ from helpers import study, world
 from jax.tree_util import Partial
 
 from wt_jax.config.schema import PpoConfig
-from wt_jax.ppo.agent import Agent
+from wt_jax.ppo.agent import ACTIVATIONS, Agent
 from wt_jax.ppo.brax_env import BraxEnv
 from wt_jax.ppo.experience import REWARD_SCALE
 from wt_jax.ppo.guidance import Guidance
@@ -99,11 +99,28 @@ def test_an_input_that_was_constant_does_not_explode():
         np.zeros((8, agent.critic_inputs), np.float32),
     )
     weights = agent.observe(agent.init(jax.random.key(0)), zeros, actor_too=True)
-    seen = agent._seen(
-        weights, jax.tree.map(lambda x: x + np.float32([0.01, 100] * 4)[:, None], zeros)
+    unscaled = agent.init(jax.random.key(0))
+    moved, scaled = (
+        jax.tree.map(lambda x, rows=rows: x + np.float32(rows * 4)[:, None], zeros)
+        for rows in ([0.01, 100], [1, 8])
     )
-    for values in seen.values():
-        np.testing.assert_allclose(values[:2, 0], [1, 8], rtol=1e-3)
+    np.testing.assert_allclose(agent.value(weights, moved), agent.value(unscaled, scaled), 2e-3)
+    np.testing.assert_allclose(
+        agent.distribution(weights, moved.actor)[0],
+        agent.distribution(unscaled, scaled.actor)[0],
+        atol=1e-4,
+    )
+
+
+@pytest.mark.parametrize("name", ["elu", "silu"])
+def test_the_vectorised_activations_have_jaxs_values_and_slopes(name):
+    x = np.linspace(-8, 8, 33, dtype=np.float32)
+    ours = ACTIVATIONS[name]
+    theirs = getattr(jax.nn, name)
+    np.testing.assert_allclose(ours(x), theirs(x), atol=1e-6)
+    np.testing.assert_allclose(
+        jax.vmap(jax.grad(ours))(x), jax.vmap(jax.grad(theirs))(x), atol=1e-6
+    )
 
 
 def test_a_policy_survives_the_disk_and_a_newer_or_damaged_one_is_refused(tmp_path):

@@ -26,7 +26,13 @@ ON_THE_ROBOT = {
 }
 
 
-@pytest.mark.parametrize("name", WITH_A_TASK)
+ONE_A_ROBOT = ("go2_payload", "g1_uneven", "r5_force")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [n if n in ONE_A_ROBOT else pytest.param(n, marks=pytest.mark.slow) for n in WITH_A_TASK],
+)
 def test_every_config_keeps_the_contract(name):
     """Its policy does the task in the source, and loses a clear share of reward in the target."""
     own = study(name, score__envs=24, score__steps=250)

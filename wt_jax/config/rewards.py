@@ -37,6 +37,7 @@ class RobustShaping(RewardWeights):
 
     lin_vel_precision: float = 1.5
     yaw_rate_precision: float = 0.5
+    following: float = 1.0
     tilt: float = -7.5
     action_rate: float = -0.04
     height: float = -200.0

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import optax
 
 from wt_jax.compiling import program
+from wt_jax.learning.activations import silu
 from wt_jax.learning.fitting import FitState
 from wt_jax.types import Array, Key, Params
 
@@ -20,10 +21,12 @@ class Mlp(nn.Module):
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
+        batch = x.shape[:-1]
+        x = x.reshape(-1, x.shape[-1])  # gradients are faster with one batch axis
         for _ in range(self.depth):
-            x = nn.silu(nn.Dense(self.width)(x))
+            x = silu(nn.Dense(self.width)(x))
         last = nn.initializers.zeros if self.start_at_zero else nn.initializers.lecun_normal()
-        return nn.Dense(self.outputs, kernel_init=last)(x)
+        return nn.Dense(self.outputs, kernel_init=last)(x).reshape(*batch, self.outputs)
 
 
 def regress(key: Key, x: Array, y: Array, query: Array, steps: int, width: int) -> Array:

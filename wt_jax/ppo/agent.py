@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from wt_jax.learning.activations import elu, silu
 from wt_jax.tasks.env import Act, Inputs
 from wt_jax.types import Actor, Array, Key, Params, PolicySpec, Squash
 
@@ -21,11 +22,10 @@ MIN_STD = 1e-2  # or an input that was constant would normalise to thousands
 CRITIC_CLIP = 8.0
 SETTLED_COUNT = 10**8  # samples that an imported normaliser stands for, so that it moves slowly
 ACTIVATIONS = {
-    # The same numbers as `jax.nn.elu`, with no branch to keep XLA from vectorising it.
-    "elu": lambda x: jnp.maximum(x, 0) + jnp.expm1(jnp.minimum(x, 0)),
+    "elu": elu,
     "relu": jax.nn.relu,
     "tanh": jnp.tanh,
-    "silu": jax.nn.silu,
+    "silu": silu,
     "selu": jax.nn.selu,
     "leaky_relu": jax.nn.leaky_relu,
 }
@@ -83,9 +83,10 @@ class Agent:
     def distribution(self, weights: Weights, actor_input: Array) -> tuple[Array, Array]:
         """The action's mean and deviation."""
         seen = running_statistics.normalize(actor_input, weights.actor_stats, self.spec.input_clip)
-        return self._networks.policy_network.apply(
-            self._unused, weights.params.policy, {"actor": seen}
-        )
+        rows = seen.reshape(-1, seen.shape[-1])  # gradients are faster with one batch axis
+        network = self._networks.policy_network
+        outputs = network.apply(self._unused, weights.params.policy, {"actor": rows})
+        return jax.tree.map(lambda x: x.reshape(*seen.shape[:-1], x.shape[-1]), outputs)
 
     def sample(self, distribution: tuple[Array, Array], key: Key) -> tuple[Array, Array]:
         action = self._distribution.sample_no_postprocessing(distribution, key)
@@ -96,9 +97,11 @@ class Agent:
         return jax.tree_util.Partial(_act, self, weights, noise)
 
     def value(self, weights: Weights, inputs: Inputs) -> Array:
-        return self._networks.value_network.apply(
-            self._unused, weights.params.value, self._seen(weights, inputs)
-        )
+        seen = running_statistics.normalize(inputs.critic, weights.critic_stats, CRITIC_CLIP)
+        rows = seen.reshape(-1, seen.shape[-1])
+        network = self._networks.value_network
+        values = network.apply(self._unused, weights.params.value, {"critic": rows})
+        return values.reshape(seen.shape[:-1])
 
     def observe(self, weights: Weights, inputs: Inputs, actor_too: bool) -> Weights:
         """Updates the statistics of the inputs."""
@@ -155,16 +158,6 @@ class Agent:
             *(tree["MLP_0"][f"hidden_{i}"] for i in range(len(self.spec.hidden_sizes))),
             tree["Dense_0"],
         ]
-
-    def _seen(self, weights: Weights, inputs: Inputs) -> dict[str, Array]:
-        return {
-            "actor": running_statistics.normalize(
-                inputs.actor, weights.actor_stats, self.spec.input_clip
-            ),
-            "critic": running_statistics.normalize(
-                inputs.critic, weights.critic_stats, CRITIC_CLIP
-            ),
-        }
 
 
 def _squashed(network: Any, squash: Squash) -> Any:

@@ -14,6 +14,8 @@ from wt_jax.tasks.task import Move
 from wt_jax.types import Array, Metrics, UserError, f32
 
 SHARPNESS = 0.2  # m/s or rad/s, at which a precise tracking term has fallen to 1/e
+AS_SPEEDS = f32([1, 1, 0.5])  # a yaw rate counts as the speed at half a metre from the axis
+CREEPING = 0.15  # m/s, below which a command is worth less and less
 
 
 def square(x: Array) -> Array:
@@ -60,6 +62,14 @@ def lin_vel_precision(step: RewardInputs) -> Array:
 
 def yaw_rate_precision(step: RewardInputs) -> Array:
     return jnp.exp(-jnp.sqrt(step.squared_errors["yaw_rate_rmse"] + 1e-6) / SHARPNESS)
+
+
+def following(step: RewardInputs) -> Array:
+    """The share of the command that is carried out, which is worth as much for a slow one."""
+    goal = step.move.goal * AS_SPEEDS
+    achieved = step.task.achieved(step.move.after) * AS_SPEEDS
+    share = (achieved * goal).sum(-1) / jnp.maximum(square(goal), CREEPING**2)
+    return jnp.minimum(share, square(goal) / jnp.maximum(square(goal), CREEPING**2))
 
 
 def vertical_speed(step: RewardInputs) -> Array:
@@ -167,6 +177,7 @@ WALKING = (
     yaw_rate_tracking,
     lin_vel_precision,
     yaw_rate_precision,
+    following,
     vertical_speed,
     roll_pitch_rate,
     tilt,

@@ -4,6 +4,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 
 from wt_jax.config.schema import TranslatorConfig
+from wt_jax.learning.activations import silu
 from wt_jax.learning.layers import Mlp
 from wt_jax.types import Array
 
@@ -32,7 +33,7 @@ class Decoder(nn.Module):
                     nn.Dense(2 * self.width, kernel_init=nn.initializers.normal(0.03))(z), 2, -1
                 )
                 hidden = (1 + gain) * hidden + shift
-            hidden = nn.silu(hidden)
+            hidden = silu(hidden)
         return nn.Dense(self.outputs)(hidden)
 
 
