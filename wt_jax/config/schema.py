@@ -206,13 +206,14 @@ class RobustConfig(Section):
     critic_warmup: Share = 0.12  # share of the steps during which only the critic learns
     critic_rate: PositiveFloat = 2.0  # factor on `ppo.learning_rate`, like the next
     actor_rate: PositiveFloat = 0.16  # at first; then it follows `target_kl`
-    target_kl: PositiveFloat = 0.008  # between one iteration's policy and the next
-    stay_close: NonNegativeFloat = 0.2  # on the squared distance from the original's actions
+    target_kl: PositiveFloat = 0.012  # between one iteration's policy and the next
+    stay_close: NonNegativeFloat = 0.1  # on the squared distance from the original's actions
     stay_close_on_logs: NonNegativeFloat = 0.05  # the same at the logged states
     stay_close_off_legs: NonNegativeFloat = 20.0  # factor on both, for arms and waist
-    fall_penalty: NonNegativeFloat = 50.0
+    # About the return that a fall forfeits. With much less, falling beats a long recovery.
+    fall_penalty: NonNegativeFloat = 120.0
     shaping: RobustShaping = RobustShaping()
-    push_speed: NonNegativeFloat = 2.0  # m/s; this and the next are the least for `events`
+    push_speed: NonNegativeFloat = 1.5  # m/s; this and the next are the least for `events`
     sensor_noise: NonNegativeFloat = 3.0
     wide_share: Share = 0.4  # of the episodes; the rest are near the identified robot
     draws: Literal["uniform", "curriculum", "worst_first"] = "uniform"  # of the wide ones
