@@ -44,7 +44,7 @@ def execute(trial: trials.Trial, root: Path, core: str) -> bool:
             *(word.replace("{root}", str(root)) for word in command),
             f"--budget={BUDGET.value}",
         ]
-        print(*words, flush=True)
+        print(" ".join(words), flush=True)
         pin = ["taskset", "--cpu-list", core] if core else []
         started = monotonic()
         with done.with_suffix(".log").open("a") as log:
