@@ -4,13 +4,16 @@ import jax
 import mujoco
 import numpy as np
 import pytest
-from helpers import world
+from helpers import smoke, world
 from made_up_models import WALKER, load, walker
 from test_own_robot import SAMPLES
 
+from wt_jax import Problem
+from wt_jax.compiling import jit
 from wt_jax.config.schema import DomainConfig
 from wt_jax.sim.domain import make_domain
 from wt_jax.sim.engines.table import engine_for
+from wt_jax.sim.engines.tree.algebra import keep
 from wt_jax.sim.physics import make_physics
 from wt_jax.types import Command, State, f32
 
@@ -102,3 +105,20 @@ def test_a_model_that_it_cannot_step_goes_to_a_general_engine(rest, reason, tmp_
     assert engine_for(robot, "tree") == "mujoco"
     (line,) = capsys.readouterr().err.splitlines()
     assert reason in line
+
+
+def test_kept_values_are_computed_apart_under_our_jit():
+    """A JAX that renamed the option would leave the engine right, and a hundred times slower."""
+
+    def kernels(keeping):
+        lowered = jit(lambda x: keeping(x * x + 1) * x + 2).lower(np.ones(64, np.float32))
+        return lowered.compile().as_text().count(" fusion(")
+
+    assert (kernels(lambda x: x), kernels(keep)) == (1, 2)
+
+
+def test_what_a_user_compiles_runs_on_the_c_engine(tmp_path):
+    problem = Problem(smoke("r5_free", backend="tree"), tmp_path)
+    env = problem.brax_env(problem.source)
+    state = jax.eval_shape(env.reset, jax.random.PRNGKey(0))
+    assert "callback" in str(jax.make_jaxpr(env.step)(state, np.zeros(6, np.float32)))

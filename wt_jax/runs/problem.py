@@ -72,11 +72,11 @@ class Problem:
 
     def dynamics(self, simulator: Simulator) -> Dynamics:
         """The pure function (state, command, wrench) -> (next state, diverged), on a batch."""
-        return self._world.dynamics(*simulator.model)
+        return self._world.for_any_jit.dynamics(*simulator.model)
 
     def brax_env(self, simulator: Simulator) -> BraxEnv:
-        env = self._world.env(self.policy.agent.spec, *simulator.model)
-        return BraxEnv(env, self._world.backend)
+        world = self._world.for_any_jit
+        return BraxEnv(world.env(self.policy.agent.spec, *simulator.model), world.backend)
 
     def fine_tune(self, simulator: Simulator) -> Policy:
         self.policy  # noqa: B018 (a rig has none)

@@ -9,7 +9,7 @@ from jax.tree_util import Partial
 from wt_jax.config.schema import Config, DomainConfig, LocomotionConfig
 from wt_jax.sim.course import on_course
 from wt_jax.sim.domain import history_steps, make_domain
-from wt_jax.sim.engines.table import engine_for
+from wt_jax.sim.engines.table import ENGINES, engine_for
 from wt_jax.sim.physics import BatchedPhysics, make_physics, step_simulator
 from wt_jax.sim.robot import Robot, load_robot
 from wt_jax.sim.sensor_bias import SensorBias
@@ -46,6 +46,15 @@ class World:
     def physics(self) -> BatchedPhysics:
         iterations = self.config.sim.solver_iterations
         return make_physics(self.robot, self.backend, iterations, self.config.score.envs)
+
+    @property
+    def for_any_jit(self) -> "World":
+        """On an engine that is fast inside a program which the user compiles."""
+        if not (ENGINES[self.backend].needs_our_jit and jax.default_backend() == "cpu"):
+            return self
+        return dataclasses.replace(
+            self, config=self.config.model_copy(update={"backend": "mujoco"})
+        )
 
     @property
     def source(self) -> Domain:

@@ -29,6 +29,7 @@ class EngineEntry(NamedTuple):
     precision: str
     shards_cores: bool  # whether it needs a device for each CPU core, having no threads of its own
     unsupported: Callable[[mujoco.MjModel], Iterable[str]] = lambda model: ()
+    needs_our_jit: bool = False  # on a CPU, it is very slow without the options of `compiling.jit`
 
 
 def with_torque_law(
@@ -67,7 +68,7 @@ def _mjx(robot: Robot, solver_iterations: int, warp: bool = False) -> Engine:
 
 
 ENGINES = {
-    "tree": EngineEntry(TreeEngine, "float32", True, unsupported),
+    "tree": EngineEntry(TreeEngine, "float32", True, unsupported, needs_our_jit=True),
     "mujoco": EngineEntry(_c_engine, "float64", False),
     "mjx": EngineEntry(_mjx, "float32, highest", True),
     "warp": EngineEntry(functools.partial(_mjx, warp=True), "float32, highest", False),
