@@ -43,3 +43,18 @@ def test_chance_is_seldom_taken_for_a_gain_or_for_a_loss():
 )
 def test_a_gain_does_not_excuse_a_loss(change, name):
     assert failed(trials(0), trials(0, usual=0.05, **change)) == {name}
+
+
+def test_a_sagging_robot_may_rise_to_the_rewarded_height_and_no_farther():
+    def passes(height):
+        checks = improvement_checks(trials(0, height=0.24), trials(0, 0.05, height=height), 0.3)
+        return all(check.passed for check in checks)
+
+    assert [passes(height) for height in (0.2, 0.28, 0.35)] == [False, True, False]
+
+
+def test_recovering_where_the_original_fell_is_no_loss():
+    before = trials(0, fall_chance=0.5)
+    after = trials(0, usual=0.05, fall_chance=0.0)
+    after["bumps"].squared_errors["lin_vel_rmse"][before["bumps"].fell] *= 9
+    assert failed(before, after) == set()

@@ -6,6 +6,7 @@ import numpy as np
 
 from support.measures import COMPARED, TUNED, Measured, mse
 from support.trials import CURVE, MINUTES, OURS, UNCALIBRATED
+from wt_jax.config.schema import SimConfig
 from wt_jax.report import figures
 
 
@@ -28,7 +29,7 @@ def draw(found: Measured, folder: Path) -> None:
     _draw_data(found, folder)
     for results in found.results("go2_payload")[:1]:
         for name, plot in (("rollouts", figures.rollouts), ("codes", figures.codes)):
-            if picture := plot(results):
+            if picture := plot({"control_dt": SimConfig().control_dt} | results):
                 picture.savefig(folder / f"{name}.png", dpi=80)
 
 

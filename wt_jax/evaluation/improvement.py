@@ -25,19 +25,20 @@ Trials = dict[str, TrialRuns]
 
 
 class Change(NamedTuple):
-    """Of a root mean square error, over the runs that both policies finished."""
+    """Of a root mean square error, over the runs in which both policies were measured."""
 
     before: float
     after: float
     noise: float  # the standard error of the difference
 
 
-def improvement_checks(before: Trials, after: Trials) -> list[Check]:
+def improvement_checks(before: Trials, after: Trials, height: float | None = None) -> list[Check]:
+    """`height` is the one that training rewarded, if that was not the original's own."""
     before = {name: runs for name, runs in before.items() if runs.is_judged}
     losses = [
         *_tracking_losses(before, after),
         *_more_falls(before, after),
-        *_gait_losses(before, after),
+        *_gait_losses(before, after, height),
     ]
     nothing_lost = Check("losses", True, "No trial that counts got worse beyond its noise.")
     return [_gain_check(before, after), *(losses or [nothing_lost])]
@@ -79,9 +80,11 @@ def _change(before: Array, after: Array) -> Change:
 
 
 def _tracking_losses(before: Trials, after: Trials) -> Iterator[Check]:
+    """Over the runs in which neither fell. A fall cuts short the errors that a recovery adds."""
     for name, runs in before.items():
+        stood = ~(runs.fell | after[name].fell)
         for error, squares in runs.squared_errors.items():
-            old, new, noise = _change(squares, after[name].squared_errors[error])
+            old, new, noise = _change(squares[stood], after[name].squared_errors[error][stood])
             if new > NEGLIGIBLE[error] and new - old > max(DEVIATIONS * noise, SLACK * old):
                 text = f"In the trial '{name}' its {WORDS[error]} rose from {old:.3g} to {new:.3g}."
                 yield Check(f"{name} {error}", False, text)
@@ -98,14 +101,16 @@ def _more_falls(before: Trials, after: Trials) -> Iterator[Check]:
             yield Check("falls", False, text)
 
 
-def _gait_losses(before: Trials, after: Trials) -> Iterator[Check]:
+def _gait_losses(before: Trials, after: Trials, rewarded: float | None) -> Iterator[Check]:
     """In the first trial, whose commands both policies follow if they follow any."""
     name = next(iter(before))
     old = before[name].score
     new = after[name].score
-    if "height" in old and not abs(new["height"] - old["height"]) <= MOST_HEIGHT_CHANGE:
-        text = f"Its height changed from {old['height']:.3f} to {new['height']:.3f} m."
-        yield Check("height", False, text)
+    if "height" in old:
+        low, high = sorted([old["height"], rewarded or old["height"]])
+        if not low - MOST_HEIGHT_CHANGE <= new["height"] <= high + MOST_HEIGHT_CHANGE:
+            text = f"Its height changed from {old['height']:.3f} to {new['height']:.3f} m."
+            yield Check("height", False, text)
     for measure, most in MOST_GROWTH.items():
         if not new[measure] <= most * old[measure]:
             text = f"Its {measure} rose from {old[measure]:.3g} to {new[measure]:.3g}."

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 from typing import NamedTuple
 
+from wt_jax.config.schema import LocomotionConfig
 from wt_jax.evaluation.coverage import authorship_checks, coverage_check
 from wt_jax.evaluation.findings import find
 from wt_jax.evaluation.improvement import error_ratio, improvement_checks
@@ -79,7 +80,7 @@ class Judge:
             return Judgement(None, verdict, None)
         before = run_trials(self.world, self.original, trained.model)
         tried = [run_trials(self.world, policy, trained.model) for policy in trained.policies]
-        found = [improvement_checks(before, after) for after in tried]
+        found = [improvement_checks(before, after, self._rewarded_height) for after in tried]
         passed = [all(check.passed for check in own) for own in found]
         best = min(range(len(tried)), key=lambda i: (not passed[i], error_ratio(before, tried[i])))
         keeps_original = self.world.config.tunes_robustly and not passed[best]
@@ -102,6 +103,13 @@ class Judge:
             "trials": first.trials,
             "simulators": self.matches or None,
         }
+
+    @property
+    def _rewarded_height(self) -> float | None:
+        config = self.world.config
+        if config.tunes_robustly or not isinstance(config.task, LocomotionConfig):
+            return None
+        return config.task.height
 
     def _simulator_checks(
         self, name: str, trained: Trained, rivals: dict[str, Model]

@@ -78,7 +78,7 @@ def _scores(part: str, results: Results) -> Iterator[Table]:
 def _kept_promise(results: Results, method: str) -> dict[str, float]:
     got = results.get("transfer", {}).get(method, {}).get("reward")
     promised = results["promised"][method]["reward"]
-    return {} if None in (got, promised) else {"got_less_promised": got - promised}
+    return {} if None in (got, promised) else {"actual_minus_predicted": got - promised}
 
 
 def _trials(results: Results) -> Iterator[Table]:
