@@ -15,7 +15,7 @@ MEASURES = {
     "power": "power (W)",
     "seconds": "time (s)",
     "outside_data": "share outside the data",
-    "got_less_promised": "got less promised",
+    "actual_minus_predicted": "actual minus predicted",
 }
 CHANNELS = {
     "q": "joint angles",
