@@ -52,8 +52,9 @@ def _cpu_options(busy: bool) -> dict[str, Any] | None:
         "xla_backend_optimization_level": int(busy),
     }
     if busy:
-        # This pass would remove the barriers with which the tree engine keeps its shared values.
-        options["xla_disable_hlo_passes"] = "cse_barrier_expander"
+        # The first would remove the barriers with which the tree engine keeps its shared values.
+        # The second would split small loops over cores that have their own shares of the batch.
+        options["xla_disable_hlo_passes"] = "cse_barrier_expander,cpu-parallel-task-assigner"
         options["xla_cpu_prefer_vector_width"] = 512
     if busy and jax.__version_info__ < (0, 11):
         options["xla_cpu_use_fusion_emitters"] = False  # they double the time to compile

@@ -22,11 +22,25 @@ class Mlp(nn.Module):
     @nn.compact
     def __call__(self, x: Array) -> Array:
         batch = x.shape[:-1]
-        x = x.reshape(-1, x.shape[-1])  # gradients are faster with one batch axis
+        x = _flatten_batch(x)
         for _ in range(self.depth):
             x = silu(nn.Dense(self.width)(x))
         last = nn.initializers.zeros if self.start_at_zero else nn.initializers.lecun_normal()
-        return nn.Dense(self.outputs, kernel_init=last)(x).reshape(*batch, self.outputs)
+        return _unflatten_batch(nn.Dense(self.outputs, kernel_init=last)(x), batch)
+
+
+def _flatten_batch(x: Array) -> Array:
+    """[..., rows, C] to [rows * ..., C], on which gradients are faster.
+
+    The rows go first, so that each device keeps its own.
+    """
+    return jnp.moveaxis(jnp.atleast_2d(x), -2, 0).reshape(-1, x.shape[-1])
+
+
+def _unflatten_batch(x: Array, batch: tuple[int, ...]) -> Array:
+    if not batch:
+        return x[0]
+    return jnp.moveaxis(x.reshape(batch[-1], *batch[:-1], x.shape[-1]), 0, -2)
 
 
 def regress(key: Key, x: Array, y: Array, query: Array, steps: int, width: int) -> Array:
