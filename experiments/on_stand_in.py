@@ -9,7 +9,7 @@ import json
 from pathlib import Path
 
 from absl import app, flags, logging
-from support.stand_in_simulators import identification, judged, simulators, variant
+from support.stand_in_simulators import identification, judged, simulators, variant, without_logs
 from support.stand_in_truth import Bench
 
 from wt_jax.config.load import parse_value
@@ -24,7 +24,7 @@ NEW = flags.DEFINE_string("new", None, "The new bundle. Default: FOLDER/NAME.")
 CHANGES = flags.DEFINE_multi_string("change", [], "KEY=VALUE, for the step `variant`.")
 SEEDS = flags.DEFINE_integer("trial_seeds", 2, "How often each of the stand-in's trials runs.")
 BUDGET = flags.DEFINE_enum("budget", "cpu", ["smoke", "cpu", "full"], "smoke records less.")
-STEPS = ("record", "simulators", "variant", "judge", "compare")
+STEPS = ("record", "simulators", "variant", "control", "judge", "compare")
 
 
 def main(words: list[str]) -> None:
@@ -42,6 +42,8 @@ def main(words: list[str]) -> None:
             found = {"simulators": simulators(bench), "identified": identification(bench)}
         case "variant":
             return variant(bench, {key: parse_value(text) for key, text in changes.items()}, new)
+        case "control":
+            return without_logs(bench, BUDGET.value, new)
         case "judge":
             found = {f"verdict on {name}": judged(bench, new)}
         case "compare":

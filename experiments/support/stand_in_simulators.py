@@ -18,10 +18,11 @@ from wt_jax.ppo.store import Policy
 from wt_jax.report.results import read_results
 from wt_jax.runs import logs
 from wt_jax.runs.methods import CANDIDATES, METHODS
+from wt_jax.sim.randomization import within_ranges
 from wt_jax.tasks.rollout import play
 from wt_jax.tasks.world import World
 from wt_jax.training.trainer import Trained
-from wt_jax.types import Results, f32
+from wt_jax.types import Model, Results, f32
 
 STEPS = 200  # of the stand-in's nominal runs, which last 4 s
 SETTLING = 50
@@ -57,6 +58,19 @@ def variant(bench: Bench, changes: dict[str, Any], out: Path) -> None:
     config = load_config(str(bench.home / "work/config.toml"), changes)
     problem = Problem(config, out.with_name(f"{out.name}-work"))
     problem.export(problem.fine_tune(_chosen(bench)), out)
+
+
+def without_logs(bench: Bench, budget: str, out: Path) -> None:
+    """Exports the control's last policy, unjudged: a no would hand back the original."""
+    problem = Problem(
+        load_config("go2_no_logs", {"budget": budget}), bench.home / "work", policy=bench.policy
+    )
+    world = read_inputs(problem.config).known_world()
+    ranges = world.config.randomization
+    domains = within_ranges(
+        world.robot, world.source, ranges, world.config.ppo.envs, world.config.seed
+    )
+    problem.export(problem.fine_tune(Simulator("domain_randomization", Model(domains))), out)
 
 
 def judged(bench: Bench, bundle: Path) -> Results:

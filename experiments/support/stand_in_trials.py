@@ -73,9 +73,4 @@ def plan(policies: Path) -> Iterator[Trial]:
 
 
 def _control(policy: str) -> Trial:
-    work = f"--workdir={CONTROL}/work"
-    commands = (
-        ("run", "--config=go2_no_logs", "--methods=domain_randomization", policy, work),
-        ("export", work, f"--out={CONTROL}/bundle"),
-    )
-    return Trial("control", commands)
+    return Trial("control", ((STEP, "control", f"--home={CONTROL}", "--name=bundle", policy),))
