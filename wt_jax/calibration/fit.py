@@ -34,6 +34,7 @@ from wt_jax.types import Array, Domain, Model, UserError, take
 
 STRETCH = 8  # steps
 SCANNED_STRETCHES = 32
+TRIED_LOAD = 0.05  # as a share of the robot's mass
 FITTED_KEYS = ("noise", *(key for keys in KEYS.values() for key in keys))
 
 
@@ -52,7 +53,8 @@ def calibrate(world: World, data: TargetData) -> Calibration:
     source = world.config.source
     settings = world.config.calibration
     cases = _cases(world, data)
-    measure = _new_errors if data.base_is_measured else _stretch_errors
+    by_step = data.base_is_measured and not settings.over_stretches
+    measure = _new_errors if by_step else _stretch_errors
     bar = progress("calibrating", unit=" batches")
 
     def errors(domain: DomainConfig, cases: Cases) -> Array:
@@ -85,8 +87,14 @@ def calibrate(world: World, data: TargetData) -> Calibration:
     if not by_kind:
         return Calibration(source, [])
     with bar:
-        domain = source if "delay" in settings.fixed else _scan_delay(world, cases, errors)
-        domain, found = fit(domain, by_kind, None)
+        start = source if "delay" in settings.fixed else _scan_delay(world, cases, errors)
+        fits = [fit(start, by_kind, None)]
+        can_carry = any(u.key == "payload" for u in by_kind)
+        load = TRIED_LOAD * float(robot.model.body_mass.sum())
+        # A load of nothing has no place to fit, so a search can stall there.
+        if can_carry and fits[0][0].payload < load / 10:
+            fits.append(fit(start.model_copy(update={"payload": load}), by_kind, None))
+        domain, found = min(fits, key=lambda one: typical_error(errors(one[0], cases)))
         if settings.per_joint:
             by_joint = free(by_joint=True)
             domain = fit(domain, by_joint, prior_covariance(robot, by_joint))[0]
@@ -151,7 +159,7 @@ def _new_errors(world: World, scales: Scales, domain: Domain, cases: Cases) -> A
 
 
 def _stretch_errors(world: World, scales: Scales, domain: Domain, cases: Cases) -> Array:
-    """Errors along whole stretches. One step from an estimated base hides a payload."""
+    """Errors along whole stretches. One step hides a payload if the base is estimated or tall."""
     cases = take(cases, np.arange(len(cases.wrench)).reshape(-1, STRETCH).T)
     predicted = simulate_stretches(world, Model(domain), cases)[0]
     return np.concatenate(scaled_errors(scales, predicted, cases).swapaxes(0, 1))

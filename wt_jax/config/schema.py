@@ -36,6 +36,7 @@ class SimConfig(Section):
     # For MJX. auto is sparse on a TPU, and from 60 degrees of freedom.
     jacobian: Literal["auto", "dense", "sparse"] = "auto"
     fixed_base: bool = False  # hang the robot in the air
+    stiction: bool = False  # a joint that friction holds stays still; in MuJoCo it creeps
 
 
 class UnmodelledConfig(Section):
@@ -228,6 +229,7 @@ class RobustConfig(Section):
 class CalibrationConfig(Section):
     transitions: PositiveInt = 1536  # fitted on, spread evenly over the training data
     iterations: PositiveInt = 10  # at most, of each stage
+    over_stretches: bool = False  # fit short rollouts, even where single steps could be fitted
     per_joint: bool = True  # after a value for each kind of joint, fit one for each joint
     fixed: tuple[str, ...] = ()  # keys of `source` that are known, such as "payload"
 

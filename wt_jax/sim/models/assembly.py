@@ -11,7 +11,7 @@ from wt_jax.sim import terrain
 from wt_jax.sim.models import contacts, joints, motors
 from wt_jax.sim.models.changes import ModelChanges, listing
 from wt_jax.sim.models.feet import Foot, foot_geoms, make_feet
-from wt_jax.sim.models.options import set_options
+from wt_jax.sim.models.options import harden_friction, set_options
 from wt_jax.sim.models.reading import ModelFile, cannot_load, read_model
 from wt_jax.sim.models.tree import joint_names, posed
 from wt_jax.types import Array, Layout, UserError
@@ -72,6 +72,8 @@ def assemble(description: RobotConfig, sim: SimConfig, relief: float) -> Assembl
     contacts.set_friction_model(spec, spheres, bool(description.simple_contacts), changes)
     _compensate_gravity(spec, description.gravity_compensation, changes)
     set_options(spec.option, sim, changes)
+    if sim.stiction:
+        harden_friction(spec, changes)
     if spec.compiler.fusestatic:
         file.bodies[load_body].fuse = False
         changes.note("Links that are fixed to their parents are merged with them.")

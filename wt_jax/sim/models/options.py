@@ -6,6 +6,7 @@ from wt_jax.config.schema import SimConfig
 from wt_jax.sim.models.changes import ModelChanges, listing
 
 # MuJoCo's own defaults, at which the solver stops because it has converged.
+HARD_IMPEDANCE = 0.99  # MuJoCo's default is 0.9
 CONVERGED = {
     "solver": int(mujoco.mjtSolver.mjSOL_NEWTON),
     "iterations": 100,
@@ -41,6 +42,14 @@ def set_options(option: mujoco.MjOption, sim: SimConfig, changes: ModelChanges) 
     for key, value in CONVERGED.items():
         setattr(option, key, value)
     _clear_flags(option, changes)
+
+
+def harden_friction(spec: mujoco.MjSpec, changes: ModelChanges) -> None:
+    """As stiff as the time step allows, so that a joint that sticks hardly creeps."""
+    for joint in spec.joints:
+        joint.solimp_friction[:2] = HARD_IMPEDANCE
+        joint.solref_friction = [2 * spec.option.timestep, 1]
+    changes.note("The joints' dry friction is made hard.")
 
 
 def _clear_flags(option: mujoco.MjOption, changes: ModelChanges) -> None:
