@@ -90,6 +90,26 @@ def test_a_long_delay_applies_the_targets_of_whole_steps_ago():
     np.testing.assert_allclose(found[0].qvel, expected[0].qvel, atol=1e-3)
 
 
+@pytest.mark.parametrize("backend", ["mujoco", pytest.param("tree", marks=SLOW)])
+def test_with_stiction_a_torque_below_a_joints_friction_hardly_moves_it(backend):
+    cases = take(study("r5_free").cases, slice(4))
+    at_rest = cases.state._replace(qvel=0 * cases.state.qvel)
+    command = cases.data.command
+    target = at_rest.qpos[:, None] + 0.5 / command.kp[:, None] + 0 * command.target  # 0.5 N m
+
+    def creep(stiction):
+        own = world("r5_free", backend=backend, sim__stiction=stiction)
+        rough = own.config.source.model_copy(update={"added_joint_friction": 2.0})
+        state = at_rest._replace(previous=target)
+        for _ in range(5):
+            state = own.physics(
+                own.domain(rough), state, command._replace(target=target), cases.wrench
+            )[0]
+        return np.abs(state.qvel).max()
+
+    assert creep(True) < 0.1 * creep(False)
+
+
 def test_a_delay_averages_the_targets_that_each_substep_meets():
     robot = world("r5_free").robot
     late = delayed_targets(robot, jnp.float32(0.0075), np.zeros((4, 1)), np.ones((4, 1)))

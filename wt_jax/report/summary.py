@@ -70,6 +70,9 @@ def closing_lines(results: Results, workdir: Path) -> list[str]:
             *lines,
             "Next: record as advised, and run again. --methods=calibrated goes on anyway.",
         ]
+    walks = "standing" in (results.get("trials") or {}).get("before", {})
+    if walks and verdict["use"] and not verdict["policy"].get("is_original"):
+        return [*lines, "Next: --config.robust.enabled=true fine-tunes so as to avoid such losses."]
     if "policy" in verdict:
         return [*lines, "Next: read the report. More logs or a larger --config.ppo.steps may help."]
     return lines

@@ -5,8 +5,8 @@ import mujoco
 from wt_jax.config.schema import SimConfig
 from wt_jax.sim.models.changes import ModelChanges, listing
 
-# MuJoCo's own defaults, at which the solver stops because it has converged.
 HARD_IMPEDANCE = 0.99  # MuJoCo's default is 0.9
+# MuJoCo's own defaults, at which the solver stops because it has converged.
 CONVERGED = {
     "solver": int(mujoco.mjtSolver.mjSOL_NEWTON),
     "iterations": 100,
