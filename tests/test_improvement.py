@@ -15,7 +15,8 @@ def trials(seed, usual=0.1, bumps=0.2, fall_chance=0.1, **gait):
 
     def runs(error, is_usual):
         squares = {"lin_vel_rmse": error**2 * random.chisquare(8, RUNS) / 8}
-        return TrialRuns(GAIT | gait, squares, random.random(RUNS) < fall_chance, is_usual)
+        efforts = {name: np.full(RUNS, value) for name, value in (GAIT | gait).items()}
+        return TrialRuns(GAIT | gait, squares, efforts, random.random(RUNS) < fall_chance, is_usual)
 
     return {"nominal": runs(usual, True), "bumps": runs(bumps, False)}
 
@@ -57,4 +58,12 @@ def test_recovering_where_the_original_fell_is_no_loss():
     before = trials(0, fall_chance=0.5)
     after = trials(0, usual=0.05, fall_chance=0.0)
     after["bumps"].squared_errors["lin_vel_rmse"][before["bumps"].fell] *= 9
+    assert failed(before, after) == set()
+
+
+def test_walking_where_the_original_stood_is_no_loss_of_power():
+    before = trials(0)
+    after = trials(0, usual=0.05)
+    before["nominal"].efforts["power"][: RUNS // 2] = np.nan
+    after["nominal"].efforts["power"][: RUNS // 2] = 200.0
     assert failed(before, after) == set()

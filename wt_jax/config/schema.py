@@ -217,7 +217,7 @@ class RobustConfig(Section):
     push_speed: NonNegativeFloat = 1.5  # m/s; this and the next are the least for `events`
     sensor_noise: NonNegativeFloat = 3.0
     wide_share: Share = 0.4  # of the episodes; the rest are near the identified robot
-    draws: Literal["uniform", "curriculum", "worst_first"] = "uniform"  # of the wide ones
+    draws: Literal["uniform", "curriculum", "worst_first"] = "curriculum"  # of the wide ones
     friction: tuple[PositiveFloat, PositiveFloat] = (0.15, 1.2)
     payload: Range = (0.0, 0.4)  # as a share of the robot's own mass
     extra_delay: NonNegativeFloat = 0.02  # s, at most

@@ -38,7 +38,8 @@ def improvement_checks(before: Trials, after: Trials, height: float | None = Non
     losses = [
         *_tracking_losses(before, after),
         *_more_falls(before, after),
-        *_gait_losses(before, after, height),
+        *_height_losses(before, after, height),
+        *_effort_losses(before, after),
     ]
     nothing_lost = Check("losses", True, "No trial that counts got worse beyond its noise.")
     return [_gain_check(before, after), *(losses or [nothing_lost])]
@@ -101,7 +102,7 @@ def _more_falls(before: Trials, after: Trials) -> Iterator[Check]:
             yield Check("falls", False, text)
 
 
-def _gait_losses(before: Trials, after: Trials, rewarded: float | None) -> Iterator[Check]:
+def _height_losses(before: Trials, after: Trials, rewarded: float | None) -> Iterator[Check]:
     """In the first trial, whose commands both policies follow if they follow any."""
     name = next(iter(before))
     old = before[name].score
@@ -111,7 +112,14 @@ def _gait_losses(before: Trials, after: Trials, rewarded: float | None) -> Itera
         if not low - MOST_HEIGHT_CHANGE <= new["height"] <= high + MOST_HEIGHT_CHANGE:
             text = f"Its height changed from {old['height']:.3f} to {new['height']:.3f} m."
             yield Check("height", False, text)
+
+
+def _effort_losses(before: Trials, after: Trials) -> Iterator[Check]:
+    """In the first trial, over the runs in which both walked. Ignoring a command costs no power."""
+    name = next(iter(before))
     for measure, most in MOST_GROWTH.items():
-        if not new[measure] <= most * old[measure]:
-            text = f"Its {measure} rose from {old[measure]:.3g} to {new[measure]:.3g}."
-            yield Check(measure, False, text)
+        pairs = np.stack([before[name].efforts[measure], after[name].efforts[measure]], -1)
+        pairs = pairs[np.isfinite(pairs).all(-1)]
+        old, new = pairs.mean(0) if len(pairs) else (0.0, 0.0)
+        if new > most * old:
+            yield Check(measure, False, f"Its {measure} rose from {old:.3g} to {new:.3g}.")

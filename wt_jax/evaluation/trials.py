@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wt_jax.evaluation.motion import PlayedStep, mean, played_step, summarise
+from wt_jax.evaluation.motion import Motion, PlayedStep, mean, played_step, summarise
 from wt_jax.ppo.store import Policy
 from wt_jax.sim import course
 from wt_jax.sim.domain import batch_domain, history_steps
@@ -24,6 +24,8 @@ SETTLING = 0.25  # the share of the steps that is not measured
 PUSH_CHANCE = 0.015  # at each step
 SLIPPERY = 0.25
 MORE_DELAY = 0.015  # s
+EFFORTS = ("power", "jerk", "torque")
+LEAST_STEP_RATE = 0.5  # Hz
 # As shares of the ends of the policy's command ranges.
 EACH_WAY = np.concatenate([np.eye(3), -np.eye(3)])
 MIXED = np.array(
@@ -68,6 +70,7 @@ class TrialRuns(NamedTuple):
     score: Results
     # Each run's mean, by the name of the RMSE; NaN if it fell early.
     squared_errors: dict[str, Array]
+    efforts: dict[str, Array]  # each run's `EFFORTS`; NaN if a walker fell or hardly stepped
     fell: Array
     is_usual: bool
     is_judged: bool = True
@@ -139,4 +142,14 @@ def _runs(robot: Robot, played: PlayedStep, plan: TrialPlan) -> TrialRuns:
     steps = np.where(counted.any(0), counted.sum(0), np.nan)
     by_run = {name: (squares * counted).sum(0) / steps for name, squares in errors.items()}
     score |= summarise(robot, played.motion, counted)
-    return TrialRuns(score, by_run, fallen[-1], plan.is_usual, plan.is_judged)
+    efforts = _efforts(robot, played.motion, counted & ~fallen[-1])
+    return TrialRuns(score, by_run, efforts, fallen[-1], plan.is_usual, plan.is_judged)
+
+
+def _efforts(robot: Robot, motion: Motion, counted: Array) -> dict[str, Array]:
+    runs = [
+        summarise(robot, take(motion, np.s_[:, run]), counted[:, run])
+        for run in range(counted.shape[1])
+    ]
+    walked = np.array([run.get("step_rate", np.inf) >= LEAST_STEP_RATE for run in runs])
+    return {name: np.where(walked, [run[name] for run in runs], np.nan) for name in EFFORTS}
