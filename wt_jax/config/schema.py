@@ -318,6 +318,7 @@ class VerdictConfig(Section):
     # Also compare with the calibrated and residual simulators. By default, only with logs.
     rivals: bool | None = None
     choose: bool = True  # a walker's logs choose the simulator, unless --methods names one
+    lead: Share = 0.1  # by which a more complex simulator must be nearer to them, to be chosen
 
 
 class EvaluationConfig(Section):

@@ -65,7 +65,8 @@ class Judge:
         if len(candidates) == 1:
             return next(iter(candidates))
         self._match(RAW, Model(self.world.source))
-        return nearest({name: self._match(name, one.model) for name, one in candidates.items()})
+        matches = {name: self._match(name, one.model) for name, one in candidates.items()}
+        return nearest(matches, self.world.config.verdict.lead)
 
     def refusal(self) -> Results:
         """The verdict on logs that failed `log_checks`, from which nothing was learned."""

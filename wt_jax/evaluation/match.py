@@ -20,7 +20,6 @@ from wt_jax.types import Array, Model, take
 LEAD_IN = 100  # control steps under the logged commands, before a stretch is compared
 LEAST_REPEATS = 2  # of each stretch, from different starts
 STUMBLES = 0.1  # the share of the stretches that is left out of the velocities' comparison
-LEAD = 0.9  # a more complex simulator must have less than this share of a simpler one's distance
 
 
 class Limit(NamedTuple):
@@ -105,12 +104,15 @@ def distance(found: Match) -> float:
     return float(np.nan_to_num(np.sqrt(np.mean(np.square(shares))), nan=np.inf))
 
 
-def nearest(matches: dict[str, Match]) -> str:
-    """Of simulators from the simplest on, the best among those within the limits, if any are."""
+def nearest(matches: dict[str, Match], lead: float) -> str:
+    """Of simulators from the simplest on, the best among those within the limits, if any are.
+
+    A more complex one must be nearer by the share `lead` of a simpler one's distance.
+    """
     within = [name for name, found in matches.items() if all(c.passed for c in match_checks(found))]
     best, *others = within or matches
     for name in others:
-        if distance(matches[name]) < LEAD * distance(matches[best]):
+        if distance(matches[name]) < (1 - lead) * distance(matches[best]):
             best = name
     return best
 
