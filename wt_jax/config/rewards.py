@@ -42,7 +42,7 @@ class RobustShaping(RewardWeights):
     action_rate: float = -0.04
     height: float = -200.0
     torque: float = -0.15
-    power: float = -0.02
+    power: float = -0.03
     joint_limits: float = -10.0
     short_strides: float = -2.0
     moving_at_rest: float = -0.02
