@@ -12,6 +12,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from typing import Any
 from typing import NamedTuple
 
 import numpy as np
@@ -102,7 +103,9 @@ def cost_of_an_hour(table: pd.DataFrame, design: Design) -> dict[str, float]:
     robot, (log,), sizes = estimator_inputs([table], design)
     rows = np.arange(round(3600 / log.dt))
     repeated = rows % len(log.time)
-    signals = {name: x.astype(np.float32)[repeated] for name, x in log.signals().items()}
+    signals: dict[str, Any] = {
+        name: x.astype(np.float32)[repeated] for name, x in log.signals().items()
+    }
     hour = log._replace(**signals | {"time": rows * log.dt})
     started = time.process_time()
     estimate(robot, hour, sizes, errors=fit_sensor_errors(robot, [hour], sizes))

@@ -85,10 +85,10 @@ def check_shape_was_read(file: ModelFile, foot: int) -> None:
             )
 
 
-def world_spheres(model: mujoco.MjModel, geom: int, data: mujoco.MjData) -> shapes.Spheres:
+def world_spheres(model: mujoco.MjModel, geom: int, data: mujoco.MjData) -> shapes.SoleSpheres:
     rotation = data.geom_xmat[geom].reshape(3, 3)
     centres, radius = shapes.underside(model, geom, -rotation[2])
-    return shapes.Spheres(data.geom_xpos[geom] + centres @ rotation.T, radius)
+    return shapes.SoleSpheres(data.geom_xpos[geom] + centres @ rotation.T, radius)
 
 
 def _named(file: ModelFile, name: str, data: mujoco.MjData) -> list[int]:

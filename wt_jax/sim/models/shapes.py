@@ -22,12 +22,12 @@ CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=2)))
 Z = np.array([0.0, 0.0, 1.0])
 
 
-class Spheres(NamedTuple):
+class SoleSpheres(NamedTuple):
     centres: Array  # [N, 3]
     radius: float
 
 
-def underside(model: mujoco.MjModel, geom: int, down: Array) -> Spheres:
+def underside(model: mujoco.MjModel, geom: int, down: Array) -> SoleSpheres:
     kind = shape_name(model, geom)
     if kind != "mesh":
         return PRIMITIVES[kind](model.geom_size[geom], down)
@@ -44,39 +44,39 @@ def is_solid(model: mujoco.MjModel, geom: int) -> bool:
     return shape_name(model, geom) in (*PRIMITIVES, "mesh")
 
 
-def _sphere(size: Array, down: Array) -> Spheres:
-    return Spheres(np.zeros((1, 3)), size[0])
+def _sphere(size: Array, down: Array) -> SoleSpheres:
+    return SoleSpheres(np.zeros((1, 3)), size[0])
 
 
-def _capsule(size: Array, down: Array) -> Spheres:
+def _capsule(size: Array, down: Array) -> SoleSpheres:
     is_lying = abs(down[2]) < np.sin(LEVEL)
     ends = (-1, 1) if is_lying else (np.sign(down[2]),)
-    return Spheres(np.outer(ends, size[1] * Z), size[0])
+    return SoleSpheres(np.outer(ends, size[1] * Z), size[0])
 
 
-def _cylinder(size: Array, down: Array) -> Spheres:
+def _cylinder(size: Array, down: Array) -> SoleSpheres:
     radius, half_length = size[:2]
     if abs(down[2]) < np.sin(LEVEL):
         is_wheel = half_length <= radius
         return _sphere(size, down) if is_wheel else _capsule(size, down)
     corner = min(CORNER_RADIUS, radius / 2, half_length)
     rim = CORNERS * (radius - corner) / np.sqrt(2)
-    return Spheres(np.insert(rim, 2, np.sign(down[2]) * (half_length - corner), axis=1), corner)
+    return SoleSpheres(np.insert(rim, 2, np.sign(down[2]) * (half_length - corner), axis=1), corner)
 
 
-def _ellipsoid(size: Array, down: Array) -> Spheres:
+def _ellipsoid(size: Array, down: Array) -> SoleSpheres:
     lowest = size**2 * down / np.linalg.norm(size * down)
-    return Spheres(lowest[None] - size.min() * down, size.min())
+    return SoleSpheres(lowest[None] - size.min() * down, size.min())
 
 
-def _box(size: Array, down: Array) -> Spheres:
+def _box(size: Array, down: Array) -> SoleSpheres:
     radius = min(CORNER_RADIUS, size.min() / 2)
     axis = np.abs(down).argmax()
     face = np.insert(CORNERS, axis, np.sign(down[axis]), axis=1)
-    return Spheres(face * (size - radius), radius)
+    return SoleSpheres(face * (size - radius), radius)
 
 
-def _mesh(vertices: Array, down: Array) -> Spheres:
+def _mesh(vertices: Array, down: Array) -> SoleSpheres:
     """The corners of the convex hull's flat sole, or else its lowest point."""
     hull = ConvexHull(vertices, qhull_options="QJ")
     first, second, third = vertices[hull.simplices].swapaxes(0, 1)
@@ -88,9 +88,9 @@ def _mesh(vertices: Array, down: Array) -> Spheres:
     sole = outline[depth > depth.max() - FLATNESS]
     if not areas.any() or np.linalg.norm(np.ptp(sole, axis=0)) < LEAST_SOLE:
         lowest = outline[(outline @ down).argmax()]
-        return Spheres(lowest[None] - TOE_RADIUS * down, TOE_RADIUS)
+        return SoleSpheres(lowest[None] - TOE_RADIUS * down, TOE_RADIUS)
     sole = sole + np.outer(depth.max() - sole @ normal, normal)
-    return Spheres(sole[_corners(sole)] - CORNER_RADIUS * normal, CORNER_RADIUS)
+    return SoleSpheres(sole[_corners(sole)] - CORNER_RADIUS * normal, CORNER_RADIUS)
 
 
 def _corners(sole: Array) -> Array:
@@ -104,7 +104,7 @@ def _corners(sole: Array) -> Array:
     return np.unique(quadrangles[np.abs(np.linalg.det(diagonals)).argmax()])
 
 
-PRIMITIVES: dict[str, Callable[[Array, Array], Spheres]] = {
+PRIMITIVES: dict[str, Callable[[Array, Array], SoleSpheres]] = {
     "sphere": _sphere,
     "capsule": _capsule,
     "cylinder": _cylinder,
