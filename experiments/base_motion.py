@@ -12,8 +12,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from typing import Any
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -106,7 +105,8 @@ def cost_of_an_hour(table: pd.DataFrame, design: Design) -> dict[str, float]:
     signals: dict[str, Any] = {
         name: x.astype(np.float32)[repeated] for name, x in log.signals().items()
     }
-    hour = log._replace(**signals | {"time": rows * log.dt})
+    signals["time"] = rows * log.dt
+    hour = log._replace(**signals)
     started = time.process_time()
     estimate(robot, hour, sizes, errors=fit_sensor_errors(robot, [hour], sizes))
     return {
