@@ -1,5 +1,6 @@
 """MJX as a batched step, in its JAX implementation or its Warp one."""
 
+import concurrent.futures
 import contextlib
 import copy
 import functools
@@ -35,8 +36,7 @@ class MjxEngine:
         # MJX would take the first device of all, which only the first of several hosts can reach.
         self._placed = {"impl": "warp" if warp else "jax", "device": jax.local_devices()[0]}
         try:
-            with jax.ensure_compile_time_eval():
-                self._model = _on_host(mjx.put_model(model, **self._placed))
+            self._model = _on_host(lambda: mjx.put_model(model, **self._placed))
         except NotImplementedError as error:
             raise UserError(
                 f"MJX lacks a feature of this model: {str(error).rstrip('.')}. "
@@ -64,8 +64,7 @@ class MjxEngine:
             contacts = max(len(self._robot.points.radius), 1) * per_sphere
             rows = 4 * contacts + 2 * self._plain.nv + 6 * self._plain.neq
             sizes = {"naconmax": count * contacts, "njmax": rows}
-        with jax.ensure_compile_time_eval():
-            return _on_host(mjx.make_data(self._plain, **self._placed, **sizes))
+        return _on_host(lambda: mjx.make_data(self._plain, **self._placed, **sizes))
 
     def _step_in_groups(
         self,
@@ -118,9 +117,13 @@ class MjxEngine:
         return stepped, failed.any()
 
 
-def _on_host(tree: Tree) -> Tree:
-    """NumPy arrays belong to no device, so a program on any devices can hold them."""
-    return jax.tree.map(np.asarray, tree)
+def _on_host(make: Callable[[], Tree]) -> Tree:
+    """NumPy arrays belong to no device, so a program on any devices can hold them.
+
+    A new thread is outside the caller's trace and mesh, in which MJX cannot make its arrays.
+    """
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        return pool.submit(lambda: jax.tree.map(np.asarray, make())).result()
 
 
 def _start_warp() -> None:
