@@ -10,6 +10,7 @@ from stand_in.trials import NOMINAL
 from support.stand_in_truth import Bench
 from wt_jax import Problem, Simulator, load_config
 from wt_jax.calibration.estimates import RATIO
+from wt_jax.calibration.intervals import over_ranges
 from wt_jax.deploy.policies import find_policy
 from wt_jax.evaluation.inputs import read_inputs
 from wt_jax.evaluation.judge import Judge
@@ -18,7 +19,6 @@ from wt_jax.ppo.store import Policy
 from wt_jax.report.results import read_results
 from wt_jax.runs import logs
 from wt_jax.runs.methods import CANDIDATES, METHODS
-from wt_jax.sim.randomization import within_ranges
 from wt_jax.tasks.rollout import play
 from wt_jax.tasks.world import World
 from wt_jax.training.trainer import Trained
@@ -66,10 +66,7 @@ def without_logs(bench: Bench, budget: str, out: Path) -> None:
         load_config("go2_no_logs", {"budget": budget}), bench.home / "work", policy=bench.policy
     )
     world = read_inputs(problem.config).known_world()
-    ranges = world.config.randomization
-    domains = within_ranges(
-        world.robot, world.source, ranges, world.config.ppo.envs, world.config.seed
-    )
+    domains = over_ranges(world, world.source, lambda: problem.calibrate()[0])
     problem.export(problem.fine_tune(Simulator("domain_randomization", Model(domains))), out)
 
 

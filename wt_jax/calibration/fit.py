@@ -88,13 +88,14 @@ def calibrate(world: World, data: TargetData) -> Calibration:
         return Calibration(source, [])
     with bar:
         start = source if "delay" in settings.fixed else _scan_delay(world, cases, errors)
-        fits = [fit(start, by_kind, None)]
+        domain, found = fit(start, by_kind, None)
         can_carry = any(u.key == "payload" for u in by_kind)
         load = TRIED_LOAD * float(robot.model.body_mass.sum())
         # A load of nothing has no place to fit, so a search can stall there.
-        if can_carry and fits[0][0].payload < load / 10:
-            fits.append(fit(start.model_copy(update={"payload": load}), by_kind, None))
-        domain, found = min(fits, key=lambda one: typical_error(errors(one[0], cases)))
+        if can_carry and domain.payload < load / 10:
+            loaded, again = fit(start.model_copy(update={"payload": load}), by_kind, None)
+            if typical_error(errors(loaded, cases)) < typical_error(errors(domain, cases)):
+                domain, found = loaded, again
         if settings.per_joint:
             by_joint = free(by_joint=True)
             domain = fit(domain, by_joint, prior_covariance(robot, by_joint))[0]
