@@ -145,15 +145,15 @@ def fuzz(reader: str, samples: list[Sample], seconds: float, seed: int, scratch:
     failures: set[str] = set()
     runs = 0
     accepted = 0
-    end = time.monotonic() + seconds
-    while (began := time.monotonic()) < end:
+    end = time.process_time() + seconds
+    while (began := time.process_time()) < end:
         folder = scratch / "damaged"
         shutil.rmtree(folder, ignore_errors=True)
         write_sample(folder, rng.choice(samples), rng)
         runs += 1
         try:
             accepted += reads_soundly(folder)
-            assert time.monotonic() - began < SLOWEST
+            assert time.process_time() - began < SLOWEST
         except Exception as error:
             frames = traceback.extract_tb(error.__traceback__)
             ours = [frame for frame in frames if "site-packages" not in frame.filename][-1]

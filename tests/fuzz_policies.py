@@ -222,10 +222,10 @@ def main():
     for reader in arguments.readers:
         folder = Path(tempfile.mkdtemp())
         counts = collections.Counter()
-        end = time.monotonic() + arguments.seconds
+        end = time.process_time() + arguments.seconds
         for outcome in outcomes(reader, folder, arguments.seed):
             counts[outcome] += 1
-            if time.monotonic() > end:
+            if time.process_time() > end:
                 break
         print(f"{reader}: {counts['read']} read, {counts['refused']} refused", flush=True)
         shutil.rmtree(folder)
