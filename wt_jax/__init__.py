@@ -6,14 +6,17 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from wt_jax.config.load import load_config
     from wt_jax.runs.problem import Problem
+    from wt_jax.translation.alone import fit_translator, load_translator
     from wt_jax.types import Simulator, UserError
 
-__all__ = ["Problem", "Simulator", "UserError", "load_config"]
+__all__ = ["Problem", "Simulator", "UserError", "fit_translator", "load_config", "load_translator"]
 _HOMES = {
     "Problem": "runs.problem",
     "Simulator": "types",
     "UserError": "types",
+    "fit_translator": "translation.alone",
     "load_config": "config.load",
+    "load_translator": "translation.alone",
 }
 
 

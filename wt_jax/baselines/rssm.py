@@ -4,18 +4,24 @@
     o_t+1 - o_t = f(h_t, z_t, o_t, a_t)
 
 A prediction uses the prior. When the next observation arrives, the posterior reads z_t from it,
-so whatever history says about the hidden variables is carried forward.
+so whatever history says about the hidden variables is carried forward. As a residual model it
+predicts the simulator's error in the place of the change.
 """
+
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 
 from wt_jax.config.schema import FitConfig
 from wt_jax.learning.dataset import Dataset, Need
+from wt_jax.learning.gate import apply_gate, gate_loss, with_gate
 from wt_jax.learning.layers import Mlp
 from wt_jax.learning.scales import INPUT_CLIP, Scales
+from wt_jax.learning.scores import Stretches, score_draws
 from wt_jax.types import Array, Corrector, Key, Metrics, Params, Step, take, where
 
 LATENT = 16
@@ -66,78 +72,124 @@ class RssmNetworks(nn.Module):
         self.decode(state, self.prior(state)[0] + self.posterior(state, x, y)[0], x)
 
 
+class Filtered(NamedTuple):
+    """Sequences [LENGTH, count] as the networks read them."""
+
+    x: Array
+    y: Array
+    states: Array
+    z: Array
+    posterior: tuple[Array, Array]
+
+
 @struct.dataclass
 class Rssm:
     fit: FitConfig
-    source: Need = struct.field(pytree_node=False, default="none")
+    residual: bool = struct.field(pytree_node=False, default=False)
+    correlation: Array = 0.0  # of the wrench, for a residual model: see `Stretches`
+
+    @property
+    def source(self) -> Need:
+        return "replay" if self.residual else "none"
 
     def init(self, key: Key, data: Dataset) -> Params:
         step = take(data.target, 0)
-        return self._networks(data.scales).init(
-            key, data.scales.inputs(step), data.scales.change(step)
-        )
+        scales = data.scales
+        params = self._networks(scales).init(key, scales.inputs(step), scales.change(step))
+        channels = len(scales.channels)
+        return with_gate(params, channels, [channels]) if self.residual else params
 
     def loss(self, params: Params, data: Dataset, key: Key) -> tuple[Array, Metrics]:
         rows_key, noise_key = jax.random.split(key)
-        # Twice the transitions, since those of one sequence are alike.
-        count = max(2 * self.fit.batch // LENGTH, 1)
-        rows = (data.draw(rows_key, count) + jnp.arange(LENGTH)[:, None]) % data.size
-        steps = take(data.target, rows)
-        x = data.scales.inputs(steps)
-        y = data.scales.change(steps)
-
-        def observe(
-            carry: tuple[Array, Array], step: tuple[Array, ...]
-        ) -> tuple[tuple[Array, Array], tuple]:
-            x, y, follows, noise = step
-            networks = self._networks(data.scales).bind(params)
-            state, z = where(follows, carry, blank)
-            state = networks.advance(state, z, x)
-            mean, std = networks.posterior(state, x, y)
-            return (state, mean + std * noise), (state, mean + std * noise, (mean, std))
-
-        blank = (jnp.zeros((count, STATE)), jnp.zeros((count, LATENT)))
-        noise = jax.random.normal(noise_key, (LENGTH, count, LATENT))
-        states, z, posterior = jax.lax.scan(observe, blank, (x, y, data.follows[rows], noise))[1]
         networks = self._networks(data.scales).bind(params)
         held = jax.lax.stop_gradient
+        # Twice the transitions, since those of one sequence are alike.
+        count = max(2 * self.fit.batch // LENGTH, 1)
+        if self.residual:
+            rows = jnp.concatenate(data.draw_apart(rows_key, count * LENGTH, LENGTH))
+        else:
+            rows = data.draw_stretches(rows_key, count * LENGTH, LENGTH)
+        every = self._filter(params, data, rows.reshape(-1, LENGTH).T, noise_key)
+        x, y, states, z, posterior = take(every, np.s_[:, :count])
         prior = networks.prior(states)
+        guess = networks.decode(every.states, networks.prior(every.states)[0], every.x)
         found = {
             "reconstruction": jnp.square(networks.decode(states, z, x) - y).mean(),
             # The one-step prediction is what is scored, so it is trained too.
-            "prediction": jnp.square(networks.decode(states, prior[0], x) - y).mean(),
+            "prediction": jnp.square(guess[:, :count] - y).mean(),
             "kl": (
                 PRIOR_SHARE * kl(held(posterior), prior)
                 + (1 - PRIOR_SHARE) * kl(posterior, held(prior))
             ).mean(),
         }
-        return found["reconstruction"] + found["prediction"] + KL_WEIGHT * found["kl"], found
+        if self.residual:
+            found |= self._residual_terms(params, data, rows, guess, count * LENGTH, noise_key)
+        weighted = found | {"kl": KL_WEIGHT * found["kl"]}
+        return sum(weighted.values()), found
 
     def corrector(self, params: Params, scales: Scales) -> Corrector:
-        """Its memory: whether there was a step before, and its state, input and channels."""
+        """Its memory: whether there was a step before, its state and input, and its o' at y = 0."""
         inputs = len(scales.input_mean)
 
         def apply(memory: Array, step: Step) -> tuple[Array, Array]:
             networks = self._networks(scales).bind(params)
-            started, state, last_x, last_obs = jnp.split(
+            started, state, last_x, expected = jnp.split(
                 memory, [1, 1 + STATE, 1 + STATE + inputs], -1
             )
             obs = step.obs[:, scales.channels]
             x = scales.inputs(step)
-            last_y = jnp.clip(
-                (obs - last_obs - scales.change_mean) / scales.change_std,
-                -4 * INPUT_CLIP,
-                4 * INPUT_CLIP,
-            )
-            state = networks.advance(
-                state, started * networks.posterior(state, last_x, last_y)[0], x
-            )
-            change = networks.decode(state, networks.prior(state)[0], x)
-            return jnp.concatenate([jnp.ones_like(started), state, x, obs], -1), scales.replaced(
-                step, change
-            )
+            last_y = (obs - expected) / scales.change_std / scales.gap_unit
+            last_y = jnp.clip(last_y, -4 * INPUT_CLIP, 4 * INPUT_CLIP)
+            last_z = started * networks.posterior(state, last_x, last_y)[0]
+            state = networks.advance(state, last_z, x)
+            output = scales.gap_unit * networks.decode(state, networks.prior(state)[0], x)
+            if self.residual:
+                expected = step.next_obs[:, scales.channels]
+                change = scales.change(step) + apply_gate(params, output[None])
+                next_obs = scales.corrected(step, change, self.fit.max_correction)
+            else:
+                expected = obs + scales.change_mean
+                next_obs = scales.replaced(step, output)
+            return jnp.concatenate([jnp.ones_like(started), state, x, expected], -1), next_obs
 
         return Corrector(apply, 1 + STATE + inputs + len(scales.channels))
+
+    def _residual_terms(
+        self, params: Params, data: Dataset, rows: Array, guess: Array, edge: int, key: Key
+    ) -> Metrics:
+        """Its prediction is scored as the translator's is. The gate gets `rows` from `edge` on."""
+        stretches = Stretches(LENGTH, self.correlation)
+        correction = data.scales.gap_unit * jnp.concatenate(guess.swapaxes(0, 1))
+        simulated = data.scales.change(data.drawn(rows).steps)
+        real = data.scales.change(take(data.target, rows))
+        checked = (correction[None, None, edge:], simulated[:, edge:], real[edge:])
+        return {
+            "prediction": score_draws((simulated + correction)[:, :edge], real[:edge], stretches),
+            "gate": gate_loss(params, *checked, stretches, key),
+        }
+
+    def _filter(self, params: Params, data: Dataset, rows: Array, key: Key) -> Filtered:
+        scales = data.scales
+        steps = take(data.target, rows)
+        x = scales.inputs(steps)
+        y = scales.change(steps)
+        if self.residual:
+            y = (y - scales.change(data.undisturbed(rows))) / scales.gap_unit
+
+        def observe(
+            carry: tuple[Array, Array], step: tuple[Array, ...]
+        ) -> tuple[tuple[Array, Array], tuple]:
+            x, y, follows, noise = step
+            networks = self._networks(scales).bind(params)
+            state, z = where(follows, carry, blank)
+            state = networks.advance(state, z, x)
+            mean, std = networks.posterior(state, x, y)
+            return (state, mean + std * noise), (state, mean + std * noise, (mean, std))
+
+        count = rows.shape[1]
+        blank = (jnp.zeros((count, STATE)), jnp.zeros((count, LATENT)))
+        noise = jax.random.normal(key, (LENGTH, count, LATENT))
+        return Filtered(x, y, *jax.lax.scan(observe, blank, (x, y, data.follows[rows], noise))[1])
 
     def _networks(self, scales: Scales) -> RssmNetworks:
         return RssmNetworks(self.fit.width, len(scales.channels))

@@ -34,7 +34,7 @@ def score(arguments: Arguments) -> None:
 
 def gap(arguments: Arguments) -> None:
     problem = _problem(arguments)
-    _show(problem.gap(), "calibration", "sensor_errors", "gap")
+    _show(problem.gap(), "calibration", "hidden", "sensor_errors", "gap")
     _point_to_report(problem)
 
 
@@ -51,7 +51,7 @@ def calibrate(arguments: Arguments) -> None:
         "source": calibration.domain.model_dump(exclude_none=True),
     }
     write_text(out, extending(arguments.flags.config, kept | fitted))
-    _show(results, "prediction", "calibration")
+    _show(results, "prediction", "calibration", "hidden")
     _point_to_report(problem)
     command = ["wt-jax", "run", f"--config={out}", "--config.translator.calibrate=false"]
     print(f"To learn what is left of the gap: {shlex.join(command)}")

@@ -41,7 +41,7 @@ def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> Config
     path = _find(name, Path())
     files = _with_parents(path, ())
     table = functools.reduce(_merge, files.values())
-    changes = _nest_all(overrides or {})
+    changes = nest_all(overrides or {})
     given = _merge(table, changes)
     budget = given["budget"] if "budget" in given else ("cpu" if _on_cpu() else "full")
     backend = given["backend"] if "backend" in given else ("tree" if _on_cpu() else "mjx")
@@ -94,7 +94,7 @@ def dump_config(config: Config) -> str:
 def extending(name: str, overrides: Mapping[str, Any]) -> str:
     """TOML for a config that is `name` with dotted `overrides`."""
     parent = name if name in bundled_configs() else str(Path(name).resolve())
-    return tomli_w.dumps({"format": FORMAT, "extends": parent} | _nest_all(overrides))
+    return tomli_w.dumps({"format": FORMAT, "extends": parent} | nest_all(overrides))
 
 
 def parse_value(text: str) -> Any:
@@ -192,7 +192,7 @@ def _nest(key: str, value: Any) -> Table:
     return {head: _nest(rest, value) if rest else value}
 
 
-def _nest_all(dotted: Mapping[str, Any]) -> Table:
+def nest_all(dotted: Mapping[str, Any]) -> Table:
     return functools.reduce(_merge, (_nest(key, value) for key, value in dotted.items()), {})
 
 

@@ -115,11 +115,18 @@ class HiddenConfig(Section):
     scale: NonNegativeFloat = 1.0  # factor on the wrench
     terrain: NonNegativeFloat = 0.0  # m from the lowest to the highest ground
     with_logs: bool = False  # keep a bundled walker's wrench although the target is logs
+    # Read from the target's data what the source is not told. By default that is whatever is zero
+    # here, for a walker's logs. With `true`, a simulated target alone has these values.
+    read: Literal["with_logs"] | bool = "with_logs"
+
+    @property
+    def has_wrench(self) -> bool:
+        return is_on(self.scale) and any(self.force + self.torque)
 
     @property
     def wrench_correlation(self) -> float:
         """From one step to the next."""
-        return 1 - self.redraw if is_on(self.scale) and any(self.force + self.torque) else 0.0
+        return 1 - self.redraw if self.has_wrench else 0.0
 
 
 class LocomotionConfig(Section):
@@ -258,12 +265,16 @@ class FitConfig(Section):
     steps: Annotated[int, Field(gt=0, le=10**9)] = 2500
     batch: PositiveInt = 128  # target transitions a step
     width: PositiveInt = 128
-    learning_rate: PositiveFloat = 2e-3
-    weight_decay: NonNegativeFloat = 0.6
+    learning_rate: PositiveFloat = 4e-3
+    weight_decay: NonNegativeFloat = 0.3
     steps_per_iteration: PositiveInt = 50
     collect: PositiveInt = 1024  # source transitions renewed in each iteration
     warmup: Share = 0.9  # share of the steps that are taken before PPO starts
     max_correction: PositiveFloat = 4.0  # in deviations of a channel's one-step change
+    # Apply only the share of a correction that helps, and widen its bound to the gap.
+    gated: bool = True
+    # On uneven ground, the places that each logged step is tried in. With one, it is drawn anew.
+    footings: Annotated[int, Field(ge=1, le=16)] = 8
 
 
 @traced(
@@ -276,6 +287,7 @@ class FitConfig(Section):
     "displacement",
     "energy",
     "wrench",
+    "steadiness",
 )
 class TranslatorConfig(Section):
     """Our form. `translation.model.PAPER_FORM` holds the values that give the paper's."""
@@ -289,6 +301,7 @@ class TranslatorConfig(Section):
     replay: bool = True  # else the source's transitions come from the policy that made the data
     conditional: bool = True  # generators and discriminators see the observation and the action
     anchored: bool = True  # the output is the simulator's step plus a difference of decodings
+    residual: bool = True  # beside the codes, a network adds what does not depend on them
     # The weights of the losses.
     kl: NonNegativeFloat = 3e-3
     blind: NonNegativeFloat = 0.05
@@ -299,6 +312,7 @@ class TranslatorConfig(Section):
     displacement: NonNegativeFloat = 0.5
     energy: NonNegativeFloat = 2.0
     wrench: NonNegativeFloat = 0.2
+    steadiness: NonNegativeFloat = 3.0
 
     @model_validator(mode="after")
     def _energy_needs_replay(self) -> Self:
@@ -361,6 +375,11 @@ class Config(Section):
     @property
     def walks(self) -> bool:
         return isinstance(self.task, LocomotionConfig)
+
+    @property
+    def reads_hidden(self) -> bool:
+        read = self.hidden.read
+        return self.walks and bool(self.data.logs) if read == "with_logs" else bool(read)
 
     @property
     def tunes_robustly(self) -> bool:

@@ -30,9 +30,17 @@ class Evaluator:
     truth: GroundTruth | None  # None with logs
     policy: Policy | None  # before fine-tuning; None for a rig
 
+    @property
+    def true_world(self) -> World:
+        """With a simulated target's own hidden variables, which `world` may only have read."""
+        return self.world.with_hidden(self.truth.hidden) if self.truth else self.world
+
     @functools.cached_property
     def errors(self) -> PredictionErrors:
-        return PredictionErrors(self.world, self.data.scales)
+        return PredictionErrors(self.true_world, self.data.scales)
+
+    def in_world(self, world: World) -> "Evaluator":
+        return dataclasses.replace(self, world=world, data=self.data.of_robot(world.robot))
 
     @functools.cached_property
     def cases(self) -> Cases:
@@ -40,7 +48,7 @@ class Evaluator:
         if self.truth is None:
             return self.data.held_out
         held_out = take((self.data.transitions, self.truth.unlogged), self.data.held)
-        return known_cases(self.world.robot, *held_out)
+        return known_cases(self.true_world.robot, *held_out)
 
     def facts(self) -> Results:
         """What ran, and on which data."""
@@ -73,6 +81,10 @@ class Evaluator:
     def score(self, model: Model, policy: Policy) -> Scored:
         return score(self.world, model, policy, self.data.scales)
 
+    def score_in_target(self, policy: Policy) -> Scored:
+        assert self.truth
+        return score(self.true_world, Model(self.truth.domain), policy)
+
     def closed_loop(self, trained: dict[str, Trained]) -> Results:
         """`fidelity` is the unadapted policy in each simulator.
 
@@ -80,7 +92,7 @@ class Evaluator:
         tuned in, which is all that logs allow.
         """
         assert self.policy
-        models = {"source": Model(self.world.source)}
+        models = {}
         translators = [
             one for one in trained.values() if _is_our_translator(one) and one.method.predicts
         ]
@@ -90,9 +102,10 @@ class Evaluator:
             ).model
         elif not self.truth:
             models |= {name: one.model for name, one in trained.items() if one.method.predicts}
+        unadapted = {"source": score(self.true_world, Model(self.world.source), self.policy)}
+        unadapted |= {name: self.score(model, self.policy) for name, model in models.items()}
         if self.truth:
-            models["target"] = Model(self.truth.domain)
-        unadapted = {name: self.score(model, self.policy) for name, model in models.items()}
+            unadapted["target"] = self.score_in_target(self.policy)
         policies = {name: one.policy for name, one in trained.items() if one.policy}
         promised = {
             name: self.score(trained[name].model, policy)
@@ -102,7 +115,7 @@ class Evaluator:
         results = {"fidelity": _scores(unadapted), "promised": _scores(promised)}
         tuned = promised
         if self.truth:
-            tuned = {name: self.score(models["target"], own) for name, own in policies.items()}
+            tuned = {name: self.score_in_target(own) for name, own in policies.items()}
             results["transfer"] = _scores({"no_adaptation": unadapted["target"]} | tuned)
         return results | {"traces": {"fidelity": _traces(unadapted), "tuned": _traces(tuned)}}
 
@@ -128,27 +141,26 @@ class Evaluator:
         if ours and settings.probes:
             # Calibration leaves little of the domain to find in a code.
             probed = min(ours, key=lambda one: one.method.base != "source")
-            results["latent"] = describe_codes(self.world, self.data, self.truth, probed)
+            results["latent"] = describe_codes(self.true_world, self.data, self.truth, probed)
         return results
 
     def hidden_effect(self) -> float:
         """The one-step MSE between the source's steps with the hidden variables and without."""
-        config = self.world.config
-        level = config.hidden.model_copy(update={"terrain": 0.0})
-        flat = World(config.model_copy(update={"hidden": level}))
+        world = self.true_world
+        flat = world.with_hidden(world.config.hidden.model_copy(update={"terrain": 0.0}))
         data = self.cases.data
         # The heading is kept, because MuJoCo's friction pyramid depends on it.
         state = place(flat.robot, data.obs, data.previous, spot_of(flat.robot, self.cases.state))
         undisturbed = Cases(data, state, 0 * self.cases.wrench)
         return self.errors.mse_between(
-            next_observations(self.world, self.world.source, self.cases),
+            next_observations(world, world.source, self.cases),
             next_observations(flat, flat.source, undisturbed),
         )
 
     def _source_cases(self) -> Cases:
         """States of the policy in the source, with the target's step from each as the answer."""
         assert self.truth and self.policy
-        world = self.world
+        world = self.true_world
         data = world.config.data
         sizes = data.model_copy(update={"minutes": data.minutes * data.held_out})
         recorded = record_policy(world, world.source, self.policy, "source cases", sizes)

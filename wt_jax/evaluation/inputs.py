@@ -9,7 +9,7 @@ import numpy as np
 
 from wt_jax import devices
 from wt_jax.calibration.fit import check_fixed
-from wt_jax.config.schema import Config, ImportedConfig, LocomotionConfig
+from wt_jax.config.schema import Config, HiddenConfig, ImportedConfig, LocomotionConfig
 from wt_jax.data.base_motion.logged import Logs, in_base_frame, read_with_base
 from wt_jax.data.logs import read_logs
 from wt_jax.data.record import recordings
@@ -41,7 +41,9 @@ class RunInputs:
         """As learners know it: without a simulated target, and with the logs' sensor errors."""
         errors = self.logs.sensor_errors if self.logs else None
         bias = SensorBias(f32(errors.encoder_offset), f32(errors.imu_tilt)) if errors else None
-        return World(self.world.config.model_copy(update={"target": None}), bias=bias)
+        config = self.world.config
+        world = World(config.model_copy(update={"target": None}), bias=bias)
+        return world.with_hidden(HiddenConfig()) if config.reads_hidden and not self.logs else world
 
     def digests(self) -> dict[str, str]:
         """They tell whether a run that goes on was given the same files."""
@@ -68,7 +70,9 @@ class RunInputs:
         transitions, held, unlogged = stored
         data = TargetData(world.robot, transitions, held, self._capacity(), world.key("spots"))
         domain = world.config.target
-        return data, GroundTruth(world.domain(domain), unlogged) if domain and unlogged else None
+        if not (domain and unlogged):
+            return data, None
+        return data, GroundTruth(world.domain(domain), unlogged, world.config.hidden)
 
     def _make_target(self) -> StoredTarget:
         world = self.world

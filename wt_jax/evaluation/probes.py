@@ -7,7 +7,8 @@ import numpy as np
 
 from wt_jax.learning.layers import regress
 from wt_jax.sim import terrain
-from wt_jax.sim.channels import foot_positions
+from wt_jax.sim.channels import foot_positions, spot_of
+from wt_jax.sim.kinematics import DOWN, orientation, unrotate
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Array, Key, State, f32
 
@@ -29,8 +30,12 @@ class Probe(NamedTuple):
 
 
 def hidden_variables(robot: Robot, state: State, wrench: Array) -> Array:
-    """[N, H] those that vary: the wrench, and the ground's relative height under each foot."""
-    parts = [wrench]
+    """[N, H] those that vary: the wrench, and the ground's relative height under each foot.
+
+    No transition shows a walker's heading, so its wrench is turned with it.
+    """
+    turn = orientation(jnp.tile(DOWN, (len(wrench), 1)), spot_of(robot, state)[:, 2])
+    parts = [unrotate(turn, part) for part in np.split(wrench, 2, -1)]
     if robot.ground is not None:
         ground = terrain.height_at(robot.ground, foot_positions(robot, state)[..., :2])
         parts.append(ground - ground.mean(-1, keepdims=True))

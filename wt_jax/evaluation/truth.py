@@ -9,7 +9,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from wt_jax.config.schema import DataConfig
+from wt_jax.config.schema import DataConfig, HiddenConfig
 from wt_jax.data.base_motion.simulated import with_smoothed_base
 from wt_jax.data.record import Unlogged, record
 from wt_jax.learning.replay import Cases, observed
@@ -22,6 +22,7 @@ from wt_jax.types import Domain, Transitions
 class GroundTruth(NamedTuple):
     domain: Domain
     unlogged: Unlogged  # for each of the target's transitions
+    hidden: HiddenConfig
 
 
 def record_policy(

@@ -35,10 +35,11 @@ class Replay:
     robot: Robot
     dynamics: Dynamics
     hidden: HiddenConfig
+    spots: Array = None  # [N, 3] where on uneven ground each row stands; by default they are drawn
 
     def __call__(self, data: Transitions, rows: Array, key: Key) -> Collected:
-        starts = take(data, rows)
-        state, wrench = program(_draw_starts)(self.robot, self.hidden, starts, key)
+        starts, spots = take((data, self.spots), rows)
+        state, wrench = program(_draw_starts)(self.robot, self.hidden, starts, spots, key)
         stepped, diverged = self.dynamics(state, starts.command, wrench)
         buffer = program(_as_buffer)(self.robot, self.hidden, starts, stepped, wrench)
         return Collected(buffer, ~diverged)
@@ -89,7 +90,7 @@ def renew(
 
 
 def _draw_starts(
-    robot: Robot, hidden: HiddenConfig, starts: Transitions, key: Key
+    robot: Robot, hidden: HiddenConfig, starts: Transitions, spots: Array, key: Key
 ) -> tuple[State, Array]:
     count = len(starts.obs)
     size = min(RUN, count)
@@ -103,7 +104,7 @@ def _draw_starts(
     obs = jnp.resize(starts.obs, (runs, size, starts.obs.shape[1]))
     drawn = jax.lax.map(draw, (jax.random.split(key, runs), obs))
     wrench, spot = (jax.lax.collapse(x, 0, 2)[:count] for x in drawn)
-    return place(robot, starts.obs, starts.previous, spot), wrench
+    return place(robot, starts.obs, starts.previous, spot if spots is None else spots), wrench
 
 
 def _as_buffer(

@@ -4,18 +4,21 @@ import dataclasses
 from typing import Any, Literal, NamedTuple, Protocol
 
 import jax
+import jax.numpy as jnp
 from jax.tree_util import Partial
 
 from wt_jax.devices import spread
 from wt_jax.learning.scales import Scales
 from wt_jax.sim.channels import context
 from wt_jax.sim.robot import Robot
-from wt_jax.types import Array, Corrector, Key, Metrics, Params, Step, Transitions
+from wt_jax.types import Array, Corrector, Key, Metrics, Params, Step, Transitions, take
 
 DRAWS = 2  # source transitions in the buffer for each of the target's
 # What a learner needs of the source: `Dataset.source` by replay, or from the policy that made the
 # data; `Dataset.undisturbed_next_obs`, which is called calm; or nothing.
 Need = Literal["replay", "policy", "calm", "none"]
+BLOCK = 250  # rows, of which the last `CHECKING` set a gate and train no network
+CHECKING = 25
 
 
 class Buffer(NamedTuple):
@@ -43,6 +46,35 @@ class Dataset(NamedTuple):
 
     def draw(self, key: Key, count: int) -> Array:
         return spread(jax.random.randint(key, (count,), 0, self.size))
+
+    def draw_stretches(self, key: Key, count: int, length: int) -> Array:
+        """`count` rows, in runs of `length`."""
+        return self._runs(self.draw(key, count // length), length)
+
+    def draw_apart(self, key: Key, count: int, length: int) -> tuple[Array, Array]:
+        """As `draw_stretches`, to train on; and a quarter as many rows that are never those."""
+        training_key, checking_key = jax.random.split(key)
+
+        def among(key: Key, runs: int, first: int, last: int) -> Array:
+            block, place = jnp.divmod(self.draw(key, runs), BLOCK)
+            starts = block * BLOCK + first + place * max(last - first - length + 1, 1) // BLOCK
+            return self._runs(starts, length)
+
+        runs = count // length
+        edge = BLOCK - CHECKING
+        return among(training_key, runs, 0, edge), among(checking_key, -(-runs // 4), edge, BLOCK)
+
+    def drawn(self, rows: Array) -> Buffer:
+        """[DRAWS, rows] of the source's transitions."""
+        assert self.source
+        return take(self.source, jnp.stack([rows, rows + self.size]))
+
+    def undisturbed(self, rows: Array) -> Step:
+        """The source's steps from those of the target's rows, with no wrench."""
+        return take(self.target, rows)._replace(next_obs=self.undisturbed_next_obs[rows])
+
+    def _runs(self, starts: Array, length: int) -> Array:
+        return (starts[:, None] + jnp.arange(length)).ravel() % self.size
 
 
 class Learner(Protocol):

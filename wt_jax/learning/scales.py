@@ -1,5 +1,7 @@
 """The target data's means and deviations, in which every learner sees inputs and changes."""
 
+import dataclasses
+
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
@@ -8,6 +10,7 @@ from wt_jax.types import Array, Step, f32
 
 INPUT_CLIP = 8.0  # deviations
 MIN_STD = 1e-3
+WIDEST = 0.999  # the quantile of the gap that a correction may reach
 
 
 @struct.dataclass
@@ -18,6 +21,9 @@ class Scales:
     change_std: Array
     reach: Array  # the `distance` that one transition in a thousand passes
     measured: tuple[int, ...] = struct.field(pytree_node=False)
+    # By channel, in deviations of the change: the gap's usual size if over one, and its widest.
+    gap_unit: Array = 1.0
+    widest_gap: Array = 0.0
 
     @property
     def channels(self) -> Array:
@@ -53,10 +59,23 @@ class Scales:
         return next_obs.at[..., self.channels].add(shift)
 
     def corrected(self, step: Step, change: Array, bound: Array) -> Array:
-        """As `replaced`, by at most `bound` deviations, fading out from `reach` to 1.5 times it."""
+        """As `replaced`, but fading out from `reach` to 1.5 times it.
+
+        The correction is at most `bound` deviations, or as wide as the gap where that is wider.
+        """
+        bound = jnp.maximum(bound, self.widest_gap)
         trust = jnp.clip(3 - 2 * self.distance(step) / self.reach, 0, 1)[..., None]
         simulated = self.change(step)
         return self.replaced(step, simulated + trust * jnp.clip(change - simulated, -bound, bound))
+
+    def spanning(self, real: Step, simulated: Array) -> "Scales":
+        """With the size of the gap between `real` and the simulator's next observations."""
+        gap = np.abs(real.next_obs - simulated)[:, self.channels] / self.change_std
+        return dataclasses.replace(
+            self,
+            gap_unit=f32(np.maximum(np.sqrt(np.square(gap).mean(0)), 1)),
+            widest_gap=f32(np.quantile(gap, WIDEST, axis=0)),
+        )
 
     @property
     def _leading(self) -> bool:

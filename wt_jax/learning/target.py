@@ -60,6 +60,10 @@ class TargetData:
         obs = np.where(estimated, np.roll(data.next_obs, 1, 0), data.obs)
         return logged_cases(self.robot, data._replace(obs=obs), self.footing_key)
 
+    def of_robot(self, robot: Robot) -> "TargetData":
+        """The same data, for the robot on other ground."""
+        return self if robot is self.robot else dataclasses.replace(self, robot=robot)
+
     def with_longest_history(self, rows: Array) -> Transitions:
         """Those of `transitions`, with the earlier targets that any delay may need."""
         return with_history(self.transitions, rows, history_steps(self.robot, MAX_DELAY))

@@ -144,6 +144,18 @@ def _calibration(results: Results) -> Iterator[Table]:
     yield _table("What was identified", ["", "value", "95% from", "to", "unit", ""], rows, note)
 
 
+def _hidden(results: Results) -> Iterator[Table]:
+    found = results["hidden"]
+    rows = [
+        ["force along x, y, z", ", ".join(map(cell, found["force"])), "N, deviation"],
+        ["torque about x, y, z", ", ".join(map(cell, found["torque"])), "N m, deviation"],
+        ["how long they last", found["duration"], "s"],
+        ["the ground's relief", found["terrain"], "m"],
+    ]
+    note = "Every simulator here has these. Zero means none that stands out from the model's error."
+    yield _table("What no sensor shows", ["", "value", "unit"], rows, note)
+
+
 def _sensor_errors(results: Results) -> Iterator[Table]:
     units = {"gyro_bias": "rad/s", "accel_bias": "m/s²", "imu_tilt": "rad", "encoder_offset": "rad"}
     errors = results["sensor_errors"]
@@ -180,6 +192,7 @@ PARTS: dict[str, Callable[[Results], Iterator[Table]]] = {
     "prediction": _prediction,
     "latent": _latent,
     "calibration": _calibration,
+    "hidden": _hidden,
     "sensor_errors": _sensor_errors,
     "gap": _gap,
 }

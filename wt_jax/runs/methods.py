@@ -28,8 +28,9 @@ def _papers(config: Config) -> Translator:
 # Each is also a method of that name, on the source, unless `METHODS` says otherwise.
 LEARNERS: dict[str, Callable[[Config], Learner]] = {
     "direct": lambda config: ForwardModel(config.fit, residual=False),
-    "residual": lambda config: ForwardModel(config.fit, residual=True),
+    "residual": lambda config: ForwardModel(config.fit, True, _ours(config).stretches),
     "rssm": lambda config: Rssm(config.fit),
+    "residual_rssm": lambda config: Rssm(config.fit, True, config.hidden.wrench_correlation),
     "world_translation": _ours,
     "world_translation_uncalibrated": _ours,
     "world_translation_paper": _papers,
@@ -38,6 +39,8 @@ METHODS = {
     "world_translation": Method("as_configured", "world_translation"),
     "calibrated": Method("calibrated"),
     "calibrated_residual": Method("calibrated", "residual"),
+    "calibrated_rssm": Method("calibrated", "residual_rssm"),
+    "calibrated_paper": Method("calibrated", "world_translation_paper"),
     "world_translation_randomized": Method("as_configured", "world_translation", over_ranges),
     "source_only": Method("source"),
     "domain_randomization": Method("source", None, over_ranges),

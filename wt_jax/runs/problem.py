@@ -1,6 +1,7 @@
 """A robot, its policy and data from the target, and every job that needs all three."""
 
 import contextlib
+import dataclasses
 import functools
 import os
 import sys
@@ -8,7 +9,8 @@ from collections.abc import Container, Sequence
 from pathlib import Path
 
 from wt_jax.calibration.fit import Calibration
-from wt_jax.calibration.store import calibration_in
+from wt_jax.calibration.hidden import describe_hidden
+from wt_jax.calibration.store import calibration_in, hidden_in
 from wt_jax.compiling import keep_compiled
 from wt_jax.config.load import with_files
 from wt_jax.config.resuming import without_guessed_wrench
@@ -24,6 +26,7 @@ from wt_jax.report.page import write_report
 from wt_jax.report.results import plain, read_results, update_results
 from wt_jax.runs import methods, policies
 from wt_jax.runs.workdir import as_begun, check, claim
+from wt_jax.tasks.world import World
 from wt_jax.training.trainer import Method, Trained, Trainer
 from wt_jax.types import RAW, Domain, Dynamics, Model, Results, Simulator, UserError
 
@@ -48,11 +51,11 @@ class Problem:
         config = as_begun(self.workdir, with_files(config, logs, policy))
         self.config = without_guessed_wrench(config)
         self._inputs = read_inputs(self.config, policies.ensure_policy(self.config, self.workdir))
-        self._world = self._inputs.known_world()
+        self._given = self._inputs.known_world()
 
     @property
     def source(self) -> Simulator:
-        return Simulator(RAW, Model(self._world.source))
+        return Simulator(RAW, Model(self._given.source))
 
     @property
     def policy(self) -> Policy:
@@ -66,16 +69,16 @@ class Problem:
 
     def train_translator(self, method: str = methods.DEFAULT) -> Simulator:
         """The corrected simulator. `method` is any that `wt-jax evaluate` takes."""
-        chosen = methods.choose((method,), self._world.config, predicting=True)
+        chosen = methods.choose((method,), self._given.config, predicting=True)
         with self._working():
             return Simulator(method, self._train(chosen, fine_tune=False)[method].model)
 
     def dynamics(self, simulator: Simulator) -> Dynamics:
         """The pure function (state, command, wrench) -> (next state, diverged), on a batch."""
-        return self._world.for_any_jit.dynamics(*simulator.model)
+        return self._world_unclaimed().for_any_jit.dynamics(*simulator.model)
 
     def brax_env(self, simulator: Simulator) -> BraxEnv:
-        world = self._world.for_any_jit
+        world = self._world_unclaimed().for_any_jit
         return BraxEnv(world.env(self.policy.agent.spec, *simulator.model), world.backend)
 
     def fine_tune(self, simulator: Simulator) -> Policy:
@@ -94,7 +97,7 @@ class Problem:
             policy = policy or evaluator.policy
             found["in_simulator"] = evaluator.score(simulator.model, policy).score
             if evaluator.truth:
-                found["in_target"] = evaluator.score(Model(evaluator.truth.domain), policy).score
+                found["in_target"] = evaluator.score_in_target(policy).score
         return plain(found)
 
     def export(self, policy: Policy, out: Place) -> list[str]:
@@ -104,13 +107,14 @@ class Problem:
 
     def run(self, *names: str) -> Results:
         """The main job, as `wt-jax run --methods=NAMES` does it. Returns `results.json`."""
-        config = self._world.config
+        config = self._given.config
         chosen = methods.choose(names or (methods.DEFAULT,), config, predicting=False)
         with self._working():
-            judge = self._judge
             is_free = config.verdict.choose and not names
-            if is_free and not all(check.passed for check in judge.log_checks):
-                return self._publish({"verdict": judge.refusal()})
+            first_look = self._judge_with(self._as_given)
+            if is_free and not all(check.passed for check in first_look.log_checks):
+                return self._publish({"verdict": first_look.refusal()})
+            judge = self._judge
             if is_free and judge.can_drive:
                 trained, others = self._tune_in_the_nearest()
             else:
@@ -133,7 +137,7 @@ class Problem:
 
     def compare(self, *names: str) -> Results:
         """`wt-jax evaluate`: trains each predictor, or all, and measures it in depth."""
-        chosen = methods.choose(names, self._world.config, predicting=True)
+        chosen = methods.choose(names, self._given.config, predicting=True)
         with self._working():
             trained = self._train(chosen, fine_tune=False)
             return self._publish(self._evaluator.in_depth(trained) | {"curves": _curves(trained)})
@@ -142,7 +146,7 @@ class Problem:
         """`wt-jax score`: the policy as it is, in the source and in a simulated target."""
         self.policy  # noqa: B018 (a rig has none)
         with self._working():
-            scores = plain({"fidelity": self._evaluator.closed_loop({})["fidelity"]})
+            scores = plain({"fidelity": self._as_given.closed_loop({})["fidelity"]})
             update_results(self.workdir, scores)
         return scores
 
@@ -175,7 +179,7 @@ class Problem:
                 models[name] = self.train_translator(name).model
         if self.config.target and not self.config.data.logs:
             models["target"] = Model(self._world.domain(self.config.target))
-        film(self._world, models, self.policy, after if show == "policies" else None, out)
+        film(self._world_unclaimed(), models, self.policy, after if show == "policies" else None, out)
 
     def check(self) -> None:
         """Raises `UserError` if `workdir` holds another run."""
@@ -185,15 +189,33 @@ class Problem:
         return claim(self.workdir, self.config, self._inputs.digests())
 
     @functools.cached_property
+    def _as_given(self) -> Evaluator:
+        return Evaluator(self._given, *self._inputs.target(self.workdir), self._inputs.policy)
+
+    @functools.cached_property
+    def _world(self) -> World:
+        """With the hidden variables that the data show."""
+        if not self.config.reads_hidden:
+            return self._given
+        hidden = hidden_in(self.workdir, self._given, self._as_given.data)
+        update_results(self.workdir, {"hidden": describe_hidden(hidden, self.config.sim)})
+        return self._given.with_hidden(hidden)
+
+    def _world_unclaimed(self) -> World:
+        with self._working() if self.config.reads_hidden else contextlib.nullcontext():
+            return self._world
+
+    @functools.cached_property
     def _evaluator(self) -> Evaluator:
-        return Evaluator(self._world, *self._inputs.target(self.workdir), self._inputs.policy)
+        return self._as_given.in_world(self._world)
 
     @functools.cached_property
     def _judge(self) -> Judge:
+        return self._judge_with(self._evaluator)
+
+    def _judge_with(self, evaluator: Evaluator) -> Judge:
         logs = self._inputs.logs
-        return Judge(
-            self._world, self._evaluator.data, self._inputs.policy, logs and logs.as_logged
-        )
+        return Judge(evaluator.world, evaluator.data, self._inputs.policy, logs and logs.as_logged)
 
     @property
     def _trainer(self) -> Trainer:
@@ -210,7 +232,7 @@ class Problem:
     def _tune_in_the_nearest(self) -> tuple[dict[str, Trained], dict[str, Trained]]:
         """The simulator that is nearest to the logs, with its policies; and all that were tried."""
         names = methods.CANDIDATES if self._judge.can_choose else methods.CANDIDATES[:1]
-        chosen = methods.choose(names, self._world.config, predicting=True)
+        chosen = methods.choose(names, self._given.config, predicting=True)
         candidates = self._train(chosen | self._rivals(chosen), fine_tune=False)
         name = self._judge.choose({name: candidates[name] for name in names})
         print(f"Chose the simulator '{name}'.", file=sys.stderr)
@@ -218,7 +240,7 @@ class Problem:
 
     def _rivals(self, besides: Container[str]) -> dict[str, Method]:
         """By default, for logs that allow no comparison in closed loop."""
-        config = self._world.config
+        config = self._given.config
         by_default = bool(config.data.logs) and not self._judge.can_drive
         if not (by_default if config.verdict.rivals is None else config.verdict.rivals):
             return {}
@@ -232,9 +254,12 @@ class Problem:
             if method.randomization:
                 tuned_in = method.randomization(self._world, base, lambda: self._calibration)
             learner = (
-                methods.LEARNERS[method.learner](self._world.config) if method.learner else None
+                methods.LEARNERS[method.learner](self._given.config) if method.learner else None
             )
-            trained[name] = self._trainer.train(
+            trainer = self._trainer
+            if method.base == "target":
+                trainer = dataclasses.replace(trainer, world=self._evaluator.true_world)
+            trained[name] = trainer.train(
                 name, method, base, learner, tuned_in if fine_tune else None
             )
         return trained
@@ -250,7 +275,7 @@ class Problem:
 
     def _publish(self, results: Results) -> Results:
         """Adds `results` and the run's facts to `results.json`, and writes the report."""
-        facts = self._evaluator.facts() | self._inputs.facts()
+        facts = self._as_given.facts() | self._inputs.facts()
         merged = update_results(self.workdir, facts | results)
         write_report(self.workdir / "report.html", merged)
         return merged

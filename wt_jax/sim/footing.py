@@ -21,8 +21,13 @@ REST_SPEED = 0.15  # m/s
 
 def find_footing(robot: Robot, key: Key, obs: Array) -> Array:
     """[N, 3] of many random spots, the one whose ground best meets the feet that are at rest."""
+    return find_footings(robot, key, obs)[0]
+
+
+def find_footings(robot: Robot, key: Key, obs: Array) -> Array:
+    """[ROUNDS, N, 3] the best spot of each round of that search, from the best on."""
     if robot.ground is None:
-        return jnp.zeros((len(obs), 3))
+        return jnp.zeros((1, len(obs), 3))
     part = split(robot.layout, obs)
     feet = rotate(
         orientation(part["gravity"], jnp.zeros(len(obs)))[:, None], locate(robot.points, part["q"])
@@ -42,4 +47,4 @@ def find_footing(robot: Robot, key: Key, obs: Array) -> Array:
         return misfit.min(1), spots[jnp.arange(len(obs)), misfit.argmin(1)]
 
     misfits, spots = jax.lax.map(best_of, jax.random.split(key, ROUNDS))
-    return spots[misfits.argmin(0), jnp.arange(len(obs))]
+    return spots[misfits.argsort(0), jnp.arange(len(obs))]

@@ -6,7 +6,7 @@ import zlib
 import jax
 from jax.tree_util import Partial
 
-from wt_jax.config.schema import Config, DomainConfig, LocomotionConfig
+from wt_jax.config.schema import Config, DomainConfig, HiddenConfig, LocomotionConfig
 from wt_jax.sim.course import on_course
 from wt_jax.sim.domain import history_steps, make_domain
 from wt_jax.sim.engines.table import ENGINES, engine_for
@@ -33,9 +33,8 @@ class World:
         if not self.on_course:
             return load_robot(config)
         bumps = config.hidden.model_copy(update={"terrain": config.robust.relief})
-        return on_course(
-            load_robot(config.model_copy(update={"hidden": bumps})), config.robust.slope
-        )
+        robot = load_robot(config.model_copy(update={"hidden": bumps}))
+        return on_course(robot, config.robust.slope, config.hidden.terrain)
 
     @property
     def backend(self) -> str:
@@ -59,6 +58,9 @@ class World:
     @property
     def source(self) -> Domain:
         return self.domain(self.config.source)
+
+    def with_hidden(self, hidden: HiddenConfig) -> "World":
+        return dataclasses.replace(self, config=self.config.model_copy(update={"hidden": hidden}))
 
     def domain(self, config: DomainConfig) -> Domain:
         return make_domain(self.robot, config)

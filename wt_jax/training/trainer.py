@@ -12,6 +12,7 @@ from wt_jax.deploy.policies import InitialPolicy
 from wt_jax.learning.collect import Collector, Replay, Rollouts, fill
 from wt_jax.learning.dataset import Learner, as_pytree
 from wt_jax.learning.fitting import Fitter
+from wt_jax.learning.ground import read_footing
 from wt_jax.learning.target import TargetData
 from wt_jax.ppo.robust import kept_weights
 from wt_jax.ppo.store import Policy
@@ -126,7 +127,11 @@ class Trainer:
     def _fitting(self, base: Domain, learner: Learner) -> Fitting:
         world = self.world
         transitions, dataset = self.data.padded(base.delay)
-        replay = Replay(world.robot, world.dynamics(base), world.config.hidden)
+        fit = world.config.fit
+        spots = None
+        if world.robot.ground is not None and fit.footings > 1 and learner.source != "none":
+            spots = read_footing(world, base, transitions, dataset.scales)
+        replay = Replay(world.robot, world.dynamics(base), world.config.hidden, spots)
         collect: Collector | None = None
         if learner.source == "replay":
             collect = replay
@@ -134,11 +139,14 @@ class Trainer:
             agent, weights, _ = self._policy
             act = agent.act(weights, world.config.data.action_noise)
             collect = Rollouts(world.env(agent.spec, base), act)
-        if learner.source == "calm":
+        if learner.source != "none":
             undisturbed = dataclasses.replace(replay, hidden=HiddenConfig())
             steps = fill(undisturbed, transitions, dataset.size, world.key("calm"), draws=1).steps
             dataset = dataset._replace(undisturbed_next_obs=steps.next_obs)
-        fitter = Fitter(as_pytree(learner), world.config.fit)
+            if fit.gated:
+                scales = dataset.scales.spanning(dataset.target, steps.next_obs)
+                dataset = dataset._replace(scales=scales)
+        fitter = Fitter(as_pytree(learner), fit)
         follows_feet = world.config.data.base_motion == "legs_following_feet"
         robot = world.robot if follows_feet and not self.data.base_is_measured else None
         return Fitting(fitter, collect, transitions, dataset, robot)

@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 
 from wt_jax.learning.scales import Scales
-from wt_jax.translation.losses import Stretches, mse
+from wt_jax.learning.scores import Stretches
+from wt_jax.translation.losses import mse
 from wt_jax.translation.networks import Networks
 from wt_jax.types import Array, Step, is_on
 

@@ -12,35 +12,11 @@ import optax
 from jax.lax import stop_gradient
 
 from wt_jax.config.schema import TranslatorConfig
+from wt_jax.learning.scores import Stretches, score_draws
 from wt_jax.translation.networks import Networks
 from wt_jax.types import Array, Key, Metrics, is_on
 
 DOMAINS = ("source", "target")
-
-
-class Stretches(NamedTuple):
-    """A batch's rows as runs of consecutive steps.
-
-    A wrench that lingers has shaped the target's o, so the target's next step is correlated with
-    o, and a replay's is not. Step by step, that looks like a gap. What is new in a step,
-    v[t] - correlation * v[t - 1], is free of it.
-    """
-
-    length: int = 1
-    correlation: Array = 0.0
-
-    def new(self, values: Array) -> Array:
-        """[..., B, C] to [..., fewer, C]: the first step of each stretch has none before it."""
-        if self.length == 1:
-            return values
-        return self.later(values) - self.correlation * self._steps(values, slice(-1))
-
-    def later(self, values: Array) -> Array:
-        return values if self.length == 1 else self._steps(values, slice(1, None))
-
-    def _steps(self, values: Array, steps: slice) -> Array:
-        *lead, _, size = values.shape
-        return values.reshape(*lead, -1, self.length, size)[..., steps, :].reshape(*lead, -1, size)
 
 
 class Batch(NamedTuple):
@@ -59,19 +35,6 @@ def mse(a: Array, b: Array | float) -> Array:
 def kl_to_unit_normal(mean: Array, log_variance: Array) -> Array:
     """1/2 sum(mean^2 + variance - 1 - log variance), averaged over the batch."""
     return 0.5 * (mean**2 + jnp.exp(log_variance) - 1 - log_variance).sum(-1).mean()
-
-
-def energy_score(first: Array, second: Array, real: Array) -> Array:
-    """|a - t| + |b - t| - |a - b|, for independent samples a, b of a model and a real outcome t.
-
-    Its mean is least when the model's distribution is the real one. A squared error would reward
-    a model for erasing the hidden variables' effect, since a, b and t each had their own.
-    """
-
-    def distance(a: Array, b: Array) -> Array:
-        return jnp.sqrt(jnp.square(a - b).mean(-1) + 1e-6).mean()
-
-    return distance(first, real) + distance(second, real) - distance(first, second)
 
 
 def autoencoder_terms(
@@ -137,8 +100,15 @@ def terms(
         # The code's first units read the wrench.
         found["wrench"] = mse(mean[:2, :, :count], batch.wrench[..., :count])
     if is_on(live.config.energy):
-        first, second = live.predict(batch.x[0], batch.y[:2], stop_gradient(mean[:2]))
-        found["energy"] = energy_score(*map(stretches.new, (first, second, batch.y[2])))
+        corrections = live.corrections(batch.x[0], batch.y[:2], stop_gradient(mean[:2]))
+        simulated = batch.y[:2]
+        if live.config.residual:
+            # The residual part learns alone, so that the codes get only what it leaves.
+            simulated += corrections[1]
+            found["residual_energy"] = score_draws(simulated, batch.y[2], stretches)
+            found["steadiness"] = mse(*corrections[1])
+        translated = stop_gradient(simulated) + corrections[0]
+        found["energy"] = score_draws(translated, batch.y[2], stretches)
     return found
 
 

@@ -6,13 +6,16 @@ from flax import struct
 
 from wt_jax.config.schema import FitConfig, HiddenConfig, TranslatorConfig
 from wt_jax.learning.dataset import Dataset, Need
+from wt_jax.learning.gate import apply_gate, gate_loss, with_gate
 from wt_jax.learning.scales import Scales
+from wt_jax.learning.scores import Stretches, stretches_under
 from wt_jax.translation import losses
 from wt_jax.translation.networks import Networks
-from wt_jax.types import Array, Corrector, Key, Metrics, Params, Step, is_on, take
+from wt_jax.types import Array, Corrector, Key, Metrics, Params, Step, take
 
 PAPER_FORM = {
     "replay": False,
+    "residual": False,
     "conditional": False,
     "anchored": False,
     "displacement": 0.0,
@@ -33,16 +36,9 @@ class Translator:
     hidden: HiddenConfig | None = None  # the source's
 
     @property
-    def stretches(self) -> losses.Stretches:
-        length = min(self.config.stretch, self.fit.batch)
-        if (
-            self.hidden
-            and self.config.replay
-            and length > 1
-            and is_on(self.hidden.wrench_correlation)
-        ):
-            return losses.Stretches(length, self.hidden.wrench_correlation)
-        return losses.Stretches()
+    def stretches(self) -> Stretches:
+        length = min(self.config.stretch, self.fit.batch) if self.config.replay else 1
+        return stretches_under(self.hidden, length)
 
     @property
     def source(self) -> Need:
@@ -53,29 +49,25 @@ class Translator:
 
     def init(self, key: Key, data: Dataset) -> Params:
         step = take(data.target, 0)
-        return self._networks(data.scales).init(
-            key, data.scales.inputs(step), data.scales.change(step)
-        )
+        scales = data.scales
+        params = self._networks(scales).init(key, scales.inputs(step), scales.change(step))
+        channels = len(scales.channels)
+        # Beside a residual part the codes have one share, since they move all channels together.
+        sizes = [1, channels] if self.config.residual else [channels]
+        return with_gate(params, channels, sizes) if self.fit.gated else params
 
     def loss(self, params: Params, data: Dataset, key: Key) -> tuple[Array, Metrics]:
         rows_key, noise_key = jax.random.split(key)
-        length = self.stretches.length
-        scales = data.scales
-        starts = data.draw(rows_key, self.fit.batch // length)
-        rows = (starts[:, None] + jnp.arange(length)).ravel() % data.size
-        assert data.source
-        source = take(data.source, jnp.stack([rows, rows + data.size]))
-        steps = jax.tree.map(
-            lambda two, one: jnp.concatenate([two, one[None]]),
-            source.steps,
-            take(data.target, rows),
-        )
-        batch = losses.Batch(
-            scales.inputs(steps), scales.change(steps), scales.outcome(steps), source.wrench
-        )
-        live = self.bind(params, scales)
-        frozen = self.bind(jax.lax.stop_gradient(params), scales)
-        found = losses.terms(live, frozen, batch, self.stretches, noise_key)
+        live = self.bind(params, data.scales)
+        frozen = self.bind(jax.lax.stop_gradient(params), data.scales)
+        sizes = (self.fit.batch, self.stretches.length)
+        found = {}
+        if self.fit.gated:
+            rows, checking = data.draw_apart(rows_key, *sizes)
+            found["gate"] = self._gate_loss(params, frozen, data, checking, noise_key)
+        else:
+            rows = data.draw_stretches(rows_key, *sizes)
+        found |= losses.terms(live, frozen, _batch(data, rows), self.stretches, noise_key)
         return losses.total(self.config, found), found
 
     def corrector(self, params: Params, scales: Scales) -> Corrector:
@@ -85,10 +77,29 @@ class Translator:
             networks = self.bind(params, scales)
             x = scales.inputs(step)
             y = scales.change(step)
-            change = networks.predict(x, y, networks.encode(x, y)[0])
+            change = y + apply_gate(params, networks.corrections(x, y, networks.encode(x, y)[0]))
             return memory, scales.corrected(step, change, self.fit.max_correction)
 
         return Corrector(apply)
 
+    def _gate_loss(self, params: Params, frozen: Networks, data: Dataset, rows: Array, key: Key) -> Array:
+        """On steps from the target's own states: without replay, those that have no wrench."""
+        batch = _batch(data, rows)
+        x = batch.x[2]
+        y = batch.y[:2] if self.config.replay else data.scales.change(data.undisturbed(rows))[None]
+        corrections = frozen.corrections(x, y, frozen.encode(x, y)[0])
+        return gate_loss(params, corrections, y, batch.y[2], self.stretches, key)
+
     def _networks(self, scales: Scales) -> Networks:
-        return Networks(self.config, self.fit.width, len(scales.channels))
+        return Networks(self.config, self.fit.width, len(scales.channels), scales.gap_unit)
+
+
+def _batch(data: Dataset, rows: Array) -> losses.Batch:
+    source = data.drawn(rows)
+    steps = jax.tree.map(
+        lambda two, one: jnp.concatenate([two, one[None]]), source.steps, take(data.target, rows)
+    )
+    scales = data.scales
+    return losses.Batch(
+        scales.inputs(steps), scales.change(steps), scales.outcome(steps), source.wrench
+    )

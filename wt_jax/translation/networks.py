@@ -1,4 +1,4 @@
-"""The eight networks. `x` is the normalised (o, a), and `y` the normalised change o' - o."""
+"""The networks. `x` is the normalised (o, a), and `y` the normalised change o' - o."""
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -6,10 +6,12 @@ import jax.numpy as jnp
 from wt_jax.config.schema import TranslatorConfig
 from wt_jax.learning.activations import silu
 from wt_jax.learning.layers import Mlp
+from wt_jax.learning.scales import INPUT_CLIP
 from wt_jax.types import Array
 
 INITIAL_LOG_VARIANCE = -4.0
 DECODER_DEPTH = 3
+RESIDUAL_DEPTH = 4
 
 
 def join(*parts: Array) -> Array:
@@ -43,18 +45,22 @@ class Networks(nn.Module):
     config: TranslatorConfig
     width: int
     channels: int
+    gap_unit: Array = 1.0
 
     def setup(self) -> None:
         small = self.config.gan_width
         latent = self.config.latent if self.config.codes else self.channels
-        self.encoder = Mlp(self.width, 2, 2 * latent)
-        self.decoder = Decoder(self.width, self.channels, self.config.film)
+        # Beside a residual part, the codes have far less to learn.
+        width = max(self.width // 2, 1) if self.config.residual else self.width
+        self.encoder = Mlp(width, 2, 2 * latent)
+        self.decoder = Decoder(width, self.channels, self.config.film)
         self.blind_decoder = Mlp(small, 2, self.channels)
         self.classifier = Mlp(small, 1, 1)
         self.generators = {
             name: Mlp(small, 2, latent, start_at_zero=True) for name in ("source", "target")
         }
         self.discriminators = {name: Mlp(small, 2, 1) for name in ("source", "target")}
+        self.residual = Mlp(self.width * 3 // 2, RESIDUAL_DEPTH, self.channels, start_at_zero=True)
 
     def encode(self, x: Array, y: Array) -> tuple[Array, Array]:
         """E(x, y) -> the mean and log-variance of z."""
@@ -83,18 +89,27 @@ class Networks(nn.Module):
         seen = self._beside(x, z) if self.config.conditional else z
         return self.discriminators[domain](seen)[..., 0]
 
-    def predict(self, x: Array, y: Array, z: Array) -> Array:
-        """The target's change for a source step y: D(x, G(z)), plus y - D(x, z) if anchored."""
+    def corrections(self, x: Array, y: Array, z: Array) -> Array:
+        """[parts, ...] what is added to a source step y: the codes' part, and any residual part.
+
+        The first is D(x, G(z)) - D(x, z) if anchored, and else D(x, G(z)) - y.
+        """
         moved = self.translate("target", x, z)
-        if not self.config.anchored:
-            return self.decode(x, moved)
-        both = self.decode(x, jnp.stack([moved, z]))
-        return y + both[0] - both[1]
+        if self.config.anchored:
+            translated, anchor = self.decode(x, jnp.stack([moved, z]))
+        else:
+            translated = self.decode(x, moved)
+            anchor = y
+        parts = [translated - anchor]
+        if self.config.residual:
+            seen = self._beside(x, jnp.clip(y / self.gap_unit, -INPUT_CLIP, INPUT_CLIP))
+            parts.append(self.gap_unit * self.residual(seen))
+        return jnp.stack(parts)
 
     def __call__(self, x: Array, y: Array) -> None:
         """Touches every network, to make their weights."""
         z = self.encode(x, y)[0]
-        self.decode(x, z), self.guess(z), self.classify(z)
+        self.corrections(x, y, z), self.guess(z), self.classify(z)
         for domain in ("source", "target"):
             self.judge(domain, x, self.translate(domain, x, z))
 

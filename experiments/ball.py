@@ -1,0 +1,96 @@
+"""A ball in a box, whose velocity alone is observed, so that every bounce is hidden.
+
+    python experiments/ball.py
+
+It is the task of the public demo by the paper's first author, rebuilt from that demo's figures.
+The restitution and the law of friction are ours. This is also the example of `fit_translator`.
+"""
+
+import argparse
+import json
+from typing import NamedTuple
+
+import numpy as np
+
+import wt_jax
+from wt_jax.translation.model import PAPER_FORM
+
+STEP = 0.01  # s
+HALF_WIDTH = 1.0  # m
+FLIGHT = 400  # steps from one launch to the next
+RESTITUTION = 0.9
+THE_PAPERS = {f"translator.{key}": value for key, value in PAPER_FORM.items()}
+FORMS = {
+    "ours": {},
+    "paper's form": THE_PAPERS | {"fit.gated": False},
+    "paper's form, gated": THE_PAPERS,
+    "paper's form, the demo's sizes": THE_PAPERS
+    | {"fit.gated": False, "fit.batch": 256, "translator.latent": 256, "translator.cycle": 10.0},
+}
+
+
+class Physics(NamedTuple):
+    gravity: float
+    friction: float
+
+
+SOURCE = Physics(gravity=1.0, friction=0.1)
+TARGET = Physics(gravity=9.81, friction=0.5)
+
+
+def step(physics: Physics, place: np.ndarray, velocity: np.ndarray) -> np.ndarray:
+    """The next velocity. A wall reverses the part toward it, and rubs the rest."""
+    velocity = velocity - [0, 0, physics.gravity * STEP]
+    for axis in range(3):
+        toward = velocity[:, axis] * np.sign(place[:, axis])
+        hits = (np.abs(place[:, axis]) >= HALF_WIDTH) & (toward > 0)
+        impulse = (1 + RESTITUTION) * toward * hits
+        along = velocity * (np.arange(3) != axis)
+        speed = np.linalg.norm(along, axis=1) + 1e-9
+        velocity = velocity - along * np.minimum(physics.friction * impulse / speed, 1)[:, None]
+        velocity[:, axis] -= impulse * np.sign(place[:, axis])
+    return velocity
+
+
+def fly(physics: Physics, launches: int, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each step's hidden place, its velocity, and the next velocity."""
+    random = np.random.default_rng(seed)
+    place = random.uniform(-HALF_WIDTH, HALF_WIDTH, (launches, 3))
+    velocity = random.normal(size=(launches, 3))
+    velocity *= random.uniform(5, 15, (launches, 1)) / np.linalg.norm(velocity, axis=1)[:, None]
+    steps = []
+    for _ in range(FLIGHT):
+        steps.append((place, velocity, step(physics, place, velocity)))
+        velocity = steps[-1][-1]
+        place = place + STEP * velocity
+    places, before, after = (np.stack(part, 1).reshape(-1, 3) for part in zip(*steps, strict=True))
+    return places, before, after
+
+
+def errors(overrides: dict, seed: int = 0, launches: int = 100) -> dict[str, float]:
+    """Squared errors over the source's, where both step from the target's own hidden places."""
+    _, velocity, after = fly(SOURCE, launches, 3 * seed)
+    source = (velocity, None, after)
+    _, velocity, after = fly(TARGET, launches, 3 * seed + 1)
+    target = (velocity, None, after)
+    translate = wt_jax.fit_translator(source, target, overrides, seed)
+
+    place, velocity, real = fly(TARGET, launches, 3 * seed + 2)
+    simulated = step(SOURCE, place, velocity)
+    translated = np.asarray(translate(velocity, None, simulated))
+    bounces = (np.abs(place) >= HALF_WIDTH).any(1)
+    return {
+        name: float(np.square(translated - real)[rows].sum() / np.square(simulated - real)[rows].sum())
+        for name, rows in (("in flight", ~bounces), ("at a wall", bounces))
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=0)
+    seed = parser.parse_args().seed
+    print(json.dumps({name: errors(overrides, seed) for name, overrides in FORMS.items()}))
+
+
+if __name__ == "__main__":
+    main()
