@@ -9,7 +9,7 @@ from wt_jax.learning.dataset import Dataset, Need
 from wt_jax.learning.gate import apply_gate, gate_loss, with_gate
 from wt_jax.learning.layers import Mlp
 from wt_jax.learning.scales import Scales
-from wt_jax.learning.scores import Stretches, score_draws
+from wt_jax.learning.scores import Stretches, score_guess
 from wt_jax.types import Array, Corrector, Key, Metrics, Params, Step, take
 
 DEPTH = 4
@@ -19,8 +19,7 @@ DEPTH = 4
 class ForwardModel:
     """Direct: o' = o + f(o, a). Residual: o' = the simulator's o' + g(o, a).
 
-    A gated residual model learns as the translator does, from two replays and their energy score.
-    The others take the squared error, and a replay with no wrench.
+    A gated residual model learns just as the translator's residual part does.
     """
 
     fit: FitConfig
@@ -69,10 +68,11 @@ class ForwardModel:
         rows_key, noise_key = jax.random.split(key)
         training, checking = data.draw_apart(rows_key, self.fit.batch, self.stretches.length)
         output, simulated, real = at(params, training)
-        energy = score_draws(simulated + output, real, self.stretches)
+        calm = data.scales.change(data.undisturbed(training))
+        error = score_guess(calm + output, real, simulated, self.stretches)
         output, simulated, real = at(jax.lax.stop_gradient(params), checking)
         gate = gate_loss(params, output[None, None], simulated, real, self.stretches, noise_key)
-        return energy + gate, {"energy": energy, "gate": gate}
+        return error + gate, {"residual_error": error, "gate": gate}
 
     def _output(self, params: Params, scales: Scales, step: Step) -> Array:
         return scales.gap_unit * self._network(scales).apply(params, scales.inputs(step))

@@ -21,7 +21,7 @@ from wt_jax.learning.dataset import Dataset, Need
 from wt_jax.learning.gate import apply_gate, gate_loss, with_gate
 from wt_jax.learning.layers import Mlp
 from wt_jax.learning.scales import INPUT_CLIP, Scales
-from wt_jax.learning.scores import Stretches, score_draws
+from wt_jax.learning.scores import Stretches, score_guess
 from wt_jax.types import Array, Corrector, Key, Metrics, Params, Step, take, where
 
 LATENT = 16
@@ -162,9 +162,10 @@ class Rssm:
         correction = data.scales.gap_unit * jnp.concatenate(guess.swapaxes(0, 1))
         simulated = data.scales.change(data.drawn(rows).steps)
         real = data.scales.change(take(data.target, rows))
+        guessed = data.scales.change(data.undisturbed(rows)) + correction
         checked = (correction[None, None, edge:], simulated[:, edge:], real[edge:])
         return {
-            "prediction": score_draws((simulated + correction)[:, :edge], real[:edge], stretches),
+            "prediction": score_guess(guessed[:edge], real[:edge], simulated, stretches),
             "gate": gate_loss(params, *checked, stretches, key),
         }
 

@@ -314,6 +314,10 @@ class TranslatorConfig(Section):
     wrench: NonNegativeFloat = 0.2
     steadiness: NonNegativeFloat = 3.0
 
+    @property
+    def has_residual(self) -> bool:
+        return self.residual and self.replay
+
     @model_validator(mode="after")
     def _energy_needs_replay(self) -> Self:
         if self.energy and not self.replay:

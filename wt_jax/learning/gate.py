@@ -26,7 +26,8 @@ def with_gate(params: Params, channels: int, sizes: Sequence[int]) -> Params:
 
 
 def open_shares(params: Params) -> list[Array]:
-    return [jnp.clip(share, 0, 1) for share in _shares(params)]
+    """The noise in `gate_loss` takes about half of the credit of a part that has one share."""
+    return [jnp.clip(share * (2 if share.size == 1 else 1), 0, 1) for share in _shares(params)]
 
 
 def apply_gate(params: Params, corrections: Array) -> Array:

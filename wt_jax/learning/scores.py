@@ -57,3 +57,13 @@ def score_draws(draws: Array, real: Array, stretches: Stretches) -> Array:
     """The energy score of what is new in each step, for [1 or 2, B, C] draws of a model."""
     new = stretches.new(draws)
     return energy_score(new[0], new[-1], stretches.new(real))
+
+
+def score_guess(guess: Array, real: Array, draws: Array, stretches: Stretches) -> Array:
+    """The distance of a guess that has no wrench, squared where it is within the `draws`' scatter.
+
+    Far out it grows linearly, since a missed contact says little. Near by it must be a square,
+    whose least is at the mean: what is new in a lingering wrench has a skewed median.
+    """
+    scatter = jnp.square(draws[0] - draws[1]).mean() / 2
+    return 2 * jnp.sqrt(jnp.square(stretches.new(guess - real)).mean(-1) + scatter + 1e-6).mean()

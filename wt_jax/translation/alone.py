@@ -23,6 +23,9 @@ from wt_jax.translation.unpaired import as_dataset, checked_steps
 from wt_jax.types import Array, Params, Step, TrainingError, UserError
 
 FORMAT = 1
+# An imitated replay may show a rare event too often or too seldom. The energy score would answer
+# by erasing the event, which the cycle loss forbids.
+DEFAULTS = {"translator.energy": 0.0, "translator.cycle": 10.0, "translator.kl": 1e-3}
 
 
 class Settings(Section):
@@ -75,7 +78,7 @@ def fit_translator(
 
     `overrides` has dotted keys of a config's `[fit]` and `[translator]`, as `{"fit.steps": 500}`.
     """
-    settings = validate(Settings, nest_all(overrides or {}), "the overrides")
+    settings = validate(Settings, nest_all(DEFAULTS | dict(overrides or {})), "the overrides")
     fit = settings.fit
     data_key, init_key, fit_key = jax.random.split(jax.random.key(seed), 3)
     steps = (checked_steps("source", source), checked_steps("target", target))

@@ -12,7 +12,7 @@ import optax
 from jax.lax import stop_gradient
 
 from wt_jax.config.schema import TranslatorConfig
-from wt_jax.learning.scores import Stretches, score_draws
+from wt_jax.learning.scores import Stretches, score_draws, score_guess
 from wt_jax.translation.networks import Networks
 from wt_jax.types import Array, Key, Metrics, is_on
 
@@ -26,6 +26,7 @@ class Batch(NamedTuple):
     y: Array
     outcome: Array  # o', normalised
     wrench: Array  # [2, B, W] the source's own; the target's is never known
+    calm: Array  # [B, C] the source's y from the target's x, with no wrench
 
 
 def mse(a: Array, b: Array | float) -> Array:
@@ -87,7 +88,7 @@ def terms(
     live: Networks, frozen: Networks, batch: Batch, stretches: Stretches, key: Key
 ) -> Metrics:
     mean, log_variance = live.encode(batch.x, batch.y)
-    pair = jax.tree.map(lambda part: part[1:], batch)
+    pair = batch._replace(x=batch.x[1:], y=batch.y[1:], outcome=batch.outcome[1:])
     # The GAN does not move the encoder.
     found = cycle_gan_terms(live, frozen, pair.x, stop_gradient(mean[1:]), stretches)
     if live.config.codes:
@@ -99,15 +100,15 @@ def terms(
     ):
         # The code's first units read the wrench.
         found["wrench"] = mse(mean[:2, :, :count], batch.wrench[..., :count])
+    simulated = batch.y[:2]
+    if live.config.has_residual:
+        # The residual part learns alone, so that the codes get only what it leaves.
+        calm, shaken = live.residual_part(batch.x[0], jnp.stack([batch.calm, simulated[0]]))
+        found["residual_error"] = score_guess(batch.calm + calm, batch.y[2], simulated, stretches)
+        found["steadiness"] = mse(calm, shaken)
+        simulated += stop_gradient(calm)
     if is_on(live.config.energy):
-        corrections = live.corrections(batch.x[0], batch.y[:2], stop_gradient(mean[:2]))
-        simulated = batch.y[:2]
-        if live.config.residual:
-            # The residual part learns alone, so that the codes get only what it leaves.
-            simulated += corrections[1]
-            found["residual_energy"] = score_draws(simulated, batch.y[2], stretches)
-            found["steadiness"] = mse(*corrections[1])
-        translated = stop_gradient(simulated) + corrections[0]
+        translated = simulated + live.codes_part(batch.x[0], batch.y[:2], stop_gradient(mean[:2]))
         found["energy"] = score_draws(translated, batch.y[2], stretches)
     return found
 

@@ -15,7 +15,6 @@ from wt_jax.types import Array, Corrector, Key, Metrics, Params, Step, take
 
 PAPER_FORM = {
     "replay": False,
-    "residual": False,
     "conditional": False,
     "anchored": False,
     "displacement": 0.0,
@@ -53,7 +52,7 @@ class Translator:
         params = self._networks(scales).init(key, scales.inputs(step), scales.change(step))
         channels = len(scales.channels)
         # Beside a residual part the codes have one share, since they move all channels together.
-        sizes = [1, channels] if self.config.residual else [channels]
+        sizes = [1, channels] if self.config.has_residual else [channels]
         return with_gate(params, channels, sizes) if self.fit.gated else params
 
     def loss(self, params: Params, data: Dataset, key: Key) -> tuple[Array, Metrics]:
@@ -86,7 +85,7 @@ class Translator:
         """On steps from the target's own states: without replay, those that have no wrench."""
         batch = _batch(data, rows)
         x = batch.x[2]
-        y = batch.y[:2] if self.config.replay else data.scales.change(data.undisturbed(rows))[None]
+        y = batch.y[:2] if self.config.replay else batch.calm[None]
         corrections = frozen.corrections(x, y, frozen.encode(x, y)[0])
         return gate_loss(params, corrections, y, batch.y[2], self.stretches, key)
 
@@ -101,5 +100,9 @@ def _batch(data: Dataset, rows: Array) -> losses.Batch:
     )
     scales = data.scales
     return losses.Batch(
-        scales.inputs(steps), scales.change(steps), scales.outcome(steps), source.wrench
+        x=scales.inputs(steps),
+        y=scales.change(steps),
+        outcome=scales.outcome(steps),
+        wrench=source.wrench,
+        calm=scales.change(data.undisturbed(rows)),
     )

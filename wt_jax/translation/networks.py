@@ -51,7 +51,7 @@ class Networks(nn.Module):
         small = self.config.gan_width
         latent = self.config.latent if self.config.codes else self.channels
         # Beside a residual part, the codes have far less to learn.
-        width = max(self.width // 2, 1) if self.config.residual else self.width
+        width = max(self.width // 2, 1) if self.config.has_residual else self.width
         self.encoder = Mlp(width, 2, 2 * latent)
         self.decoder = Decoder(width, self.channels, self.config.film)
         self.blind_decoder = Mlp(small, 2, self.channels)
@@ -89,22 +89,23 @@ class Networks(nn.Module):
         seen = self._beside(x, z) if self.config.conditional else z
         return self.discriminators[domain](seen)[..., 0]
 
-    def corrections(self, x: Array, y: Array, z: Array) -> Array:
-        """[parts, ...] what is added to a source step y: the codes' part, and any residual part.
-
-        The first is D(x, G(z)) - D(x, z) if anchored, and else D(x, G(z)) - y.
-        """
+    def codes_part(self, x: Array, y: Array, z: Array) -> Array:
+        """What translation adds to a source step y: D(x, G(z)), less D(x, z) if anchored, or y."""
         moved = self.translate("target", x, z)
-        if self.config.anchored:
-            translated, anchor = self.decode(x, jnp.stack([moved, z]))
-        else:
-            translated = self.decode(x, moved)
-            anchor = y
-        parts = [translated - anchor]
-        if self.config.residual:
-            seen = self._beside(x, jnp.clip(y / self.gap_unit, -INPUT_CLIP, INPUT_CLIP))
-            parts.append(self.gap_unit * self.residual(seen))
-        return jnp.stack(parts)
+        if not self.config.anchored:
+            return self.decode(x, moved) - y
+        translated, anchor = self.decode(x, jnp.stack([moved, z]))
+        return translated - anchor
+
+    def residual_part(self, x: Array, y: Array) -> Array:
+        """R(x, y). The simulator's step tells it when a foot landed, or a motor met its limit."""
+        seen = self._beside(x, jnp.clip(y / self.gap_unit, -INPUT_CLIP, INPUT_CLIP))
+        return self.gap_unit * self.residual(seen)
+
+    def corrections(self, x: Array, y: Array, z: Array) -> Array:
+        """[parts, ...] the codes' part, and any residual part."""
+        residual = [self.residual_part(x, y)] if self.config.has_residual else []
+        return jnp.stack([self.codes_part(x, y, z), *residual])
 
     def __call__(self, x: Array, y: Array) -> None:
         """Touches every network, to make their weights."""
