@@ -80,7 +80,9 @@ def errors(overrides: dict, seed: int = 0, launches: int = 100) -> dict[str, flo
     translated = np.asarray(translate(velocity, None, simulated))
     bounces = (np.abs(place) >= HALF_WIDTH).any(1)
     return {
-        name: float(np.square(translated - real)[rows].sum() / np.square(simulated - real)[rows].sum())
+        name: float(
+            np.square(translated - real)[rows].sum() / np.square(simulated - real)[rows].sum()
+        )
         for name, rows in (("in flight", ~bounces), ("at a wall", bounces))
     }
 

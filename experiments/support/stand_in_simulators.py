@@ -1,6 +1,7 @@
 """What a finished run made of the stand-in's logs, beside the truth."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from support.stand_in_truth import Bench
 from wt_jax import Problem, Simulator, load_config
 from wt_jax.calibration.estimates import RATIO
 from wt_jax.calibration.intervals import over_ranges
+from wt_jax.calibration.store import hidden_in
 from wt_jax.deploy.policies import find_policy
 from wt_jax.evaluation.inputs import read_inputs
 from wt_jax.evaluation.judge import Judge
@@ -31,12 +33,17 @@ SETTLING = 50
 def simulators(bench: Bench) -> Results:
     """The original policy under the nominal commands, in each simulator and on the stand-in."""
     problem = _problem(bench)
-    lines = bench.scores(bench.policy, "nominal")
-    keys = ("mean_velocity", "lin_vel_rmse", "yaw_rate_rmse")
-    truth = {key: np.mean([line[key] for line in lines], 0) for key in keys}
-    world = read_inputs(problem.config).known_world()
-    every = [problem.source, *map(problem.train_translator, CANDIDATES)]
-    return {one.name: _against(truth, world, problem.policy, one) for one in every}
+    return _all_against(bench, "nominal", problem, CANDIDATES)
+
+
+def with_hidden_variables(bench: Bench, budget: str) -> Results:
+    """The same in the world of the logs, with its hidden variables read from them, and without."""
+    found = {}
+    for name, methods in (("read", CANDIDATES), ("unread", CANDIDATES[:2])):
+        config = load_config("go2", {"budget": budget, "hidden.read": name == "read"})
+        problem = Problem(config, bench.home / name, bench.home / "logs", bench.policy)
+        found[name] = _all_against(bench, bench.world, problem, methods)
+    return found | {"hidden": read_results(bench.home / "read")["hidden"]}
 
 
 def identification(bench: Bench) -> Results:
@@ -72,10 +79,12 @@ def without_logs(bench: Bench, budget: str, out: Path) -> None:
 
 def judged(bench: Bench, bundle: Path) -> Results:
     """The verdict that the run would have given on `bundle`, and its trials."""
-    inputs = read_inputs(_problem(bench).config)
+    problem = _problem(bench)
+    inputs = read_inputs(problem.config)
+    world = _world_of(problem)
     assert inputs.logs
-    data = inputs.target(bench.home / "work")[0]
-    judge = Judge(inputs.known_world(), data, inputs.policy, inputs.logs.as_logged)
+    data = inputs.target(problem.workdir)[0].of_robot(world.robot)
+    judge = Judge(world, data, inputs.policy, inputs.logs.as_logged)
     name, model = _chosen(bench)
     policy = find_policy(inputs.world, str(bundle)).policy
     found = judge.judge(name, Trained(METHODS[name], model, policies=(policy,)), {})
@@ -84,6 +93,24 @@ def judged(bench: Bench, bundle: Path) -> Results:
 
 def _problem(bench: Bench) -> Problem:
     return Problem(load_config(str(bench.home / "work/config.toml")), bench.home / "work")
+
+
+def _world_of(problem: Problem) -> World:
+    """With the hidden variables that the run has read."""
+    inputs = read_inputs(problem.config)
+    world = inputs.known_world()
+    if not problem.config.reads_hidden:
+        return world
+    return world.with_hidden(hidden_in(problem.workdir, world, inputs.target(problem.workdir)[0]))
+
+
+def _all_against(bench: Bench, trial: str, problem: Problem, methods: Sequence[str]) -> Results:
+    lines = bench.scores(bench.policy, trial)
+    keys = ("mean_velocity", "lin_vel_rmse", "yaw_rate_rmse")
+    truth = {key: np.mean([line[key] for line in lines], 0) for key in keys if key in lines[0]}
+    every = [problem.source, *map(problem.train_translator, methods)]
+    world = _world_of(problem)
+    return {one.name: _against(truth, world, problem.policy, one) for one in every}
 
 
 def _chosen(bench: Bench) -> Simulator:
@@ -99,9 +126,11 @@ def _against(truth: Results, world: World, policy: Policy, simulator: Simulator)
     env = dataclasses.replace(env, script=f32(NOMINAL[which, None]))
     played = play(env, agent.act(weights), world.key("nominal"), count, STEPS, played_step)
     stood = ~played.failed.any(0)
-    velocity = played.motion.velocity[SETTLING:].mean(0)
-    means = np.array([velocity[stood & (which == i)].mean(0) for i in range(len(NOMINAL))])
-    miss = np.linalg.norm((means - truth["mean_velocity"])[:, :2], axis=-1)
     errors = played.squared_errors
-    ratios = {key: np.sqrt(errors[key][SETTLING:, stood].mean()) / truth[key] for key in errors}
-    return {"worst_velocity": miss.max(), **ratios}
+    found = {key: np.sqrt(errors[key][SETTLING:, stood].mean()) / truth[key] for key in errors}
+    if "mean_velocity" in truth:
+        velocity = played.motion.velocity[SETTLING:].mean(0)
+        means = np.array([velocity[stood & (which == i)].mean(0) for i in range(len(NOMINAL))])
+        misses = np.linalg.norm((means - truth["mean_velocity"])[:, :2], axis=-1)
+        found["worst_velocity"] = misses.max()
+    return found | {"fell": 1 - stood.mean()}

@@ -10,6 +10,7 @@ UNITS = (0, 3, 4)
 TUNING_UNIT = 1
 DRAWS = ("uniform", "curriculum", "worst_first")
 TENFOLD = ("ppo.learning_rate=5e-3", "robust.enabled=false")
+WORLDS = ("bumps", "tugs")
 CONTROL = "{root}/control"
 
 
@@ -20,10 +21,10 @@ def home(robot: str, unit: int) -> str:
 class Unit:
     """The commands for one unit of the stand-in."""
 
-    def __init__(self, policies: Path, robot: str, number: int) -> None:
+    def __init__(self, policies: Path, robot: str, number: int, world: str = "") -> None:
         self.robot = robot
         self.number = number
-        self.name = home(robot, number)
+        self.name = home(world or robot, number)
         self.folder = f"{{root}}/{self.name}"
         self.policy = f"--policy={policies / f'{robot}_velocity'}"
 
@@ -64,12 +65,22 @@ def plan(policies: Path) -> Iterator[Trial]:
         yield unit.part("simulators", ("simulators",))
         yield unit.other_bundle("control", f"{CONTROL}/bundle", "compare")
 
+    for world in WORLDS:
+        yield from (_in_world(policies, world, number) for number in UNITS)
+
     first, second, _ = go2s
     yield first.variant("tenfold", *TENFOLD)
     yield first.other_bundle("other_unit", f"{second.folder}/ours", "compare", "judge")
     tuning = Unit(policies, "go2", TUNING_UNIT)
     yield tuning.job()
     yield from (tuning.variant(draws, f"robust.draws={draws}") for draws in DRAWS)
+
+
+def _in_world(policies: Path, world: str, number: int) -> Trial:
+    unit = Unit(policies, "go2", number, world)
+    return Trial(
+        unit.name, tuple(unit.step(one, f"--world={world}") for one in ("record", "hidden"))
+    )
 
 
 def _control(policy: str) -> Trial:

@@ -22,10 +22,11 @@ class Bench(NamedTuple):
     policy: Path  # the original bundle
     unit: int
     seeds: int
+    world: str = "flat"  # in which the logs are recorded
 
     @property
     def robot(self) -> StandIn:
-        return StandIn(self.policy, self.unit, RECORDING_SEED, WORLDS["flat"])
+        return StandIn(self.policy, self.unit, RECORDING_SEED, WORLDS[self.world])
 
     def record(self, minutes: float) -> None:
         """`truth` has the base's true motion too. Learners get `logs`, the same rows without it."""

@@ -34,6 +34,7 @@ from wt_jax.types import Array, Domain, Model, UserError, take
 
 STRETCH = 8  # steps
 SCANNED_STRETCHES = 32
+SQUARES = 5.0  # deviations of a change: a softness under which nearly all errors are squared
 TRIED_LOAD = 0.05  # as a share of the robot's mass
 FITTED_KEYS = ("noise", *(key for keys in KEYS.values() for key in keys))
 
@@ -55,6 +56,8 @@ def calibrate(world: World, data: TargetData) -> Calibration:
     cases = _cases(world, data)
     by_step = data.base_is_measured and not settings.over_stretches
     measure = _new_errors if by_step else _stretch_errors
+    # What is new in a lingering wrench has a skewed median. Without contacts, the mean is safe.
+    softness = SQUARES * (world.config.hidden.has_wrench and not robot.layout.floating)
     bar = progress("calibrating", unit=" batches")
 
     def errors(domain: DomainConfig, cases: Cases) -> Array:
@@ -80,6 +83,7 @@ def calibrate(world: World, data: TargetData) -> Calibration:
             settings.iterations,
             values_of(robot, domain, chosen),
             prior,
+            softness,
         )
         return with_values(robot, domain, chosen, found.values), found
 

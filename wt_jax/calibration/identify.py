@@ -31,10 +31,12 @@ def identify(
     iterations: int,
     initial: Array = None,
     prior: Array = None,
+    softness: float = 0.0,
 ) -> Identified:
     """`errors` maps the unknowns' values to [transitions, channels], in comparable units.
 
     The search begins at `initial`. `prior` is the covariance of the unknowns, in spreads.
+    Errors under `softness` count by their squares, and larger ones by their sizes.
     """
     start, spread, low, high = np.array([(u.start, u.spread, u.low, u.high) for u in chosen]).T
     least = (low - start) / spread
@@ -46,6 +48,9 @@ def identify(
         """`x` is in spreads from the start."""
         return errors(start + spread * x)
 
+    def cost(errors: Array) -> float:
+        return float(np.hypot(_sizes(errors), softness).mean() - softness)
+
     x = np.clip(0.0 if initial is None else (initial - start) / spread, least, most)
     here = residuals(x)
     for iteration in range(iterations):
@@ -54,20 +59,20 @@ def identify(
         slopes = [
             (residuals(x + n * unit) - here) / n for n, unit in zip(nudges, units, strict=True)
         ]
-        curvature, gradients = _normal_equations(np.stack(slopes, -1), here)
+        curvature, gradients = _normal_equations(np.stack(slopes, -1), here, softness)
         root = np.linalg.cholesky(curvature + whitening.T @ whitening)
         gradient = gradients.sum(0) + whitening.T @ whitening @ x
         wanted = -np.linalg.solve(root, gradient)
         step = optimize.lsq_linear(root.T, wanted, (least - x, most - x), method="bvls").x
-        before = _sizes(here).mean()
+        before = cost(here)
         for share in 0.5 ** np.arange(HALVINGS):
             tried = np.clip(x + share * step, least, most)
             there = residuals(tried)
-            if _sizes(there).mean() < 1.01 * before:
+            if cost(there) < 1.01 * before:
                 x = tried
                 here = there
                 break
-        if _sizes(here).mean() > (1 - SETTLED) * before:
+        if cost(here) > (1 - SETTLED) * before:
             break
     covariance = _covariance(curvature, gradients, whitening.T @ whitening)
     return Identified(np.clip(start + spread * x, low, high), covariance * np.outer(spread, spread))
@@ -82,12 +87,12 @@ def _sizes(rows: Array) -> Array:
     return np.sqrt(np.einsum("ni,ni->n", flat, flat) / flat.shape[1])
 
 
-def _normal_equations(jacobian: Array, residuals: Array) -> tuple[Array, Array]:
+def _normal_equations(jacobian: Array, residuals: Array, softness: float) -> tuple[Array, Array]:
     """J'J, and J'r for each transition, under weights that give a soft L1 loss on each transition
     and that mute those with outsize Jacobians."""
     errors = _sizes(residuals)
     slopes = _sizes(jacobian) + 1e-12
-    scale = max(float(np.median(errors)), 1e-3)
+    scale = max(float(np.median(errors)), softness, 1e-3)
     softened = (1 + (errors / scale) ** 2) ** -0.25 / scale
     weights = (softened * np.minimum(1, 2 * np.median(slopes) / slopes) ** 2).astype(np.float64)
     weighted = jacobian * weights[:, None, None]

@@ -23,6 +23,9 @@ EVERY_BUDGET = {
     "calibration.per_joint": False,
     "robust.enabled": False,
     "verdict.choose": False,
+    "randomization.kp": (0.7, 1.3),
+    "randomization.payload": (0.0, 0.3),
+    "randomization.payload_pos": (-0.1, 0.1),
 }
 FORMER_DEFAULTS: dict[str, dict[str, Any]] = {
     "smoke": EVERY_BUDGET | {"robust.trial_runs": 512},
@@ -49,7 +52,8 @@ def as_begun(config: Config, stored: Table) -> Config:
     """`config`, with each former default that `stored` has and that the user does not override."""
     begun = flatten(stored)
     for key, former in FORMER_DEFAULTS[config.budget].items():
-        if begun.get(key, former) == former:
+        value = begun.get(key, former)
+        if (tuple(value) if isinstance(value, list) else value) == former:
             config = _with_default(config, key, former)
     return config
 

@@ -179,7 +179,9 @@ class Problem:
                 models[name] = self.train_translator(name).model
         if self.config.target and not self.config.data.logs:
             models["target"] = Model(self._world.domain(self.config.target))
-        film(self._world_unclaimed(), models, self.policy, after if show == "policies" else None, out)
+        film(
+            self._world_unclaimed(), models, self.policy, after if show == "policies" else None, out
+        )
 
     def check(self) -> None:
         """Raises `UserError` if `workdir` holds another run."""

@@ -81,7 +81,9 @@ class Translator:
 
         return Corrector(apply)
 
-    def _gate_loss(self, params: Params, frozen: Networks, data: Dataset, rows: Array, key: Key) -> Array:
+    def _gate_loss(
+        self, params: Params, frozen: Networks, data: Dataset, rows: Array, key: Key
+    ) -> Array:
         """On steps from the target's own states: without replay, those that have no wrench."""
         batch = _batch(data, rows)
         x = batch.x[2]
