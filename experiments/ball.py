@@ -8,11 +8,14 @@ The restitution and the law of friction are ours. This is also the example of `f
 
 import argparse
 import json
+from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 import wt_jax
+from wt_jax.files import write_text
 from wt_jax.translation.model import PAPER_FORM
 
 STEP = 0.01  # s
@@ -23,7 +26,6 @@ THE_PAPERS = {f"translator.{key}": value for key, value in PAPER_FORM.items()}
 FORMS = {
     "ours": {},
     "paper's form": THE_PAPERS | {"fit.gated": False},
-    "paper's form, gated": THE_PAPERS,
     "paper's form, the demo's sizes": THE_PAPERS
     | {"fit.gated": False, "fit.batch": 256, "translator.latent": 256, "translator.cycle": 10.0},
 }
@@ -67,14 +69,17 @@ def fly(physics: Physics, launches: int, seed: int) -> tuple[np.ndarray, np.ndar
     return places, before, after
 
 
-def errors(overrides: dict, seed: int = 0, launches: int = 100) -> dict[str, float]:
-    """Squared errors over the source's, where both step from the target's own hidden places."""
+def learn(overrides: dict, seed: int, launches: int = 100) -> Callable:
+    """From flights of each ball that have nothing to do with each other. There is no action."""
     _, velocity, after = fly(SOURCE, launches, 3 * seed)
     source = (velocity, None, after)
     _, velocity, after = fly(TARGET, launches, 3 * seed + 1)
     target = (velocity, None, after)
-    translate = wt_jax.fit_translator(source, target, overrides, seed)
+    return wt_jax.fit_translator(source, target, overrides, seed)
 
+
+def errors(translate: Callable, seed: int, launches: int = 100) -> dict[str, float]:
+    """Squared errors over the source's, where both step from the target's own hidden places."""
     place, velocity, real = fly(TARGET, launches, 3 * seed + 2)
     simulated = step(SOURCE, place, velocity)
     translated = np.asarray(translate(velocity, None, simulated))
@@ -90,8 +95,15 @@ def errors(overrides: dict, seed: int = 0, launches: int = 100) -> dict[str, flo
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
-    seed = parser.parse_args().seed
-    print(json.dumps({name: errors(overrides, seed) for name, overrides in FORMS.items()}))
+    parser.add_argument("--budget", default="cpu", help="smoke trains for 100 steps")
+    parser.add_argument("--workdir", type=Path, help="where to write results.json")
+    arguments = parser.parse_args()
+    seed = arguments.seed
+    sizes = {"fit.steps": 100} if arguments.budget == "smoke" else {}
+    found = {name: errors(learn(form | sizes, seed), seed) for name, form in FORMS.items()}
+    print(json.dumps(found, indent=1))
+    if arguments.workdir:
+        write_text(arguments.workdir / "results.json", json.dumps({"seed": seed, "ball": found}))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Runs every command behind docs/results.md, and rewrites its tables and figures. It resumes."""
+"""Runs every command behind docs/results.md, and rewrites its tables. It resumes."""
 
 import concurrent.futures
 import fnmatch
@@ -59,8 +59,9 @@ def execute(trial: trials.Trial, root: Path, core: str) -> bool:
 
 
 def with_program(words: list[str]) -> list[str]:
-    if words[0] == stand_in_trials.STEP:
-        return [sys.executable, str(REPOSITORY / "experiments/on_stand_in.py"), *words[1:]]
+    script = REPOSITORY / "experiments" / f"{words[0]}.py"
+    if words[0] in (stand_in_trials.STEP, trials.BALL):
+        return [sys.executable, str(script), *words[1:]]
     return [sys.executable, "-m", "wt_jax", *words]
 
 

@@ -17,7 +17,7 @@ RECORDING_SEED = 100  # apart from the trials' seeds, which count from 0
 def main(argv: list[str] | None = None) -> int:
     try:
         if importlib.util.find_spec("pybullet") is None:
-            raise StandInError("PyBullet is missing. Install it: pip install 'wt-jax[stand-in]'")
+            raise StandInError("PyBullet is missing. Install it: pip install '.[stand-in]'")
         for line in _run(argv):
             print(json.dumps(line), flush=True)
     except (StandInError, OSError) as error:

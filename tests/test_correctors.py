@@ -13,9 +13,10 @@ from wt_jax.config.schema import FitConfig, HiddenConfig, TranslatorConfig
 from wt_jax.evaluation.prediction import teacher_forced
 from wt_jax.learning.dataset import Buffer, Dataset, corrector_of
 from wt_jax.learning.scales import fit_scales
+from wt_jax.learning.scores import energy_score
 from wt_jax.sim.domain import draw_wrenches
 from wt_jax.translation.health import examine
-from wt_jax.translation.losses import energy_score, kl_to_unit_normal
+from wt_jax.translation.losses import kl_to_unit_normal
 from wt_jax.translation.model import PAPER_FORM, Translator
 from wt_jax.types import Step
 
@@ -52,7 +53,9 @@ def test_stretches_keep_a_lingering_hidden_variable_from_passing_for_a_gap(stret
     draws = Step(*(np.tile(part, (2, 1)) for part in steps[:2]), source[:5998])
     scales = fit_scales(steps, np.ones((2999, 2), bool))
     data = jax.device_put(
-        Dataset(steps, np.arange(2999) > 0, scales, Buffer(draws, np.zeros((5998, 0))))
+        Dataset(
+            steps, np.arange(2999) > 0, scales, Buffer(draws, np.zeros((5998, 0))), 0 * steps.obs
+        )
     )
     translator = Translator(OURS.model_copy(update={"stretch": stretch}), FIT, hidden)
     added = (
@@ -76,8 +79,8 @@ def test_the_rssm_reads_a_lasting_hidden_variable_from_history():
     assert 0.85 * best < error < 1.5 * best
 
 
-@pytest.mark.parametrize("form", [{}, PAPER_FORM])
-def test_one_update_trains_all_eight_networks(form):
+@pytest.mark.parametrize(("form", "networks"), [({}, 9), (PAPER_FORM, 8)])
+def test_one_update_trains_all_networks(form, networks):
     translator = Translator(OURS.model_copy(update=form), FIT)
     gradient = jax.jit(jax.grad(translator.loss, has_aux=True))(
         trained_translator()[1] if not form else translator.init(jax.random.key(0), DATA),
@@ -89,7 +92,7 @@ def test_one_update_trains_all_eight_networks(form):
         for name, part in gradient["params"].items()
         if any(leaf.any() for leaf in jax.tree.leaves(part))
     }
-    assert len(moved) == 8
+    assert len(moved) == networks
 
 
 def test_corrections_are_bounded():
@@ -98,6 +101,39 @@ def test_corrections_are_bounded():
     step = DATA.target
     shift = np.abs(wild.apply(None, step)[1] - step.next_obs) / DATA.scales.change_std
     assert shift.max() == pytest.approx(FIT.max_correction, rel=1e-3)
+
+
+def shifted(shift, noise):
+    """The toy's source, and a target that differs from it by `shift` alone."""
+    toy = Toy()
+    toy.target = toy.source(noise * toy.hidden + shift)
+    toy.source = lambda hidden: Toy.source(toy, noise * hidden)
+    return toy
+
+
+def test_where_nothing_is_left_to_learn_the_correction_goes_to_nothing():
+    toy = shifted(0.0, 1.0)
+    translator = trained_translator()[0]
+    params = fit(translator, FIT, toy.dataset())
+    ungated = {"params": params["params"]}
+    assert error_of(translator, params, toy) < min(2e-3, error_of(translator, ungated, toy) / 4)
+
+
+def test_the_bound_follows_a_wide_gap():
+    """A shift of 30 deviations, where a fixed bound would stop at 4."""
+    toy = shifted(30.0, 0.1)
+    data = toy.dataset()
+    scales = data.scales.spanning(data.target, data.undisturbed_next_obs)
+    model = ForwardModel(FIT, True)
+    corrector = model.corrector(fit(model, FIT, data._replace(scales=scales)), scales)
+    miss = corrector.apply(None, toy.source(toy.hidden))[1] - toy.target.next_obs
+    assert np.median(np.abs(miss)) < 0.3
+
+
+def test_the_gate_is_set_on_rows_that_train_no_network():
+    training, checking = DATA.draw_apart(jax.random.key(0), 40_000, 4)
+    assert not set(training.tolist()) & set(checking.tolist())
+    assert len({*training.tolist(), *checking.tolist()}) > 0.98 * DATA.size
 
 
 def sabotaged(network, layer=None, factor=0.0):

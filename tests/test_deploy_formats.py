@@ -218,6 +218,15 @@ def test_torchscript_that_claims_gigabytes_is_refused_before_pytorch_sees_it(tor
         read(tmp_path / "walk.pt")
 
 
+def test_a_tensor_that_reaches_past_its_storage_is_refused(torch, tmp_path):
+    whole = save_torchscript(torch, tmp_path / "whole.pt", torch_mlp(torch, (45, 8, 12)))
+    with zipfile.ZipFile(whole) as old, zipfile.ZipFile(tmp_path / "walk.pt", "w") as new:
+        for name in old.namelist():  # the first weight's strides, from (45, 1) to (255, 1)
+            new.writestr(name, old.read(name).replace(b"(K-K\1t", b"(K\xffK\1t"))
+    with pytest.raises(UserError, match="past its stored numbers"):
+        read(tmp_path / "walk.pt")
+
+
 def test_recurrent_and_two_network_modules_are_refused_by_name(torch, tmp_path):
     class Recurrent(torch.nn.Module):
         def __init__(self):

@@ -132,6 +132,10 @@ def test_a_policy_survives_the_disk_and_a_newer_or_damaged_one_is_refused(tmp_pa
     (tmp_path / "weights.npz").write_bytes((tmp_path / "weights.npz").read_bytes()[:1000])
     with pytest.raises(UserError, match="damaged"):
         load_policy(tmp_path)
+    text = (tmp_path / "policy.json").read_text()
+    (tmp_path / "policy.json").write_text(text.replace('"inputs": ', '"inputs": 0, "was": '))
+    with pytest.raises(UserError, match="critic's sizes"):
+        load_policy(tmp_path)
     (tmp_path / "policy.json").write_text('{"format": 3}')
     with pytest.raises(UserError, match="policy format 3"):
         load_policy(tmp_path)

@@ -22,11 +22,12 @@ def test_recovery_is_against_the_oracle_of_the_same_seed_and_target():
             "go2_payload-seed0": trial(0, no_adaptation=1, oracle=2),
             "go2_payload-seed1": trial(1, no_adaptation=1, oracle=5),
             "go2_unmodelled-seed1": trial(1, no_adaptation=1, oracle=9),
-            "go2_3min-seed1": trial(1, no_adaptation=1, world_translation=4),
-            "go2_3min-seed2": trial(2, no_adaptation=1, world_translation=4),  # which has no oracle
+            "go2_payload_untold-seed1": trial(1, no_adaptation=1, world_translation=4),
+            "go2_payload_untold-seed2": trial(2, no_adaptation=1, world_translation=4),
         }
     )
-    assert found.values("go2_3min", found.recovery("go2_3min")) == pytest.approx([0.75])
+    untold = "go2_payload_untold"  # whose seed 2 has no oracle
+    assert found.values(untold, found.recovery(untold)) == pytest.approx([0.75])
 
 
 def test_the_tables_are_those_of_the_stored_trials():

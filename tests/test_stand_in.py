@@ -209,4 +209,4 @@ def test_other_mistakes_are_named_and_lose_nothing(tmp_path, capsys, monkeypatch
     assert "is in use" in refusal("record", go2, g1)
     assert sorted(path.name for path in g1.iterdir()) == ["exported", "params"]
     monkeypatch.setitem(sys.modules, "pybullet", None)
-    assert "wt-jax[stand-in]" in refusal("score", go2)
+    assert ".[stand-in]" in refusal("score", go2)

@@ -62,7 +62,7 @@ def _cpu_options(busy: bool) -> dict[str, Any] | None:
     return {name: value for name, value in options.items() if name not in flags}
 
 
-def keep_compiled() -> None:
+def keep_compiled(folder: Path | None = None) -> None:
     """Turns JAX's persistent cache on, unless the user has placed it or nothing can be written."""
     settings = jax.config.values
     if (
@@ -71,7 +71,9 @@ def keep_compiled() -> None:
     ):
         return
     with contextlib.suppress(OSError, RuntimeError):
-        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "wt_jax"
+        folder = folder or Path(
+            os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "wt_jax"
+        )
         folder.mkdir(parents=True, exist_ok=True)
         if os.access(folder, os.W_OK):
             jax.config.update("jax_compilation_cache_dir", str(folder))

@@ -11,5 +11,6 @@ def require(module: str, extra: str, purpose: str) -> ModuleType:
         return importlib.import_module(module)
     except ImportError as error:
         raise UserError(
-            f"{purpose} needs the `{extra}` extra. Install it: pip install 'wt-jax[{extra}]'"
+            f"{purpose} needs the `{extra}` extra. "
+            f"Install it from the project's folder: pip install '.[{extra}]'"
         ) from error

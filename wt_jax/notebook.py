@@ -8,6 +8,7 @@ from typing import Any
 
 from wt_jax import devices
 from wt_jax.cli.main import main
+from wt_jax.compiling import keep_compiled
 from wt_jax.types import UserError
 
 # Colab's accelerators are small, so they get fewer environments than the full budget's.
@@ -29,11 +30,15 @@ def settings(smoke: bool = False) -> dict[str, Any]:
 
 
 def work_folder(name: str, on_drive: bool) -> Path:
-    """On Google Drive it outlives the runtime. Each device has its own, as their sizes differ."""
+    """Each device has its own, as their sizes differ.
+
+    On Google Drive it outlives the runtime, and so does the compile cache, which is put beside it.
+    """
     root = Path("runs")
     if on_drive:
         _colab("drive").mount("/content/drive")
         root = Path("/content/drive/MyDrive/wt_jax")
+        keep_compiled(root / "compiled")
     return root / f"{name}-{devices.platform()}"
 
 

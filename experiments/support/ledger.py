@@ -6,7 +6,6 @@ from typing import Any
 
 Results = dict[str, Any]
 FORMAT = 1
-PICTURED = "go2_payload-seed0"  # the trial whose rollouts and codes are drawn
 DROPPED = {
     "curves",
     "traces",
@@ -20,8 +19,9 @@ DROPPED = {
     "gap",
     "verdicts",
     "sensor_errors",
+    "umap",
+    "mean_state_mse",
 }
-FOR_PICTURES = {"umap", "mean_state_mse"}
 
 
 def update(path: Path, root: Path, budget: str) -> dict[str, Results]:
@@ -33,8 +33,7 @@ def update(path: Path, root: Path, budget: str) -> dict[str, Results]:
     for file in root.glob("*/results.json"):
         name, results = file.parent.name, json.loads(file.read_text())
         if "seed" in results or "fidelity" in results:  # more than a calibration
-            dropped = DROPPED if name == PICTURED else DROPPED | FOR_PICTURES
-            trials[name] = _merged(trials.get(name, {}), _without(results, dropped))
+            trials[name] = _merged(trials.get(name, {}), _without(results, DROPPED))
     for file in root.glob("*/measured.json"):
         name = file.parent.name
         trials[name] = trials.get(name, {}) | _without(_on_stand_in(file.parent), DROPPED)
@@ -48,6 +47,8 @@ def update(path: Path, root: Path, budget: str) -> dict[str, Results]:
 def _on_stand_in(home: Path) -> Results:
     """What on_stand_in.py measured there, with the run's own verdict and what the run cost."""
     found = json.loads((home / "measured.json").read_text())
+    if not (home / "work").exists():
+        return found
     own = json.loads((home / "work/results.json").read_text())
     found["verdict on ours"] = {"verdict": own["verdict"], "trials": own["trials"]}
     if (cost := home.parent / "logs" / f"{home.name}-1.json").exists():

@@ -1,42 +1,28 @@
 """Numbers out of the trials' results."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from support.ledger import Results
-from support.trials import MINUTES, OURS, PAPER, SEEDS, UNCALIBRATED, named
+from support.trials import OURS, RIVAL, SEEDS, named
 
 Measure = Callable[[Results], Any]
 Rows = Iterator[list[str]]
 TUNED = {
-    "no_adaptation": "no adaptation",
-    "source_only": "more training in the source",
-    "domain_randomization": "randomisation, chosen ranges",
-    "domain_randomization_calibrated": "randomisation, calibration's intervals",
+    "domain_randomization": "randomisation",
     "calibrated": "calibrated",
-    "residual": "residual dynamics",
-    PAPER: "paper's form",
-    UNCALIBRATED: "ours, uncalibrated",
-    OURS: "ours after calibration (default)",
-    "oracle": "oracle",
+    RIVAL: "calibrated, with a residual model",
+    OURS: "calibrated, with ours",
 }
-COMPARED = ("go2_payload", "go2_unmodelled", "r5_force", "g1_uneven")
-ORACLES = dict.fromkeys(MINUTES.values(), "go2_payload") | {"go2_round2": "go2_unmodelled"}
 
 
 def mse(method: str, key: str = "mse") -> Measure:
-    def measure(results: Results) -> Any:
-        found = dict(results["prediction"])
-        if "calibration" not in results and OURS in found:  # it ran with `translator.calibrate` off
-            found[UNCALIBRATED] = found.pop(OURS)
-        return found[method][key]
-
-    return measure
+    return lambda results: results["prediction"][method][key]
 
 
-def over(method: str, ours: str = UNCALIBRATED) -> Measure:
+def over(method: str, ours: str) -> Measure:
     return lambda results: mse(ours)(results) / mse(method)(results)
 
 
@@ -46,10 +32,6 @@ def diverged(method: str) -> Measure:
 
 def score(method: str, key: str) -> Measure:
     return lambda results: results["transfer"][method][key]
-
-
-def gain(key: str, method: str = OURS, base: str = "no_adaptation") -> Measure:
-    return lambda results: score(method, key)(results) / score(base, key)(results)
 
 
 def latent(key: str) -> Measure:
@@ -65,15 +47,6 @@ def fitted(name: str, unit: float = 1.0) -> Measure:
 class Measured:
     def __init__(self, trials: dict[str, Results]) -> None:
         self.trials = trials
-
-    def first_seed(self) -> Self:
-        return type(self)(
-            {
-                name: results
-                for name, results in self.trials.items()
-                if results.get("seed") == SEEDS[0]
-            }
-        )
 
     def results(self, setting: str) -> list[Results]:
         return [
@@ -100,7 +73,7 @@ class Measured:
     def recovery(self, setting: str, method: str = OURS) -> Measure:
         """Against the oracle of the same seed and target."""
         oracles = {
-            results["seed"]: results for results in self.results(ORACLES.get(setting, setting))
+            results["seed"]: results for results in self.results(setting.removesuffix("_untold"))
         }
 
         def measure(results: Results) -> float:

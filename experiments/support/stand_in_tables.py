@@ -1,12 +1,13 @@
 """The tables of docs/results.md that are about the stand-in robot."""
 
 from collections.abc import Callable
+from itertools import product
 
 import numpy as np
 
 from support.ledger import Results
 from support.measures import Measure, Measured, Rows
-from support.stand_in_trials import DRAWS, TUNING_UNIT, UNITS, home
+from support.stand_in_trials import DRAWS, TUNING_UNIT, UNITS, WORLDS, home
 
 CHANGES: dict[str, Callable[[Results], float]] = {
     "speed error": lambda found: found["speed_error"],
@@ -83,6 +84,15 @@ class StandInTables(Measured):
         keys = ("worst_velocity", "lin_vel_rmse", "yaw_rate_rmse")
         for name, words in SIMULATORS.items():
             yield [words, *(self._units("go2", at("simulators", name, key)) for key in keys)]
+
+    def stand_in_worlds(self) -> Rows:
+        keys = {"speed": "lin_vel_rmse", "yaw-rate": "yaw_rate_rmse"}
+        yield ["simulator", *(f"{world}, {name} RMSE" for world in WORLDS for name in keys)]
+        for part, words in (("unread", "without"), ("read", "with")):
+            for method, name in SIMULATORS.items():
+                paths = (at(part, method, key) for key in keys.values())
+                cells = (self._units(world, path) for world, path in product(WORLDS, paths))
+                yield [f"{words} hidden variables: {name}", *cells]
 
     def stand_in_identified(self) -> Rows:
         yield ["against the truth", "Go2"]

@@ -3,94 +3,69 @@
 import re
 from pathlib import Path
 
-from support import ledger, pictures
-from support.measures import Rows, diverged, fitted, latent, mse, over
+from support import ledger
+from support.measures import Measure, Rows, diverged, fitted, latent, mse, over
 from support.stand_in_tables import StandInTables
 from support.transfer_tables import TransferTables
-from support.trials import ABLATED, ABLATIONS, HIGH, LOW, OURS, PAPER, STRONG, UNCALIBRATED
-
-METHODS = {
-    "raw_sim": "raw",
-    "direct": "direct",
-    "residual": "residual",
-    "rssm": "RSSM",
-    PAPER: "paper's form",
-    UNCALIBRATED: "ours",
-    "calibrated": "calibrated",
-    OURS: "ours after calibration",
-}
-STRONG_NAME = f"go2_payload, wrench × {STRONG}"
+from support.trials import (
+    BALL,
+    FITTED,
+    GRID,
+    JOBS,
+    NO_SIMULATOR,
+    OURS,
+    PAPER,
+    RIVAL,
+    UNCALIBRATED,
+    UNMODELLED,
+)
+from wt_jax.report.labels import label
 
 
 class Summary(TransferTables, StandInTables):
-    def one_step(self, key: str = "mse") -> Rows:
-        yield ["setting", "hidden strength", *METHODS.values()]
-        for setting in ("go2_payload", "go2_strong", *HIGH[1:], *LOW):
-            errors = (self.cell(setting, mse(method, key)) for method in METHODS)
-            yield [
-                setting.replace("go2_strong", STRONG_NAME),
-                self.cell(setting, lambda r: r["hidden_strength"]),
-                *errors,
-            ]
+    def grid(self) -> Rows:
+        yield ["one-step MSE", *UNMODELLED]
+        for index, base in enumerate(("source", "calibrated")):
+            for name, methods in GRID.items():
+                yield [f"{base}, {name}", *self._on_unmodelled(mse(methods[index]))]
+        for method in NO_SIMULATOR:
+            yield [f"no simulator, {label(method)}", *self._on_unmodelled(mse(method))]
+        yield ["**calibrated, ours over residual**", *self._on_unmodelled(over(RIVAL, OURS))]
 
-    def source_states(self) -> Rows:
-        return self.one_step("mse_at_source_states")
+    def harm(self) -> Rows:
+        yield ["one-step MSE", "calibrated", "ours over calibrated", "ours over raw, uncalibrated"]
+        measures = (mse("calibrated"), over("calibrated", OURS), over("raw_sim", UNCALIBRATED))
+        for config in (*JOBS, *FITTED):
+            yield [config, *(self.cell(config, measure) for measure in measures)]
 
     def claims(self) -> Rows:
-        yield ["setting", "measure", "hidden strength", "measured", "paper"]
-        rows = (
-            ("g1_uneven", "ours over direct", over("direct"), "0.29"),
-            ("g1_uneven", "the same after calibration", over("direct", OURS), "0.29"),
-            ("go2_strong", "ours over RSSM", over("rssm"), "0.50"),
-            ("r5_force", "ours over direct", over("direct"), "0.54"),
-            ("r5_force", "ours over RSSM", over("rssm"), "0.78"),
-            ("go2_payload", "% diverged at 50 steps", diverged(UNCALIBRATED), "2"),
-            ("go2_payload", "the same after calibration", diverged(OURS), "2"),
-        )
-        for setting, name, measure, paper in rows:
-            strength = self.cell(setting, lambda r: r["hidden_strength"])
-            yield [
-                setting.replace("go2_strong", STRONG_NAME),
-                name,
-                strength,
-                self.cell(setting, measure),
-                paper,
-            ]
+        measures = {
+            "R² from the code": latent("hidden_r2"),
+            "R² from whole transitions": latent("hidden_r2_from_transitions"),
+            "domain accuracy": latent("domain_accuracy"),
+            "% diverged, raw": diverged("raw_sim"),
+            "% diverged, ours": diverged(OURS),
+            "ours over direct": over("direct", UNCALIBRATED),
+            "paper's form over direct": over("direct", PAPER),
+        }
+        yield ["", *measures]
+        for config in (*JOBS, *UNMODELLED):
+            yield [config, *(self.cell(config, measure) for measure in measures.values())]
 
-    def probes(self) -> Rows:
-        keys = ("hidden_r2", "hidden_r2_from_transitions", "domain_accuracy", "cycle_error")
-        yield [
-            "setting",
-            "R² from the code",
-            "R² from whole transitions",
-            "domain accuracy",
-            "cycle error",
-        ]
-        yield from (
-            [setting, *(self.cell(setting, latent(key)) for key in keys)] for setting in HIGH
-        )
-        yield ["the paper", "up to 0.81", "0.73", "0.94", ""]
-
-    def ablations(self) -> Rows:
-        yield [ABLATED, "one-step MSE", "cycle error", "R² from the code", "domain accuracy"]
-        measures = (
-            mse(UNCALIBRATED),
-            latent("cycle_error"),
-            latent("hidden_r2"),
-            latent("domain_accuracy"),
-        )
-        first = self.first_seed()
-        for name, setting in (
-            ("our form", ABLATED),
-            *((name, f"ablation{i}") for i, name in enumerate(ABLATIONS)),
-        ):
-            yield [name, *(first.cell(setting, measure) for measure in measures)]
+    def ball(self) -> Rows:
+        yield ["squared error over the source's", "in flight", "at a wall"]
+        for results in self.results(BALL)[:1]:
+            for form, errors in results["ball"].items():
+                yield [form, *(f"{error:.3g}" for error in errors.values())]
 
     def real_logs(self) -> Rows:
         yield ["logs", "calibrated over raw", "translated over raw", "delay found, ms"]
         measures = (over("raw_sim", "calibrated"), over("raw_sim", OURS), fitted("delay", 1000))
         for setting in ("go2_sweep", "go2_chirp"):
             yield [setting, *(self.cell(setting, measure) for measure in measures)]
+
+    def _on_unmodelled(self, measure: Measure) -> list[str]:
+        return [self.cell(config, measure) for config in UNMODELLED]
 
 
 def with_tables(page: str, summary: Summary) -> str:
@@ -108,4 +83,3 @@ def with_tables(page: str, summary: Summary) -> str:
 def write(root: Path, docs: Path, budget: str) -> None:
     summary, page = Summary(ledger.update(docs / "results.json", root, budget)), docs / "results.md"
     page.write_text(with_tables(page.read_text("utf-8"), summary), "utf-8")
-    pictures.draw(summary, docs / "figures")

@@ -22,6 +22,7 @@ UNMODELLED = ("go2_unmodelled", "r5_force_unmodelled", "g1_uneven_unmodelled")
 JOBS = ("go2_payload", "go2_payload_proprio", "r5_force")
 FITTED = ("go2_flat", "r5_free", "g1_flat", "g1_uneven")  # calibration fits these, and the jobs
 UNTOLD = ("go2_payload", "r5_force")
+BALL = "ball"  # begins a command of ball.py, and not of wt-jax
 ONE_STEP = ("--config.evaluation.rollouts=false", "--config.evaluation.probes=false")
 NO_PICTURE = "--config.evaluation.umap=false"
 
@@ -66,6 +67,7 @@ def plan(real_logs: Path) -> Iterator[Trial]:
     """A trial that needs another's files comes after it."""
     yield from _unmodelled()
     yield from _fitted()
+    yield trial(BALL, 0, (), (BALL,))
     if real_logs.is_dir():
         yield from _real_logs(real_logs)
 

@@ -3,9 +3,9 @@
 import dataclasses
 from pathlib import Path
 
-from wt_jax.deploy.graph import read_graph, write_graph
 from wt_jax.deploy.imported import ImportedPolicy, pair_file, write_beside
 from wt_jax.deploy.network import Network, Runtime
+from wt_jax.deploy.optional_onnx import graph_module
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Actor
 
@@ -15,10 +15,10 @@ def is_onnx(path: Path) -> bool:
 
 
 def read(path: Path, robot: Robot) -> ImportedPolicy:
-    network, runtime, packaging = read_graph(path)
+    network, runtime, packaging = graph_module().read_graph(path)
     return pair_file(network, runtime, dataclasses.replace(packaging, format="onnx"), path, robot)
 
 
 def write(folder: Path, robot: Robot, actor: Actor) -> Runtime:
     path = write_beside(folder, robot, actor)
-    return write_graph(path, Network.of(actor), actor.spec.packaging)
+    return graph_module().write_graph(path, Network.of(actor), actor.spec.packaging)

@@ -4,9 +4,9 @@ import functools
 from pathlib import Path
 
 from wt_jax.deploy.description import ARM, ARM_FORMAT, DEPLOY, GRAPH
-from wt_jax.deploy.graph import read_graph, write_graph
 from wt_jax.deploy.imported import ImportedPolicy, pair, write_checked, write_description
 from wt_jax.deploy.network import Network, Runtime
+from wt_jax.deploy.optional_onnx import graph_module
 from wt_jax.deploy.plain_yaml import load_table
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Actor, UserError
@@ -29,12 +29,12 @@ def read(folder: Path, robot: Robot) -> ImportedPolicy:
         raise UserError(
             f"{path} has format {table['format']}; this version reads {ARM_FORMAT}. Upgrade wt-jax."
         )
-    return pair(*read_graph(folder / GRAPH), table, robot, str(path))
+    return pair(*graph_module().read_graph(folder / GRAPH), table, robot, str(path))
 
 
 def write(folder: Path, robot: Robot, actor: Actor) -> Runtime:
     write_description(folder, robot, actor)
-    return write_graph(folder / GRAPH, Network.of(actor), actor.spec.packaging)
+    return graph_module().write_graph(folder / GRAPH, Network.of(actor), actor.spec.packaging)
 
 
 def read_bundle(folder: Path, robot: Robot) -> Actor:

@@ -56,4 +56,15 @@ def reading(path: Path) -> Iterator[Any]:
 
 def to_array(tensor: Any) -> Array:
     check_limit(tensor.numel(), MAX_WEIGHTS, "weights")  # a small file can hold a huge view
+    check_storage(tensor)
     return tensor.detach().double().numpy()
+
+
+def check_storage(tensor: Any) -> None:
+    """TorchScript's loader trusts a tensor's strides, and reading past its storage would crash."""
+    reaches = [(size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True)]
+    first = tensor.storage_offset() + sum(min(reach, 0) for reach in reaches)
+    last = tensor.storage_offset() + sum(max(reach, 0) for reach in reaches)
+    stored = tensor.untyped_storage().nbytes() // tensor.element_size()
+    if tensor.numel() and not 0 <= first <= last < stored:
+        raise ValueError("a tensor reaches past its stored numbers, so the file is damaged")

@@ -11,7 +11,14 @@ from wt_jax.deploy import layers
 from wt_jax.deploy.imported import ImportedPolicy, pair_file, write_beside
 from wt_jax.deploy.network import MAX_NODES, MAX_WEIGHTS, Network, Runtime, check_limit
 from wt_jax.deploy.operations import Graph, GraphNode
-from wt_jax.deploy.torch_files import is_torch_file, members, pytorch, reading, to_array
+from wt_jax.deploy.torch_files import (
+    check_storage,
+    is_torch_file,
+    members,
+    pytorch,
+    reading,
+    to_array,
+)
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Actor, Array, Packaging, f32
 
@@ -50,6 +57,8 @@ def read(path: Path, robot: Robot) -> ImportedPolicy:
             if part.original_name in RECURRENT:
                 raise ValueError(f"recurrent policies are not supported ({part.original_name})")
         check_limit(sum(x.numel() for x in module.state_dict().values()), MAX_WEIGHTS, "weights")
+        for tensor in module.state_dict().values():
+            check_storage(tensor)
         frozen = torch.jit.freeze(module, optimize_numerics=False)
         network = layers.fold(_graph(torch, frozen.graph).chain())
     runtime = _runtime(torch, frozen)

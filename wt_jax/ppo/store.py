@@ -66,7 +66,10 @@ def load_policy(folder: Path) -> Policy:
             )
         spec = _read_spec(folder, description["actor"])
         critic = description["critic"]
-        agent = Agent(spec, critic["inputs"], tuple(critic["hidden_sizes"]), initial_std=1.0)
+        sizes = (critic["inputs"], *critic["hidden_sizes"])
+        if not all(type(size) is int and size > 0 for size in sizes):
+            raise ValueError("the critic's sizes are not positive whole numbers")
+        agent = Agent(spec, sizes[0], sizes[1:], initial_std=1.0)
         weights = _read_weights(folder / "weights.npz", agent)
     except DAMAGE as error:
         cause = str(error).splitlines()[0] if str(error) else type(error).__name__

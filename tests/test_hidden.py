@@ -1,0 +1,46 @@
+"""Hidden variables, read backward from targets whose own are known."""
+
+import jax
+import numpy as np
+import pytest
+from helpers import command, smoke, study
+
+from wt_jax.calibration.hidden import lasting_part, read_hidden
+from wt_jax.config.schema import HiddenConfig
+from wt_jax.evaluation.inputs import read_inputs
+from wt_jax.learning.ground import read_relief
+from wt_jax.sim.domain import draw_wrenches
+
+
+@pytest.mark.parametrize(("size", "redraw"), [(2.0, 0.5), (1.0, 0.1), (0.0, 0.5)])
+def test_what_lasts_is_told_from_a_contacts_error_and_a_sensors_noise(size, redraw):
+    hidden = HiddenConfig(force=(size, size, size), redraw=redraw)
+    wrenches = np.asarray(draw_wrenches(hidden, jax.random.key(0), 40_000))[:, :3]
+    white, sensed = np.random.default_rng(0).normal(size=(2, 40_000, 3))
+    found = lasting_part((wrenches + white + sensed - np.roll(sensed, 1, 0)).reshape(-1, 40, 3))
+    assert found.deviations == pytest.approx(np.full(3, size), rel=0.15, abs=0.4 * (not size))
+    assert not size or found.correlation == pytest.approx(1 - redraw, abs=0.05)
+
+
+def test_an_arms_wrench_is_found_and_reported_though_the_source_is_told_nothing(tmp_path):
+    told_nothing = read_inputs(smoke("r5_force", hidden__read=True)).known_world()
+    assert not told_nothing.config.hidden.has_wrench
+    sizes = ("--config.calibration.transitions=1024", "--config.calibration.iterations=6")
+    flags = ("--config=r5_force", "--config.hidden.read=true", "--config.data.minutes=2", *sizes)
+    found = command("calibrate", tmp_path, *flags)["hidden"]
+    assert found["force"] == pytest.approx([18] * 3, rel=0.25)
+    assert found["duration"] == pytest.approx(0.04, rel=0.3)
+    assert "What no sensor shows" in (tmp_path / "report.html").read_text()
+    assert command("calibrate", tmp_path, *flags)["hidden"] == found
+
+
+def test_nothing_is_found_where_nothing_is_hidden():
+    own = study("r5_free", calibration__transitions=512, calibration__iterations=8)
+    assert not read_hidden(own.world, own.data)[0].has_wrench
+
+
+@pytest.mark.parametrize("relief", [0.0, 0.04])
+def test_the_grounds_relief_is_read_from_the_standing_feet(relief):
+    own = study("go2_flat", hidden__terrain=relief, data__minutes=1.5)
+    found = read_relief(own.world.robot, own.data.train.obs)
+    assert found == pytest.approx(relief, rel=0.3, abs=0.005)
