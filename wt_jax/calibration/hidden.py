@@ -22,6 +22,7 @@ LEAST_FORCE = 0.04  # as a share of the robot's weight. A model's own errors pas
 PUSH = 0.1  # the same share, of the pushes that show how a step answers a wrench
 LEVER = 0.2  # m, at which a torque is compared with a force
 LAGS = 10  # steps over which a wrench is compared with itself
+SHORTEST = 0.3  # the least correlation: a briefer wrench cannot be told from noise
 STRETCH = 40  # steps
 MOST_STRETCHES = 250
 OUTLIERS = 0.005  # the share of the readings that is clipped: a stumble is no wrench
@@ -104,7 +105,7 @@ def lasting_part(readings: Array) -> Lasting:
         deviations = np.sqrt([sizes[0] for sizes, _ in fits])
         return sum(miss**2 for _, miss in fits), Lasting(deviations, correlation)
 
-    return min(map(fitted, np.arange(0.2, 0.99, 0.01).tolist()), key=lambda fit: fit[0])[1]
+    return min(map(fitted, np.arange(SHORTEST, 0.99, 0.01).tolist()), key=lambda fit: fit[0])[1]
 
 
 def _with_ground(world: World, data: TargetData) -> World:

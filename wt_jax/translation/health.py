@@ -28,7 +28,7 @@ def examine(
     z, log_variance = networks.encode(x, y)
     shuffled = jax.random.permutation(jax.random.key(0), z)
     source_x = scales.inputs(source)
-    source_z = networks.encode(source_x, scales.change(source))[0]
+    source_z = networks.encode(source_x, networks.with_residual(source_x, scales.change(source)))[0]
     moved = networks.translate("target", source_x, source_z)
     new = Stretches(len(x) if is_on(correlation) else 1, correlation)
     real, made = (

@@ -87,6 +87,20 @@ def cycle_gan_terms(
 def terms(
     live: Networks, frozen: Networks, batch: Batch, stretches: Stretches, key: Key
 ) -> Metrics:
+    """Any residual part learns alone, and the codes from the source as that part corrects it."""
+    if not live.config.has_residual:
+        return code_terms(live, frozen, batch, stretches, key)
+    calm, shaken = live.residual_part(batch.x[0], jnp.stack([batch.calm, batch.y[0]]))
+    corrected = batch._replace(y=batch.y.at[:2].add(stop_gradient(calm)))
+    return code_terms(live, frozen, corrected, stretches, key) | {
+        "residual_error": score_guess(batch.calm + calm, batch.y[2], batch.y, stretches),
+        "steadiness": mse(calm, shaken),
+    }
+
+
+def code_terms(
+    live: Networks, frozen: Networks, batch: Batch, stretches: Stretches, key: Key
+) -> Metrics:
     mean, log_variance = live.encode(batch.x, batch.y)
     pair = batch._replace(x=batch.x[1:], y=batch.y[1:], outcome=batch.outcome[1:])
     # The GAN does not move the encoder.
@@ -100,16 +114,9 @@ def terms(
     ):
         # The code's first units read the wrench.
         found["wrench"] = mse(mean[:2, :, :count], batch.wrench[..., :count])
-    simulated = batch.y[:2]
-    if live.config.has_residual:
-        # The residual part learns alone, so that the codes get only what it leaves.
-        calm, shaken = live.residual_part(batch.x[0], jnp.stack([batch.calm, simulated[0]]))
-        found["residual_error"] = score_guess(batch.calm + calm, batch.y[2], simulated, stretches)
-        found["steadiness"] = mse(calm, shaken)
-        simulated += stop_gradient(calm)
     if is_on(live.config.energy):
-        translated = simulated + live.codes_part(batch.x[0], batch.y[:2], stop_gradient(mean[:2]))
-        found["energy"] = score_draws(translated, batch.y[2], stretches)
+        codes = live.codes_part(batch.x[0], batch.y[:2], stop_gradient(mean[:2]))
+        found["energy"] = score_draws(batch.y[:2] + codes, batch.y[2], stretches)
     return found
 
 

@@ -76,7 +76,7 @@ class Translator:
             networks = self.bind(params, scales)
             x = scales.inputs(step)
             y = scales.change(step)
-            change = y + apply_gate(params, networks.corrections(x, y, networks.encode(x, y)[0]))
+            change = y + apply_gate(params, networks.corrections(x, y))
             return memory, scales.corrected(step, change, self.fit.max_correction)
 
         return Corrector(apply)
@@ -88,7 +88,7 @@ class Translator:
         batch = _batch(data, rows)
         x = batch.x[2]
         y = batch.y[:2] if self.config.replay else batch.calm[None]
-        corrections = frozen.corrections(x, y, frozen.encode(x, y)[0])
+        corrections = frozen.corrections(x, y)
         return gate_loss(params, corrections, y, batch.y[2], self.stretches, key)
 
     def _networks(self, scales: Scales) -> Networks:

@@ -102,15 +102,20 @@ class Networks(nn.Module):
         seen = self._beside(x, jnp.clip(y / self.gap_unit, -INPUT_CLIP, INPUT_CLIP))
         return self.gap_unit * self.residual(seen)
 
-    def corrections(self, x: Array, y: Array, z: Array) -> Array:
-        """[parts, ...] the codes' part, and any residual part."""
-        residual = [self.residual_part(x, y)] if self.config.has_residual else []
-        return jnp.stack([self.codes_part(x, y, z), *residual])
+    def with_residual(self, x: Array, y: Array) -> Array:
+        """A source step as the encoder gets it. The codes learn what the residual part leaves."""
+        return y + self.residual_part(x, y) if self.config.has_residual else y
+
+    def corrections(self, x: Array, y: Array) -> Array:
+        """[parts, ...] what is added to a source step y: the codes' part, and any residual part."""
+        seen = self.with_residual(x, y)
+        codes = self.codes_part(x, seen, self.encode(x, seen)[0])
+        return jnp.stack([codes, seen - y] if self.config.has_residual else [codes])
 
     def __call__(self, x: Array, y: Array) -> None:
         """Touches every network, to make their weights."""
         z = self.encode(x, y)[0]
-        self.corrections(x, y, z), self.guess(z), self.classify(z)
+        self.corrections(x, y), self.guess(z), self.classify(z)
         for domain in ("source", "target"):
             self.judge(domain, x, self.translate(domain, x, z))
 
