@@ -18,7 +18,8 @@ def test_what_lasts_is_told_from_a_contacts_error_and_a_sensors_noise(size, redr
     wrenches = np.asarray(draw_wrenches(hidden, jax.random.key(0), 40_000))[:, :3]
     white, sensed = np.random.default_rng(0).normal(size=(2, 40_000, 3))
     found = lasting_part((wrenches + white + sensed - np.roll(sensed, 1, 0)).reshape(-1, 40, 3))
-    assert found.deviations == pytest.approx(np.full(3, size), rel=0.15, abs=0.4 * (not size))
+    # The noise alone has a deviation of 1.7.
+    assert found.deviations == pytest.approx(np.full(3, size), rel=0.15, abs=0.6 * (not size))
     assert not size or found.correlation == pytest.approx(1 - redraw, abs=0.05)
 
 

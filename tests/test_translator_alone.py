@@ -7,7 +7,7 @@ import pytest
 
 import wt_jax
 
-QUICK = {"fit.steps": 600, "fit.width": 32, "translator.latent": 4, "translator.gan_width": 16}
+QUICK = {"fit.steps": 2000, "fit.width": 32, "translator.latent": 4, "translator.gan_width": 16}
 OBS = np.zeros((300, 3))
 
 

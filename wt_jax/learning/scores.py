@@ -60,10 +60,10 @@ def score_draws(draws: Array, real: Array, stretches: Stretches) -> Array:
 
 
 def score_guess(guess: Array, real: Array, draws: Array, stretches: Stretches) -> Array:
-    """The distance of a guess that has no wrench, squared where it is within the `draws`' scatter.
+    """The distance of a guess that has no wrench. It is linear, since a missed contact says little.
 
-    Far out it grows linearly, since a missed contact says little. Near by it must be a square,
-    whose least is at the mean: what is new in a lingering wrench has a skewed median.
+    But what is new in a lingering wrench has a skewed median. So in stretches it is a square within
+    the `draws`' scatter, and its least is at the mean.
     """
-    scatter = jnp.square(draws[0] - draws[1]).mean() / 2
+    scatter = jnp.square(draws[0] - draws[1]).mean() / 2 * (stretches.length > 1)
     return 2 * jnp.sqrt(jnp.square(stretches.new(guess - real)).mean(-1) + scatter + 1e-6).mean()
