@@ -29,7 +29,8 @@ def read(folder: Path, robot: Robot) -> ImportedPolicy:
         raise UserError(
             f"{path} has format {table['format']}; this version reads {ARM_FORMAT}. Upgrade wt-jax."
         )
-    return pair(*graph_module().read_graph(folder / GRAPH), table, robot, str(path))
+    network, runtime, packaging = graph_module().read_graph(folder / GRAPH)
+    return pair(network, runtime, packaging, table, robot, str(path))
 
 
 def write(folder: Path, robot: Robot, actor: Actor) -> Runtime:
