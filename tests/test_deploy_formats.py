@@ -147,7 +147,7 @@ def test_a_folder_of_several_networks_is_not_guessed_at(tmp_path):
 def test_without_pytorch_the_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     (tmp_path / "walk.pt").touch()
-    with pytest.raises(UserError, match=r"wt-jax\[torch\]"):
+    with pytest.raises(UserError, match=r"\.\[torch\]"):
         read(tmp_path / "walk.pt")
 
 

@@ -42,5 +42,5 @@ def test_without_opengl_it_says_what_to_install(tmp_path, monkeypatch):
 
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "imageio_ffmpeg", None)
-    with pytest.raises(UserError, match=r"wt-jax\[video\]"):
+    with pytest.raises(UserError, match=r"\.\[video\]"):
         check_format(tmp_path / "arms.mp4")
