@@ -17,9 +17,9 @@ def test_each_environment_is_stepped_in_its_own_draw_from_the_ranges():
         over_ranges(world("r5_force", ppo__envs=400), own.world.source, None),
         own.world.robot.model.body_mass.sum(),
     )
-    assert (domains.kp.min(), domains.kp.max()) == pytest.approx((0.7, 1.3), abs=0.02)
+    assert (domains.kp.min(), domains.kp.max()) == pytest.approx((0.5, 1.1), abs=0.02)
     assert (domains.payload.min(), domains.payload.max()) == pytest.approx(
-        (0, 0.3 * mass), abs=0.01 * mass
+        (0, 0.5 * mass), abs=0.01 * mass
     )
     together = stepped(own, domains)
     alone = stepped(own, take(domains, 7))

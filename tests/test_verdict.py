@@ -53,8 +53,11 @@ def test_a_translator_that_learned_a_real_gap_gets_a_yes(learned):
 def test_a_sabotaged_translator_gets_a_no(learned):
     own, trained = learned
     networks = trained.params["params"]
-    reversed_ = jax.tree.map(lambda x: -x, networks["generators_target"])
-    params = {"params": networks | {"generators_target": reversed_}}
+    reversed_ = {
+        name: jax.tree.map(lambda x: -x, networks[name])
+        for name in ("generators_target", "residual")
+    }
+    params = {"params": networks | reversed_}
     model = Model(own.world.source, corrector_of(trained.learner, params, own.data.scales))
     assert "one_step" in failed(findings_on(own, trained._replace(params=params, model=model)))
 
