@@ -18,7 +18,8 @@ from wt_jax.types import Array, Key, Step, UserError, f32, take
 
 NAMES = ("obs", "action", "next_obs")
 FEWEST = 250  # transitions in a set
-MOST_NEIGHBOURS = 40_000
+NEIGHBOURS = 9  # whose median stands for a step that nothing disturbed
+MOST_SEARCHED = 40_000
 
 
 def checked_steps(name: str, arrays: Sequence[Array]) -> Step:
@@ -53,7 +54,9 @@ def as_dataset(source: Step, target: Step, key: Key, fit: FitConfig, replay: boo
     means = np.asarray(regress(key, inputs[0], change, np.vstack(inputs), fit.steps, fit.width))
     surprise = change - means[:-count]
     replayed = target.obs + means[-count:] + surprise[_neighbours(scales, source, target)]
-    draws = take(target, np.arange(DRAWS * count) % count)._replace(next_obs=np.vstack(replayed))
+    draws = take(target, np.arange(DRAWS * count) % count)._replace(
+        next_obs=np.vstack(replayed[:DRAWS])
+    )
     if not replay:
         draws = take(source, np.random.default_rng(0).choice(len(source.obs), DRAWS * count))
     return Dataset(
@@ -61,7 +64,7 @@ def as_dataset(source: Step, target: Step, key: Key, fit: FitConfig, replay: boo
         follows=np.zeros(count, bool),
         scales=scales.spanning(target, replayed[0]),
         source=Buffer(draws, np.zeros((DRAWS * count, 0), np.float32)),
-        undisturbed_next_obs=replayed[0],
+        undisturbed_next_obs=np.median(replayed, 0),
     )
 
 
@@ -82,11 +85,11 @@ def _checked(name: str, values: Array) -> Array:
 
 
 def _neighbours(scales: Scales, source: Step, target: Step) -> Array:
-    """[DRAWS, N] the source's rows whose (o, a) are nearest to each of the target's."""
-    rows = np.random.default_rng(0).permutation(len(source.obs))[:MOST_NEIGHBOURS]
+    """[NEIGHBOURS, N] the source's rows whose (o, a) are nearest to each of the target's."""
+    rows = np.random.default_rng(0).permutation(len(source.obs))[:MOST_SEARCHED]
     return rows[map_rows(_nearest, (scales, take(source, rows)), target).T]
 
 
 def _nearest(scales: Scales, source: Step, target: Step) -> Array:
     known = scales.inputs(source)
-    return jax.lax.top_k(2 * scales.inputs(target) @ known.T - (known**2).sum(-1), DRAWS)[1]
+    return jax.lax.top_k(2 * scales.inputs(target) @ known.T - (known**2).sum(-1), NEIGHBOURS)[1]
