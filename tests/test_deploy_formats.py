@@ -218,12 +218,17 @@ def test_torchscript_that_claims_gigabytes_is_refused_before_pytorch_sees_it(tor
         read(tmp_path / "walk.pt")
 
 
-def test_a_tensor_that_reaches_past_its_storage_is_refused(torch, tmp_path):
+@pytest.mark.parametrize(
+    ("sound", "damaged"),
+    [(b"Mh\1t", b"M\xff\xfft"), (b"(K-K\1t", b"(K\xffK\1t")],
+    ids=["65535 numbers for 360", "a stride of 255 for 45"],
+)
+def test_a_tensor_that_reaches_past_its_storage_is_refused(torch, tmp_path, sound, damaged):
     whole = save_torchscript(torch, tmp_path / "whole.pt", torch_mlp(torch, (45, 8, 12)))
     with zipfile.ZipFile(whole) as old, zipfile.ZipFile(tmp_path / "walk.pt", "w") as new:
-        for name in old.namelist():  # the first weight's strides, from (45, 1) to (255, 1)
-            new.writestr(name, old.read(name).replace(b"(K-K\1t", b"(K\xffK\1t"))
-    with pytest.raises(UserError, match="past its stored numbers"):
+        for name in old.namelist():
+            new.writestr(name, old.read(name).replace(sound, damaged))
+    with pytest.raises(UserError, match=r"past its stored numbers|storage only has"):
         read(tmp_path / "walk.pt")
 
 

@@ -61,7 +61,7 @@ def to_array(tensor: Any) -> Array:
 
 
 def check_storage(tensor: Any) -> None:
-    """TorchScript's loader trusts a tensor's strides, and reading past its storage would crash."""
+    """Not every PyTorch checks a tensor's strides, and reading past its storage would crash."""
     reaches = [(size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True)]
     first = tensor.storage_offset() + sum(min(reach, 0) for reach in reaches)
     last = tensor.storage_offset() + sum(max(reach, 0) for reach in reaches)

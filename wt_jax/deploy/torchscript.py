@@ -1,7 +1,5 @@
 """A TorchScript module, as legged_gym and Isaac Lab export one."""
 
-import pickletools
-import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +17,10 @@ from wt_jax.deploy.torch_files import (
     reading,
     to_array,
 )
+from wt_jax.deploy.torch_pickles import check_pickles
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Actor, Array, Packaging, f32
 
-MAX_PICKLE_BYTES = 1_000_000  # they hold the structure, and not the weights
 RECURRENT = ("LSTM", "GRU", "RNN", "LSTMCell", "GRUCell", "RNNCell")
 # For each of PyTorch's operations: its name in ONNX, and how many of its inputs count. The rest
 # must have their usual values, or the check against the module fails.
@@ -51,7 +49,7 @@ def is_torchscript(path: Path) -> bool:
 def read(path: Path, robot: Robot) -> ImportedPolicy:
     """The module is run only once its graph is known to be a plain network."""
     with reading(path) as torch:
-        _check_pickles(path)
+        check_pickles(torch, path)
         module = torch.jit.load(path, map_location="cpu").eval()
         for part in module.modules():
             if part.original_name in RECURRENT:
@@ -73,17 +71,6 @@ def write(folder: Path, robot: Robot, actor: Actor) -> Runtime:
         example = torch.zeros(1, len(network.mean))
         torch.jit.trace(lambda obs: _forward(torch, network, obs), example).save(str(path))
         return _runtime(torch, torch.jit.load(path))
-
-
-def _check_pickles(path: Path) -> None:
-    """PyTorch allocates whatever length or index a damaged pickle gives, gigabytes included."""
-    pickles = [member for member in members(path) if member.filename.endswith(".pkl")]
-    check_limit(sum(member.file_size for member in pickles), MAX_PICKLE_BYTES, "bytes of pickles")
-    with zipfile.ZipFile(path) as archive:
-        for member in pickles:
-            for opcode, argument, _ in pickletools.genops(archive.read(member)):
-                if opcode.name == "LONG_BINPUT" and int(argument or 0) > member.file_size:
-                    raise ValueError(f"{member.filename} is damaged")
 
 
 def _forward(torch: Any, network: Network, obs: Any) -> Any:
