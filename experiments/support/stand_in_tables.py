@@ -7,7 +7,7 @@ import numpy as np
 
 from support.ledger import Results
 from support.measures import Measure, Measured, Rows
-from support.stand_in_trials import DRAWS, TUNING_UNIT, UNITS, WORLDS, home
+from support.stand_in_trials import UNITS, WORLDS, home
 
 CHANGES: dict[str, Callable[[Results], float]] = {
     "speed error": lambda found: found["speed_error"],
@@ -30,7 +30,6 @@ SIMULATORS = {
 DOUBTFUL = {
     "ours": "the default",
     "tenfold": "plain PPO at ten times the learning rate",
-    "released": "commit 303370d's, from the same logs",
     "other_unit": f"the default, from the logs of unit {UNITS[1]}",
 }
 
@@ -105,16 +104,10 @@ class StandInTables(Measured):
             values = [unit * value for value in self._on_units("go2", at("identified", key))]
             yield [words, _with_mean(values)]
 
-    def stand_in_draws(self) -> Rows:
-        return self._bundles(TUNING_UNIT, "draws", {name: f"`{name}`" for name in DRAWS})
-
     def stand_in_verdicts(self) -> Rows:
-        return self._bundles(UNITS[0], "bundle", DOUBTFUL)
-
-    def _bundles(self, unit: int, heading: str, bundles: dict[str, str]) -> Rows:
-        yield [heading, "speed error", "yaw-rate error", "worst other", "falls", "verdict"]
-        results = self.trials.get(home("go2", unit), {})
-        for name, words in bundles.items():
+        yield ["bundle", "speed error", "yaw-rate error", "worst other", "falls", "verdict"]
+        results = self.trials.get(home("go2", UNITS[0]), {})
+        for name, words in DOUBTFUL.items():
             if name in results:
                 found = results[name]
                 keys = ("speed_error", "yaw_error", "worst_other_speed_error")

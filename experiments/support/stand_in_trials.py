@@ -6,9 +6,7 @@ from pathlib import Path
 from support.trials import Trial
 
 STEP = "on_stand_in"  # begins a command of on_stand_in.py, and not of wt-jax
-UNITS = (0, 3, 4)
-TUNING_UNIT = 1
-DRAWS = ("uniform", "curriculum", "worst_first")
+UNITS = (0, 3, 4)  # settings were tuned on unit 1
 TENFOLD = ("ppo.learning_rate=5e-3", "robust.enabled=false")
 WORLDS = ("bumps", "tugs")
 CONTROL = "{root}/control"
@@ -71,9 +69,6 @@ def plan(policies: Path) -> Iterator[Trial]:
     first, second, _ = go2s
     yield first.variant("tenfold", *TENFOLD)
     yield first.other_bundle("other_unit", f"{second.folder}/ours", "compare", "judge")
-    tuning = Unit(policies, "go2", TUNING_UNIT)
-    yield tuning.job()
-    yield from (tuning.variant(draws, f"robust.draws={draws}") for draws in DRAWS)
 
 
 def _in_world(policies: Path, world: str, number: int) -> Trial:
