@@ -5,11 +5,13 @@ import numpy as np
 import pytest
 from helpers import command, smoke, study
 
+from wt_jax import Problem
 from wt_jax.calibration.hidden import lasting_part, read_hidden
 from wt_jax.config.schema import HiddenConfig
 from wt_jax.evaluation.inputs import read_inputs
 from wt_jax.learning.ground import read_relief
 from wt_jax.sim.domain import draw_wrenches
+from wt_jax.training.trainer import Trained, Trainer
 
 
 @pytest.mark.parametrize(("size", "redraw"), [(2.0, 0.5), (1.0, 0.1), (0.0, 0.5)])
@@ -33,6 +35,21 @@ def test_an_arms_wrench_is_found_and_reported_though_the_source_is_told_nothing(
     assert found["duration"] == pytest.approx(0.04, rel=0.3)
     assert "What no sensor shows" in (tmp_path / "report.html").read_text()
     assert command("calibrate", tmp_path, *flags)["hidden"] == found
+
+
+@pytest.mark.parametrize("name", ["world_translation_uncalibrated", "residual"])
+def test_a_corrector_allows_for_the_duration_that_was_read(tmp_path, monkeypatch, name):
+    learners = []
+
+    def train(self, name, method, base, learner, tuned_in):
+        learners.append(learner)
+        return Trained(method, None)
+
+    read = HiddenConfig(force=(7, 7, 7), redraw=0.25)
+    monkeypatch.setattr("wt_jax.runs.problem.hidden_in", lambda *_: read)
+    monkeypatch.setattr(Trainer, "train", train)
+    Problem(smoke("r5_force", hidden__read=True), tmp_path).train_translator(name)
+    assert [learner.stretches.correlation for learner in learners] == [0.75]
 
 
 def test_nothing_is_found_where_nothing_is_hidden():

@@ -256,7 +256,7 @@ class Problem:
             if method.randomization:
                 tuned_in = method.randomization(self._world, base, lambda: self._calibration)
             learner = (
-                methods.LEARNERS[method.learner](self._given.config) if method.learner else None
+                methods.LEARNERS[method.learner](self._world.config) if method.learner else None
             )
             trainer = self._trainer
             if method.base == "target":
