@@ -87,7 +87,10 @@ def _tracking_losses(before: Trials, after: Trials) -> Iterator[Check]:
         for error, squares in runs.squared_errors.items():
             old, new, noise = _change(squares[stood], after[name].squared_errors[error][stood])
             if new > NEGLIGIBLE[error] and new - old > max(DEVIATIONS * noise, SLACK * old):
-                text = f"In the trial '{name}' its {WORDS[error]} rose from {old:.3g} to {new:.3g}."
+                text = (
+                    f"In the trial '{name}' its {WORDS[error]} rose from {old:.3g} to {new:.3g}, "
+                    "over the runs in which neither policy fell."
+                )
                 yield Check(f"{name} {error}", False, text)
 
 
