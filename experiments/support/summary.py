@@ -44,6 +44,8 @@ class Summary(TransferTables, StandInTables):
             "R² from whole transitions": latent("hidden_r2_from_transitions"),
             "domain accuracy": latent("domain_accuracy"),
             "% diverged, raw": diverged("raw_sim"),
+            "% diverged, calibrated": diverged("calibrated"),
+            "% diverged, RSSM": diverged("calibrated_rssm"),
             "% diverged, ours": diverged(OURS),
             "ours over direct": over("direct", UNCALIBRATED),
             "paper's form over direct": over("direct", PAPER),
