@@ -30,7 +30,7 @@ SIMULATORS = {
 DOUBTFUL = {
     "ours": "the default",
     "tenfold": "plain PPO at ten times the learning rate",
-    "other_unit": f"the default, from the logs of unit {UNITS[1]}",
+    "other_unit": f"the default, from the logs of unit {UNITS[-1]}",
 }
 
 

@@ -58,17 +58,16 @@ def plan(policies: Path) -> Iterator[Trial]:
     go2s = [Unit(policies, "go2", number) for number in UNITS]
     yield _control(go2s[0].policy)
     yield from (unit.job() for unit in go2s)
-    yield from (Unit(policies, "g1", number).job() for number in UNITS)
+    yield from (Unit(policies, "g1", number).job() for number in UNITS[1:])  # 0 was tuned on
     for unit in go2s:
         yield unit.part("simulators", ("simulators",))
         yield unit.other_bundle("control", f"{CONTROL}/bundle", "compare")
 
-    for world in WORLDS:
-        yield from (_in_world(policies, world, number) for number in UNITS)
+    yield from (_in_world(policies, world, UNITS[0]) for world in WORLDS)
 
-    first, second, _ = go2s
+    first, _, last = go2s
     yield first.variant("tenfold", *TENFOLD)
-    yield first.other_bundle("other_unit", f"{second.folder}/ours", "compare", "judge")
+    yield first.other_bundle("other_unit", f"{last.folder}/ours", "compare", "judge")
 
 
 def _in_world(policies: Path, world: str, number: int) -> Trial:

@@ -18,19 +18,22 @@ from support.trials import (
     RIVAL,
     UNCALIBRATED,
     UNMODELLED,
+    named,
 )
 from wt_jax.report.labels import label
 
 
 class Summary(TransferTables, StandInTables):
     def grid(self) -> Rows:
-        yield ["one-step MSE", *UNMODELLED]
+        """On the first seed, which alone has every row, so that rows compare."""
+        first = Summary({named(one): self.trials.get(named(one), {}) for one in UNMODELLED})
+        yield ["one-step MSE, seed 0", *UNMODELLED]
         for index, base in enumerate(("source", "calibrated")):
             for name, methods in GRID.items():
-                yield [f"{base}, {name}", *self._on_unmodelled(mse(methods[index]))]
+                yield [f"{base}, {name}", *first._on_unmodelled(mse(methods[index]))]
         for method in NO_SIMULATOR:
-            yield [f"no simulator, {label(method)}", *self._on_unmodelled(mse(method))]
-        yield ["**calibrated, ours over residual**", *self._on_unmodelled(over(RIVAL, OURS))]
+            yield [f"no simulator, {label(method)}", *first._on_unmodelled(mse(method))]
+        yield ["**ours over residual, all seeds**", *self._on_unmodelled(over(RIVAL, OURS))]
 
     def harm(self) -> Rows:
         yield ["one-step MSE", "calibrated", "ours over calibrated", "ours over raw, uncalibrated"]
