@@ -20,7 +20,7 @@ import pandas as pd
 from stand_in.designs import G1, GO2, Design
 from stand_in.units import draw_unit
 from wt_jax import load_config
-from wt_jax.data.base_motion import SensorErrors, SensorLog, estimate, fit_sensor_errors
+from wt_jax.estimation import SensorErrors, SensorLog, estimate, fit_sensor_errors
 from wt_jax.sim.robot import Robot, load_robot
 
 

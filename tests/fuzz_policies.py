@@ -20,9 +20,9 @@ import onnx
 import policy_files
 from policy_files import GRAPH, PLAIN, YAML
 
-from wt_jax.deploy.formats import import_policy
-from wt_jax.deploy.specs import export_table
-from wt_jax.ppo.store import load_policy, save_policy
+from wt_jax.policy.formats.specs import export_table
+from wt_jax.policy.formats.table import import_policy
+from wt_jax.policy.store import load_policy, save_policy
 from wt_jax.types import UserError
 
 SLOWEST = 5.0  # s of processor time

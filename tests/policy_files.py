@@ -13,9 +13,9 @@ import yaml
 from onnx import helper, numpy_helper
 
 from wt_jax.config.load import load_config
-from wt_jax.ppo.agent import Agent
-from wt_jax.ppo.store import Policy
-from wt_jax.tasks.controller import default_spec
+from wt_jax.policy.agent import Agent
+from wt_jax.policy.controller import default_spec
+from wt_jax.policy.store import Policy
 from wt_jax.tasks.world import World
 from wt_jax.types import Actor
 

@@ -5,7 +5,7 @@ import pytest
 from helpers import command, main_loop, study
 
 from wt_jax.notebook import SETTINGS
-from wt_jax.ppo.store import load_policy
+from wt_jax.policy.store import load_policy
 from wt_jax.report.page import write_report
 from wt_jax.sim.physics import SCOPE
 from wt_jax.training.loop import CHUNK, Loop, compiled_chunk

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from wt_jax.config.bundled import bundled_configs
 from wt_jax.config.load import dump_config, load_config
-from wt_jax.deploy.bundle import read_bundle, write_bundle
+from wt_jax.policy.formats.bundle import read_bundle, write_bundle
 from wt_jax.types import UserError
 
 PIECES = [

@@ -9,7 +9,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from wt_jax import UserError, load_config
-from wt_jax.data.base_motion import (
+from wt_jax.estimation import (
     SensorErrors,
     SensorLog,
     banded,

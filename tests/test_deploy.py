@@ -30,15 +30,15 @@ from policy_files import (
 from scipy.spatial.transform import Rotation
 
 from wt_jax.config.schema import DomainConfig
-from wt_jax.deploy import description
-from wt_jax.deploy.bundle import is_bundle, read_bundle, write_bundle
-from wt_jax.deploy.network import Network
 from wt_jax.deploy.onboard import SensorReading
 from wt_jax.deploy.trial import take_over, try_bundle
 from wt_jax.deploy.walking import policy_warnings
-from wt_jax.ppo.store import load_policy, save_policy
-from wt_jax.tasks import observations
-from wt_jax.tasks.controller import Controller, history_lengths, joint_settings
+from wt_jax.policy import observations
+from wt_jax.policy.controller import Controller, history_lengths, joint_settings
+from wt_jax.policy.formats import description
+from wt_jax.policy.formats.bundle import is_bundle, read_bundle, write_bundle
+from wt_jax.policy.network import Network
+from wt_jax.policy.store import load_policy, save_policy
 from wt_jax.types import Actor, UserError
 
 G1_23_MOTORS = [*range(13), *range(15, 20), *range(22, 27)]

@@ -28,10 +28,10 @@ from policy_files import (
 )
 
 from wt_jax.deploy.export import export
-from wt_jax.deploy.formats import import_policy
-from wt_jax.deploy.network import Network
-from wt_jax.deploy.policies import find_policy
-from wt_jax.ppo.store import load_policy, save_policy
+from wt_jax.policy.formats.table import import_policy
+from wt_jax.policy.network import Network
+from wt_jax.policy.store import load_policy, save_policy
+from wt_jax.targets.original import find_policy
 from wt_jax.tasks.env import Inputs
 from wt_jax.types import UserError
 

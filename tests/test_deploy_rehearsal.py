@@ -6,16 +6,16 @@ from policy_files import as_policy, random_actor, world_of
 
 from wt_jax.config.load import load_config
 from wt_jax.data.logs import read_logs
-from wt_jax.deploy import rehearsal
-from wt_jax.deploy.bundle import write_bundle
-from wt_jax.deploy.network import Network
-from wt_jax.deploy.policies import action_mismatch
-from wt_jax.deploy.rehearsal import record_run, rehearse
 from wt_jax.deploy.trial import take_over
 from wt_jax.deploy.world import PlainWorld
+from wt_jax.policy.controller import default_spec
+from wt_jax.policy.formats.bundle import write_bundle
+from wt_jax.policy.network import Network
 from wt_jax.sim.channels import SENSOR_NOISE
 from wt_jax.sim.robot import load_robot
-from wt_jax.tasks.controller import default_spec
+from wt_jax.targets import rehearsal
+from wt_jax.targets.original import action_mismatch
+from wt_jax.targets.rehearsal import record_run, rehearse
 from wt_jax.types import Actor, Term, UserError, take
 
 RANGES = ((0.2, 1.5), (-0.3, -0.1), (0.4, 0.5))
@@ -133,16 +133,19 @@ def test_logs_are_matched_with_the_policy_that_made_them_and_no_other(tmp_path):
     bags = rehearse(tmp_path / "bundle", make_config(STILL), tmp_path / "bags", 2 / 60, 0)
     logs = take(read_logs(bags, robot)[0], slice(7, None))  # so that the phase is not known
     policy = as_policy(actor)
-    assert action_mismatch(world, policy, logs).error < 1e-3
+    assert action_mismatch(world.robot, policy, logs).error < 1e-3
     # A robot's policy sees other samples than the logged ones, and its joystick may be unlogged.
     obs = logs.obs.copy()
     obs[:, :12] += SENSOR_NOISE["q"] * np.random.default_rng(0).normal(size=(len(obs), 12))
     rough = logs._replace(obs=obs, goal=logs.goal * np.nan)
-    assert action_mismatch(world, policy, rough).warning is None
+    assert action_mismatch(world.robot, policy, rough).warning is None
     for scale in (0.5, 0.0):
         other = actor._replace(spec=dataclasses.replace(actor.spec, action_scale=(scale,) * 12))
-        assert "did not make these logs" in action_mismatch(world, as_policy(other), logs).warning
-    assert action_mismatch(world, policy, take(logs, slice(10))) is None
+        assert (
+            "did not make these logs"
+            in action_mismatch(world.robot, as_policy(other), logs).warning
+        )
+    assert action_mismatch(world.robot, policy, take(logs, slice(10))) is None
 
 
 @pytest.mark.slow

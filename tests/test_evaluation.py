@@ -4,8 +4,8 @@ import pytest
 from helpers import study
 
 from wt_jax.data.splits import hold_out, windows
+from wt_jax.estimation.odometry import following_the_feet
 from wt_jax.evaluation.probes import Probe
-from wt_jax.learning.odometry import following_the_feet
 from wt_jax.learning.replay import simulate
 from wt_jax.sim.channels import feet_motion
 from wt_jax.types import Corrector, Model

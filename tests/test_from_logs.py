@@ -8,10 +8,10 @@ import pytest
 from helpers import command, smoke
 
 from wt_jax.cli.main import main
-from wt_jax.deploy.bundle import write_bundle
 from wt_jax.evaluation.judge import Judge
 from wt_jax.evaluation.match import distance
-from wt_jax.ppo.store import load_policy
+from wt_jax.policy.formats.bundle import write_bundle
+from wt_jax.policy.store import load_policy
 from wt_jax.runs.problem import Problem
 from wt_jax.training.trainer import Method, Trained
 from wt_jax.types import Corrector, Model

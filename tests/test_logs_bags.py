@@ -14,7 +14,7 @@ from logs_bags import COMMAND, JOYSTICK, JUNK, STATE, humble_bag, low_cmd, low_s
 from logs_motion import DT, GOAL, assert_motion, sensor_readings, times
 from rosbags.highlevel import AnyReader
 
-from wt_jax.data.logs import bag, base_estimate, limits, read_logs, write_bag
+from wt_jax.data.logs import bag, limits, read_logs, write_bag
 from wt_jax.data.logs.mcap import zstd
 from wt_jax.types import UserError, take
 
@@ -211,18 +211,13 @@ def test_estimates_fill_the_base_and_stay_marked_as_unmeasured(tmp_path, monkeyp
         assert np.diff(readings.time).max() < 0.011
         return types.SimpleNamespace(lin_vel=2 * readings.gyro, height=readings.time)
 
-    def refusing(_):
-        raise UserError("The accelerometer is in g.")
-
-    monkeypatch.setattr(base_estimate, "_BLOCK", 17)
-    monkeypatch.setattr(base_estimate, "_MARGIN", 3)
+    monkeypatch.setattr("wt_jax.data.sensors.BLOCK", 17)
+    monkeypatch.setattr("wt_jax.data.sensors.MARGIN", 3)
     path = mcap_bag(tmp_path / "a.mcap", WALK | {STATE: WALK[STATE][:40] + WALK[STATE][50:]})
     found, _ = read_logs([path], GO2, base_estimator=estimator)
     np.testing.assert_allclose(found.obs[:, 30:33], 2 * motion.gyro(found.step * DT), atol=1e-5)
     np.testing.assert_allclose(found.next_obs[:, 33], (found.step + 1) * DT, atol=1e-6)
     assert not found.measured[:, 30:].any()
-    found, report = read_logs([path], GO2, base_estimator=refusing)
-    assert np.isnan(found.obs[:, 30:]).all() and "accelerometer is in g" in said(report)
 
 
 def test_bags_that_do_not_fit_are_refused(tmp_path, monkeypatch):

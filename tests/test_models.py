@@ -18,7 +18,7 @@ from made_up_models import (
 )
 from scipy.spatial.transform import Rotation
 
-from wt_jax.data.base_motion.logged import in_base_frame
+from wt_jax.estimation.base import in_base_frame
 from wt_jax.sim.kinematics import locate
 from wt_jax.types import Transitions, UserError
 
@@ -195,7 +195,7 @@ def test_the_imu_is_placed_in_the_bases_frame(tmp_path):
     turn = Rotation.from_euler("ZX", [np.pi / 2, 0.3])
     seen = [turn.apply(vector, inverse=True) for vector in ([1, 0, 0], [0, 0, -1])]
     obs = np.float32([[*robot.default_pose, *[0] * 13, *seen[0], *seen[1], 0, 0, 0, 0]])
-    data = in_base_frame(robot, Transitions(obs, obs, *[None] * 6))
+    data = in_base_frame(robot, Transitions(obs, obs, *[None] * 6), robot.imu)
     np.testing.assert_allclose(data.obs[0, 26:32], [1, 0, 0, 0, 0, -1], atol=1e-5)
 
     assert load(tmp_path, urdf(), imu="imu_link").imu.body in ("trunk", "imu_link", "root")

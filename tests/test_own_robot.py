@@ -8,7 +8,7 @@ import pytest
 from helpers import command, smoke
 
 from wt_jax.cli.main import main
-from wt_jax.ppo.store import load_policy
+from wt_jax.policy.store import load_policy
 from wt_jax.sim.robot import load_robot
 
 SAMPLES = Path(__file__).parents[1] / "docs" / "samples"

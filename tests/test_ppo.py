@@ -10,14 +10,14 @@ from helpers import study, world
 from jax.tree_util import Partial
 
 from wt_jax.config.schema import PpoConfig
-from wt_jax.ppo.agent import ACTIVATIONS, Agent
+from wt_jax.policy.agent import ACTIVATIONS, Agent
+from wt_jax.policy.controller import default_spec
+from wt_jax.policy.store import load_policy, save_policy
 from wt_jax.ppo.brax_env import BraxEnv
 from wt_jax.ppo.experience import REWARD_SCALE
 from wt_jax.ppo.guidance import Guidance
-from wt_jax.ppo.store import load_policy, save_policy
 from wt_jax.ppo.trainer import Ppo
 from wt_jax.sim.kinematics import locate
-from wt_jax.tasks.controller import default_spec
 from wt_jax.tasks.env import Inputs
 from wt_jax.tasks.reaching import Reaching
 from wt_jax.tasks.task import Outcome

@@ -13,15 +13,15 @@ from helpers import world
 import wt_jax
 from wt_jax.cli.main import main
 from wt_jax.data.store import load_transitions, save_transitions
-from wt_jax.ppo.store import load_policy
+from wt_jax.policy.store import load_policy
 
 NAMES = {
     "wt_jax": "load_config Problem Simulator UserError",
     "wt_jax.notebook": "settings work_folder command upload download show_report",
-    "wt_jax.types": "Command Unmodelled Inner Domain State Step Corrector Transitions Layout Term "
+    "wt_jax.types": "Command Unmodelled Domain State Step Corrector Transitions Layout Term "
     "PolicySpec Actor UserError TrainingError",
     "wt_jax.runs.methods": "LEARNERS",
-    "wt_jax.data.dataset": "Learner",
+    "wt_jax.learning.dataset": "Learner",
     "wt_jax.data.logs": "read_logs write_bag",
     "wt_jax.deploy.trial": "try_bundle",
     "wt_jax.sim.robot": "load_robot",

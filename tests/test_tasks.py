@@ -8,9 +8,9 @@ from helpers import stepped, study
 from wt_jax.config.bundled import bundled_configs
 from wt_jax.config.load import load_config
 from wt_jax.data.splits import follows
-from wt_jax.deploy.policies import find_policy
-from wt_jax.evaluation.truth import known_cases, record_policy
 from wt_jax.sim.channels import observe, split
+from wt_jax.targets.original import find_policy
+from wt_jax.targets.truth import known_cases, record_policy
 from wt_jax.tasks.rollout import play
 from wt_jax.types import Model
 

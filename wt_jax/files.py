@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import hashlib
 import json
 import shutil
 import tempfile
@@ -64,6 +65,17 @@ def read_json(path: Path) -> dict[str, Any]:
         raise UserError(
             f"{path} is damaged. Delete it, and run the command again to make it anew."
         ) from error
+
+
+def digest(tree: object) -> str:
+    """Of the arrays, numbers and texts in a pytree. It tells whether an input has changed."""
+    import jax  # deferred, so that the command line can answer at once
+    import numpy as np
+
+    total = hashlib.sha256()
+    for leaf in jax.tree.leaves(tree):
+        total.update(leaf.encode() if isinstance(leaf, str) else np.ascontiguousarray(leaf).data)
+    return total.hexdigest()
 
 
 def is_empty_folder(folder: Path) -> bool:

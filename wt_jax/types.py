@@ -50,9 +50,6 @@ class UnmodelledState(NamedTuple):
     velocity: Array  # [2] m/s: of that load
 
 
-Inner = UnmodelledState  # its name in the first release
-
-
 class MotorCurves(NamedTuple):
     """Each [J]. `config.schema.MotorsConfig` gives the meanings."""
 
@@ -196,7 +193,7 @@ UNITS = {
     "height": "m",
 }
 
-TermName = str  # a key of `tasks.observations.TERMS`
+TermName = str  # a key of `policy.observations.TERMS`
 Activation = Literal["elu", "relu", "tanh", "silu", "selu", "leaky_relu"]
 
 
@@ -247,7 +244,7 @@ class Squash:
 class Packaging:
     """The files that a policy came in, so that export can give back the same kind."""
 
-    format: str = "bundle"  # a key of `deploy.formats.FORMATS`
+    format: str = "bundle"  # a key of `policy.formats.table.FORMATS`
     file_name: str = ""  # empty for a folder
     input_name: str = "obs"  # in an ONNX graph, like the next two
     output_name: str = "actions"

@@ -16,9 +16,9 @@ from brax.training.agents.ppo import networks, train
 from mujoco import mjx
 
 from wt_jax.config.schema import Config
-from wt_jax.deploy.policies import find_policy
 from wt_jax.ppo.brax_env import BraxEnv
 from wt_jax.sim.engines.mjx_engine import LINE_SEARCH_ITERATIONS
+from wt_jax.targets.original import find_policy
 from wt_jax.tasks.world import World
 from wt_jax.types import Array, Command, Domain, State, take
 

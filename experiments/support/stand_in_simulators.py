@@ -13,14 +13,14 @@ from wt_jax import Problem, Simulator, load_config
 from wt_jax.calibration.estimates import RATIO
 from wt_jax.calibration.intervals import over_ranges
 from wt_jax.calibration.store import hidden_in
-from wt_jax.deploy.policies import find_policy
 from wt_jax.evaluation.inputs import read_inputs
 from wt_jax.evaluation.judge import Judge
 from wt_jax.evaluation.motion import played_step
-from wt_jax.ppo.store import Policy
+from wt_jax.policy.store import Policy
 from wt_jax.report.results import read_results
 from wt_jax.runs import logs
 from wt_jax.runs.methods import CANDIDATES, METHODS
+from wt_jax.targets.original import find_policy
 from wt_jax.tasks.rollout import play
 from wt_jax.tasks.world import World
 from wt_jax.training.trainer import Trained

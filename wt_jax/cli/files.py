@@ -7,11 +7,11 @@ from pathlib import Path
 from wt_jax.cli.flags import Arguments, warn
 from wt_jax.cli.table import REFUSED
 from wt_jax.config.schema import Config
-from wt_jax.deploy import rehearsal
 from wt_jax.files import read_json, write_text
 from wt_jax.report.summary import is_approved, policy_lines, verdict_lines
 from wt_jax.report.tables import assessment_table
 from wt_jax.runs import logs, policies
+from wt_jax.targets import rehearsal
 from wt_jax.types import UserError
 
 POLICYS_OWN = ("robot.kp", "robot.kd", "robot.default_pose", "robot.action_scale")

@@ -1,1 +1,1 @@
-"""Policies in and out, their trial in plain MuJoCo, and a rehearsal that records one."""
+"""Exporting a policy, and trying it from its files alone."""

@@ -4,11 +4,11 @@ from pathlib import Path
 
 from wt_jax.compiling import jit
 from wt_jax.config.schema import ReachingConfig
-from wt_jax.deploy.formats import FORMATS
-from wt_jax.deploy.imported import write_checked
 from wt_jax.deploy.trial import BundleTrial, run_trial, take_over
 from wt_jax.deploy.walking import AFTER_A_FALL, policy_warnings
-from wt_jax.ppo.store import Policy
+from wt_jax.policy.formats.imported import write_checked
+from wt_jax.policy.formats.table import FORMATS
+from wt_jax.policy.store import Policy
 from wt_jax.tasks.world import World
 from wt_jax.types import UserError
 

@@ -1,7 +1,7 @@
 """A policy run as the robot's own controller runs it, from its description alone.
 
-It shares no arithmetic with `tasks.controller` on purpose: each is the other's check. Only a term
-that has no second version here is taken from `tasks.observations`.
+It shares no arithmetic with `policy.controller` on purpose: each is the other's check. Only a term
+that has no second version here is taken from `policy.observations`.
 """
 
 import collections
@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wt_jax.deploy.description import TERM_NAMES
-from wt_jax.deploy.imported import ImportedPolicy
+from wt_jax.policy.formats.description import TERM_NAMES
+from wt_jax.policy.formats.imported import ImportedPolicy
+from wt_jax.policy.observations import TERMS, TermInputs
 from wt_jax.sim.robot import Robot
-from wt_jax.tasks.observations import TERMS, TermInputs
 from wt_jax.types import Array, TermName, UserError
 
 

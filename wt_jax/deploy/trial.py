@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from wt_jax.config.schema import DomainConfig
-from wt_jax.deploy.description import ArmDescription
-from wt_jax.deploy.formats import import_policy
 from wt_jax.deploy.onboard import Onboard
 from wt_jax.deploy.world import PlainWorld
+from wt_jax.policy.formats.description import ArmDescription
+from wt_jax.policy.formats.table import import_policy
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Array, UserError
 

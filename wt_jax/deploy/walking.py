@@ -3,14 +3,14 @@
 import dataclasses
 
 from wt_jax.config.schema import LocomotionConfig
-from wt_jax.deploy.description import check_description
-from wt_jax.deploy.imported import ImportedPolicy
-from wt_jax.deploy.metadata import ZERO_BELOW
-from wt_jax.deploy.network import Network
 from wt_jax.deploy.onboard import Onboard
-from wt_jax.deploy.specs import spec_table
 from wt_jax.deploy.trial import BundleTrial, run_trial
-from wt_jax.ppo.store import Policy
+from wt_jax.policy.formats.description import check_description
+from wt_jax.policy.formats.imported import ImportedPolicy
+from wt_jax.policy.formats.metadata import ZERO_BELOW
+from wt_jax.policy.formats.specs import spec_table
+from wt_jax.policy.network import Network
+from wt_jax.policy.store import Policy
 from wt_jax.tasks.world import World
 from wt_jax.types import Actor, Packaging, UserError
 

@@ -1,11 +1,21 @@
 """How a robot did, from its logs alone."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from wt_jax.data.base_motion.logged import Logs
+from wt_jax.data.logs import ImportReport
+from wt_jax.estimation import SensorErrors
 from wt_jax.evaluation.motion import logged_motion, mean, summarise
 from wt_jax.sim.robot import Robot
-from wt_jax.types import Results
+from wt_jax.types import Results, Transitions
+
+
+class Logs(NamedTuple):
+    transitions: Transitions
+    report: ImportReport
+    as_logged: Transitions
+    sensor_errors: SensorErrors | None
 
 
 def assess(robot: Robot, logs: Logs) -> Results:

@@ -3,11 +3,11 @@
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from wt_jax.deploy.mismatch import action_mismatch
 from wt_jax.evaluation.motion import logged_motion
 from wt_jax.evaluation.verdict import Check
 from wt_jax.learning.target import TargetData
-from wt_jax.ppo.store import Policy
+from wt_jax.policy.mismatch import action_mismatch
+from wt_jax.policy.store import Policy
 from wt_jax.tasks.world import World
 from wt_jax.types import Transitions
 
@@ -38,7 +38,7 @@ def coverage_check(world: World, data: TargetData, policy: Policy) -> Check:
 
 def authorship_checks(world: World, transitions: Transitions, policy: Policy) -> list[Check]:
     """None if the logs cannot tell."""
-    found = action_mismatch(world, policy, transitions)
+    found = action_mismatch(world.robot, policy, transitions)
     if found is None:
         return []
     remedy = f"{found.warning} Or record new logs with this policy."

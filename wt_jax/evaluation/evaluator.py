@@ -9,12 +9,12 @@ import numpy as np
 from wt_jax.evaluation.latent import describe_codes
 from wt_jax.evaluation.prediction import PredictionErrors
 from wt_jax.evaluation.score import Scored, score
-from wt_jax.evaluation.truth import GroundTruth, known_cases, record_policy
 from wt_jax.learning.replay import Cases, next_observations
 from wt_jax.learning.target import TargetData
-from wt_jax.ppo.store import Policy
+from wt_jax.policy.store import Policy
 from wt_jax.sim.channels import place, spot_of
 from wt_jax.sim.engines.table import ENGINES
+from wt_jax.targets.truth import GroundTruth, known_cases, record_policy
 from wt_jax.tasks.world import World
 from wt_jax.training.trainer import Trained
 from wt_jax.translation.model import Translator

@@ -10,7 +10,7 @@ from wt_jax.evaluation.verdict import Findings, SimulatorErrors, statistics_dist
 from wt_jax.learning.replay import logged_cases, simulate
 from wt_jax.learning.scales import Scales
 from wt_jax.learning.target import TargetData
-from wt_jax.ppo.store import Policy
+from wt_jax.policy.store import Policy
 from wt_jax.sim.domain import draw_wrenches
 from wt_jax.tasks.env import Env
 from wt_jax.tasks.locomotion import Locomotion

@@ -1,7 +1,6 @@
 """The user's policy and the target's data: read, checked, and split into data and truth."""
 
 import dataclasses
-import functools
 import sys
 from pathlib import Path
 
@@ -10,17 +9,19 @@ import numpy as np
 from wt_jax import devices
 from wt_jax.calibration.fit import check_fixed
 from wt_jax.config.schema import Config, HiddenConfig, ImportedConfig, LocomotionConfig
-from wt_jax.data.base_motion.logged import Logs, in_base_frame, read_with_base
-from wt_jax.data.logs import read_logs
+from wt_jax.data.logs.read import read_recordings
 from wt_jax.data.record import recordings
 from wt_jax.data.splits import hold_out
-from wt_jax.deploy.policies import InitialPolicy, check_walks, digest, find_policy
-from wt_jax.evaluation.target_store import StoredTarget, load_target, save_target
-from wt_jax.evaluation.truth import GroundTruth, record_target
-from wt_jax.learning.odometry import estimate_base
+from wt_jax.estimation.base import smooth_base
+from wt_jax.estimation.odometry import estimate_base
+from wt_jax.evaluation.assessment import Logs
+from wt_jax.files import digest
 from wt_jax.learning.target import TargetData
-from wt_jax.ppo.store import Policy
+from wt_jax.policy.store import Policy
 from wt_jax.sim.sensor_bias import SensorBias
+from wt_jax.targets.original import InitialPolicy, check_walks, find_policy
+from wt_jax.targets.store import StoredTarget, load_target, save_target
+from wt_jax.targets.truth import GroundTruth, record_target
 from wt_jax.tasks.world import World
 from wt_jax.training.memory import check_memory
 from wt_jax.types import Array, Results, Transitions, UserError, f32
@@ -134,13 +135,10 @@ def read_target_logs(world: World, policy: Policy | None) -> Logs:
     spec = policy.agent.spec if policy else None
     mapping = Path(data.mapping) if data.mapping else None
     tilt = (task if isinstance(task, LocomotionConfig) else LocomotionConfig()).fall_tilt
-    read = functools.partial(
-        read_logs, list(map(Path, data.logs)), world.robot, spec, mapping, tilt
-    )
-    if world.config.walks and data.base_motion == "smoother":
-        return read_with_base(read, world.robot)
-    transitions, report = read()
-    return Logs(in_base_frame(world.robot, transitions), report, transitions)
+    logs = read_recordings(list(map(Path, data.logs)), world.robot, spec, mapping, tilt)
+    sensors = logs.sensors if data.base_motion == "smoother" else []
+    smoothed = smooth_base(world.robot, logs.transitions, sensors, world.robot.imu)
+    return Logs(smoothed.transitions, logs.report, logs.transitions, smoothed.sensor_errors)
 
 
 def _hold_out(config: Config, data: Transitions) -> Array:

@@ -12,7 +12,7 @@ from wt_jax.evaluation.match import Match, held_out_stretches, match, match_chec
 from wt_jax.evaluation.trials import run_trials
 from wt_jax.evaluation.verdict import Check, data_check, prediction_checks, summary
 from wt_jax.learning.target import TargetData
-from wt_jax.ppo.store import Policy
+from wt_jax.policy.store import Policy
 from wt_jax.tasks.world import World
 from wt_jax.training.trainer import Trained
 from wt_jax.types import RAW, Model, Results, Transitions

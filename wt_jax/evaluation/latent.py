@@ -9,12 +9,12 @@ import numpy as np
 
 from wt_jax.evaluation.findings import health_of
 from wt_jax.evaluation.probes import Probe, hidden_variables
-from wt_jax.evaluation.truth import GroundTruth, known_cases
 from wt_jax.extras import require
 from wt_jax.learning.replay import simulate
 from wt_jax.learning.scales import Scales
 from wt_jax.learning.target import TargetData
 from wt_jax.rows import map_rows
+from wt_jax.targets.truth import GroundTruth, known_cases
 from wt_jax.tasks.world import World
 from wt_jax.training.trainer import Trained
 from wt_jax.translation.model import Translator

@@ -12,7 +12,7 @@ from wt_jax.data.splits import STRETCH, earlier_rows, follows
 from wt_jax.evaluation.motion import Motion, logged_motion, played_step, summarise
 from wt_jax.evaluation.verdict import Check
 from wt_jax.learning.target import TargetData
-from wt_jax.ppo.store import Policy
+from wt_jax.policy.store import Policy
 from wt_jax.tasks.rollout import play
 from wt_jax.tasks.world import World
 from wt_jax.types import Array, Model, take

@@ -7,7 +7,7 @@ from jax.tree_util import Partial
 
 from wt_jax.evaluation.motion import mean
 from wt_jax.learning.scales import Scales
-from wt_jax.ppo.store import Policy
+from wt_jax.policy.store import Policy
 from wt_jax.sim.channels import context, observe
 from wt_jax.tasks.env import Env
 from wt_jax.tasks.rollout import play, usable

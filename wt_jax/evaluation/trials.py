@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wt_jax.evaluation.motion import Motion, PlayedStep, mean, played_step, summarise
-from wt_jax.ppo.store import Policy
+from wt_jax.policy.store import Policy
 from wt_jax.sim import course
 from wt_jax.sim.domain import batch_domain, history_steps
 from wt_jax.sim.robot import Robot

@@ -6,8 +6,8 @@ import jax.numpy as jnp
 import optax
 
 from wt_jax.compiling import program
-from wt_jax.learning.activations import silu
 from wt_jax.learning.fitting import FitState
+from wt_jax.policy.activations import silu
 from wt_jax.types import Array, Key, Params
 
 BATCH = 256

@@ -18,7 +18,7 @@ from wt_jax.types import Array, Key, Transitions, take
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class TargetData:
-    """It holds nothing that logs would not. The rest is `evaluation.truth.GroundTruth`."""
+    """It holds nothing that logs would not. The rest is `targets.truth.GroundTruth`."""
 
     robot: Robot
     transitions: Transitions  # with estimates in the base's channels where they were not measured

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 
 from wt_jax.config.schema import PpoConfig
-from wt_jax.ppo.agent import Agent, Weights
+from wt_jax.policy.agent import Agent, Weights
 from wt_jax.ppo.loss import Sample
 from wt_jax.tasks.env import Env
 from wt_jax.tasks.state import EnvState, Timestep

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from wt_jax.ppo.agent import Agent
+from wt_jax.policy.agent import Agent
 from wt_jax.sim.limbs import leg_joints
 from wt_jax.sim.robot import Robot
 from wt_jax.tasks.gait import Gait
@@ -23,7 +23,7 @@ BY_JOINT = ("joint_pos_rel", "joint_vel_rel", "last_action")
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Guidance:
-    """For an agent with `tasks.controller.default_spec`."""
+    """For an agent with `policy.controller.default_spec`."""
 
     agent: Agent
     robot: Robot

@@ -14,7 +14,7 @@ from flax import struct
 
 from wt_jax.config.schema import RobustConfig
 from wt_jax.devices import spread
-from wt_jax.ppo.agent import Weights
+from wt_jax.policy.agent import Weights
 from wt_jax.ppo.experience import REWARD_SCALE
 from wt_jax.ppo.loss import Sample
 from wt_jax.ppo.trainer import Ppo, PpoState, Rates

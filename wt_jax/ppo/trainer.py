@@ -11,7 +11,7 @@ from flax import struct
 
 from wt_jax.config.schema import PpoConfig
 from wt_jax.devices import copied, spread
-from wt_jax.ppo.agent import Agent, Weights
+from wt_jax.policy.agent import Agent, Weights
 from wt_jax.ppo.experience import roll_out
 from wt_jax.ppo.guidance import Guidance
 from wt_jax.ppo.loss import Outputs, Sample, ppo_loss

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from wt_jax.config.checking import choices
-from wt_jax.ppo.store import Policy
+from wt_jax.policy.store import Policy
 from wt_jax.report.video import check_format, write_video
 from wt_jax.sim.robot import compose
 from wt_jax.tasks.rollout import play

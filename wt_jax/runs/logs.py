@@ -4,13 +4,13 @@ from pathlib import Path
 
 from wt_jax.config.load import with_files
 from wt_jax.config.schema import Config
-from wt_jax.data.base_motion.logged import Logs
 from wt_jax.data.store import save_transitions
-from wt_jax.deploy.policies import find_policy
 from wt_jax.evaluation import assessment
+from wt_jax.evaluation.assessment import Logs
 from wt_jax.evaluation.inputs import read_target_logs
 from wt_jax.report.import_plot import save_import_plot
 from wt_jax.report.results import plain
+from wt_jax.targets.original import find_policy
 from wt_jax.tasks.world import World
 from wt_jax.types import Results
 

@@ -6,14 +6,14 @@ from typing import Any
 from wt_jax.config.checking import choices
 from wt_jax.config.schema import Config
 from wt_jax.deploy.export import export as write_bundle
-from wt_jax.deploy.policies import digest, find_policy
 from wt_jax.evaluation.judge import Judgement
 from wt_jax.evaluation.score import score
-from wt_jax.files import staged
-from wt_jax.ppo.store import Policy, load_policy, save_policy
+from wt_jax.files import digest, staged
+from wt_jax.policy.store import Policy, load_policy, save_policy
 from wt_jax.report.results import plain, read_results
 from wt_jax.report.summary import policy_lines
 from wt_jax.runs.workdir import as_begun, claim
+from wt_jax.targets.original import find_policy
 from wt_jax.tasks.world import World
 from wt_jax.training.memory import check_memory
 from wt_jax.training.pretraining import train_in_source, untrained

@@ -19,8 +19,8 @@ from wt_jax.evaluation.evaluator import Evaluator
 from wt_jax.evaluation.gap import describe_gap
 from wt_jax.evaluation.inputs import read_inputs
 from wt_jax.evaluation.judge import Judge
+from wt_jax.policy.store import Policy, load_policy
 from wt_jax.ppo.brax_env import BraxEnv
-from wt_jax.ppo.store import Policy, load_policy
 from wt_jax.report.film import check_film, film
 from wt_jax.report.page import write_report
 from wt_jax.report.results import plain, read_results, update_results

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from flax import struct
 
 from wt_jax.config.schema import EventsConfig, HiddenConfig
+from wt_jax.policy.controller import Controller, push_history
 from wt_jax.sim import course
 from wt_jax.sim.channels import add_noise, observe, place
 from wt_jax.sim.domain import draw_spot, draw_wrench
@@ -16,7 +17,6 @@ from wt_jax.sim.physics import step_simulator
 from wt_jax.sim.robot import Robot
 from wt_jax.sim.sensor_bias import SensorBias
 from wt_jax.sim.unmodelled import at_rest
-from wt_jax.tasks.controller import Controller, push_history
 from wt_jax.tasks.events import EVENTS, RESET_STREAM
 from wt_jax.tasks.state import Act, EnvState, Inputs, Timestep, actor_input
 from wt_jax.tasks.strides import advance_strides, no_strides

@@ -1,13 +1,14 @@
 """The records of a batch of environments."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
 
+from wt_jax.policy.agent import Act as Act
+from wt_jax.policy.agent import Inputs as Inputs
 from wt_jax.sim.mixture import Draw
 from wt_jax.tasks.task import Outcome
-from wt_jax.types import Array, Command, Key, State
+from wt_jax.types import Array, Command, State
 
 
 class EnvState(NamedTuple):
@@ -22,20 +23,12 @@ class EnvState(NamedTuple):
     strides: Array = None  # [2, feet] where they are rewarded: see `tasks.strides`
 
 
-class Inputs(NamedTuple):
-    actor: Array
-    critic: Array
-
-
 class Timestep(NamedTuple):
     command: Command
     last: EnvState  # where the step ended, before any reset
     outcome: Outcome
     diverged: Array
     timed_out: Array
-
-
-Act = Callable[[Array, Key], Array]  # the actor's input to an action; a pytree, with its weights
 
 
 def actor_input(state: EnvState) -> Array:

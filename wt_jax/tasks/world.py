@@ -7,13 +7,13 @@ import jax
 from jax.tree_util import Partial
 
 from wt_jax.config.schema import Config, DomainConfig, HiddenConfig, LocomotionConfig
+from wt_jax.policy.controller import Controller
 from wt_jax.sim.course import on_course
 from wt_jax.sim.domain import history_steps, make_domain
 from wt_jax.sim.engines.table import ENGINES, engine_for
 from wt_jax.sim.physics import BatchedPhysics, make_physics, step_simulator
 from wt_jax.sim.robot import Robot, load_robot
 from wt_jax.sim.sensor_bias import SensorBias
-from wt_jax.tasks.controller import Controller
 from wt_jax.tasks.env import Env
 from wt_jax.tasks.locomotion import make_locomotion
 from wt_jax.tasks.reaching import make_reaching

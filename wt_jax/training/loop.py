@@ -16,11 +16,11 @@ from flax import struct
 
 from wt_jax import devices
 from wt_jax.compiling import jit, program
+from wt_jax.estimation.odometry import following_the_feet
 from wt_jax.learning.collect import Collector, fill, renew
 from wt_jax.learning.dataset import Buffer, Dataset, corrector_of
 from wt_jax.learning.fitting import FitState, Fitter
-from wt_jax.learning.odometry import following_the_feet
-from wt_jax.ppo.agent import Weights
+from wt_jax.policy.agent import Weights
 from wt_jax.ppo.robust import RobustPpo
 from wt_jax.ppo.trainer import Ppo, PpoState
 from wt_jax.sim.robot import Robot

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import jax
 
-from wt_jax.ppo.agent import Agent
+from wt_jax.policy.agent import Agent
 from wt_jax.tasks.world import World
 from wt_jax.types import UserError
 

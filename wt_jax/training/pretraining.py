@@ -3,11 +3,11 @@
 import dataclasses
 from pathlib import Path
 
-from wt_jax.ppo.agent import Agent
+from wt_jax.policy.agent import Agent
+from wt_jax.policy.controller import default_spec
+from wt_jax.policy.store import Policy
 from wt_jax.ppo.guidance import Guidance
-from wt_jax.ppo.store import Policy
 from wt_jax.ppo.trainer import Ppo
-from wt_jax.tasks.controller import default_spec
 from wt_jax.tasks.locomotion import Locomotion
 from wt_jax.tasks.world import World
 from wt_jax.training.driver import drive

@@ -8,16 +8,16 @@ import numpy as np
 
 from wt_jax.compiling import program
 from wt_jax.data.splits import earlier_rows, follows
-from wt_jax.deploy.policies import InitialPolicy
 from wt_jax.learning.target import TargetData
-from wt_jax.ppo.agent import Agent, Weights
+from wt_jax.policy.agent import Agent, Weights
+from wt_jax.policy.controller import history_lengths, push_history
 from wt_jax.ppo.robust import LoggedStates, RobustPpo
 from wt_jax.ppo.trainer import Ppo
 from wt_jax.rows import map_rows
 from wt_jax.sim.domain import history_steps
 from wt_jax.sim.limbs import leg_joints
 from wt_jax.sim.mixture import Mixture
-from wt_jax.tasks.controller import history_lengths, push_history
+from wt_jax.targets.original import InitialPolicy
 from wt_jax.tasks.env import Env
 from wt_jax.tasks.locomotion import Locomotion, OwnGait, keeping_its_gait
 from wt_jax.tasks.strides import foot_lifts, landings

@@ -8,14 +8,14 @@ from typing import Literal, NamedTuple
 from wt_jax import devices
 from wt_jax.calibration.fit import Calibration
 from wt_jax.config.schema import HiddenConfig
-from wt_jax.deploy.policies import InitialPolicy
 from wt_jax.learning.collect import Collector, Replay, Rollouts, fill
 from wt_jax.learning.dataset import Learner, as_pytree
 from wt_jax.learning.fitting import Fitter
 from wt_jax.learning.ground import read_footing
 from wt_jax.learning.target import TargetData
+from wt_jax.policy.store import Policy
 from wt_jax.ppo.robust import kept_weights
-from wt_jax.ppo.store import Policy
+from wt_jax.targets.original import InitialPolicy
 from wt_jax.tasks.world import World
 from wt_jax.training import checkpoints
 from wt_jax.training.driver import checkpoint_folder, drive

@@ -4,9 +4,9 @@ import flax.linen as nn
 import jax.numpy as jnp
 
 from wt_jax.config.schema import TranslatorConfig
-from wt_jax.learning.activations import silu
 from wt_jax.learning.layers import Mlp
 from wt_jax.learning.scales import INPUT_CLIP
+from wt_jax.policy.activations import silu
 from wt_jax.types import Array
 
 INITIAL_LOG_VARIANCE = -4.0

@@ -19,8 +19,8 @@ from wt_jax.data.logs.signals import (
     changes,
     usual_interval,
 )
+from wt_jax.policy.controller import joint_settings
 from wt_jax.sim.robot import Robot
-from wt_jax.tasks.controller import joint_settings
 from wt_jax.types import Array, Command, PolicySpec, UserError
 
 _STOP = 1e4  # Unitree's SDK sends 2.146e9 rad and 16,000 rad/s for "no target"

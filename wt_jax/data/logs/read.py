@@ -2,15 +2,14 @@
 
 import dataclasses
 import functools
-import hashlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from wt_jax.data.logs import limits
-from wt_jax.data.logs.base_estimate import BaseEstimator
 from wt_jax.data.logs.columns import ColumnNames
 from wt_jax.data.logs.coverage import STICK_RANGES, command_coverage
 from wt_jax.data.logs.files import LogFiles, find_logs, format_to_read, printable
@@ -18,9 +17,17 @@ from wt_jax.data.logs.mapping import LogMapping, load_mapping
 from wt_jax.data.logs.report import KEPT, ImportReport, RecordingReport, StepSpan
 from wt_jax.data.logs.resample import Imported, describe, resample
 from wt_jax.data.logs.signals import AUXILIARY, LogContents, UnreadableLog
+from wt_jax.data.sensors import BaseEstimator, SensorRun, with_base
 from wt_jax.data.store import holds_transitions, load_transitions
+from wt_jax.files import digest
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Array, PolicySpec, Transitions, UserError, take
+
+
+class Logs(NamedTuple):
+    transitions: Transitions  # as the robot's sensors gave them
+    report: ImportReport
+    sensors: list[SensorRun]  # of a walker with an accelerometer
 
 
 def read_logs(
@@ -40,19 +47,33 @@ def read_logs(
     are dropped. Coverage is of `command_ranges`, or else the policy's, or else a stick's travel.
     `base_estimator` fills in the base's velocity and height, which stay marked as not measured.
     """
-    importer = _Importer(robot, spec, fall_tilt, base_estimator)
+    data, report, sensors = read_recordings(paths, robot, spec, mapping, fall_tilt, command_ranges)
+    return with_base(
+        robot.layout, data, sensors, base_estimator
+    ) if base_estimator else data, report
+
+
+def read_recordings(
+    paths: Sequence[Path],
+    robot: Robot,
+    spec: PolicySpec | None,
+    mapping: Path | None,
+    fall_tilt: float,
+    command_ranges: Sequence[Sequence[float]] | None = None,
+) -> Logs:
+    """As `read_logs`, with the sensors' readings in the place of an estimate from them."""
     load = functools.cache(lambda path: load_mapping(path, robot, spec))
     try:
-        transitions, report = _gather(find_logs(paths, load, mapping), importer)
+        logs = _gather(find_logs(paths, load, mapping), _Importer(robot, spec, fall_tilt))
     except UserError as error:
         error.args = (printable(str(error)),)
         raise
     if not robot.layout.floating:
-        return transitions, report
+        return logs
     if command_ranges is None:
         command_ranges = (spec and spec.command_ranges) or STICK_RANGES
-    coverage = command_coverage(transitions.goal, command_ranges, robot.control_dt)
-    return transitions, dataclasses.replace(report, coverage=coverage)
+    coverage = command_coverage(logs.transitions.goal, command_ranges, robot.control_dt)
+    return logs._replace(report=dataclasses.replace(logs.report, coverage=coverage))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,7 +81,6 @@ class _Importer:
     robot: Robot
     spec: PolicySpec | None
     fall_tilt: float
-    base_estimator: BaseEstimator | None
 
     def recordings(self, log: LogFiles) -> Iterator[Imported]:
         files = [file for file in log.files if not file.is_file() or file.stat().st_size]
@@ -82,33 +102,36 @@ class _Importer:
         for number, rows in zip(numbers, np.split(order, starts[1:]), strict=False):
             part = take(stored, rows)
             report = RecordingReport(f"{name}#{number}", timeline=_kept_spans(part.step))
-            yield part, describe(report, part, self.robot, self.spec)
+            yield Imported(part, describe(report, part, self.robot, self.spec))
 
     def _imported(self, contents: LogContents, name: str, names: ColumnNames) -> Imported:
         if contents.self_described:
             names = dataclasses.replace(names, mapping=LogMapping())
         warnings = _reading_faults(contents, names.mapping)
-        transitions, report = resample(
-            contents.signals, name, names, self.fall_tilt, self.base_estimator
-        )
-        report = dataclasses.replace(report, topics=tuple(map(printable, contents.topics)))
+        logged = digest(contents.signals)
+        transitions, report, sensors = resample(contents.signals, name, names, self.fall_tilt)
+        topics = tuple(map(printable, contents.topics))
+        report = dataclasses.replace(report, topics=topics, digest=logged)
         notes = map(printable, contents.notes)
-        return transitions, report.with_remarks(notes, map(printable, warnings))
+        return Imported(transitions, report.with_remarks(notes, map(printable, warnings)), sensors)
 
 
-def _gather(logs: list[LogFiles], importer: _Importer) -> tuple[Transitions, ImportReport]:
+def _gather(logs: list[LogFiles], importer: _Importer) -> Logs:
     parts: list[Transitions] = []
-    kept: dict[bytes, RecordingReport] = {}  # by fingerprint
+    sensors: list[SensorRun] = []
+    kept: dict[str, RecordingReport] = {}  # by fingerprint
     skipped = []
     for log in logs:
-        for transitions, report in _unless_unreadable(log, importer, alone=len(logs) == 1):
+        for transitions, report, runs in _unless_unreadable(log, importer, alone=len(logs) == 1):
             if transitions is None:
                 skipped.append(report)
-            elif (mark := _fingerprint(transitions)) in kept:
+            elif (mark := digest((transitions.obs, transitions.command))) in kept:
                 # A copy would leak into the held-out recordings.
                 warning = f"the log is a copy of {kept[mark].name}"
                 skipped.append(RecordingReport(report.name, warnings=(warning,)))
             else:
+                rows = sum(len(part.step) for part in parts)
+                sensors += [run._replace(first_row=rows + run.first_row) for run in runs]
                 number = np.full(report.kept, len(parts), np.int32)
                 parts.append(transitions._replace(recording=number))
                 kept[mark] = report
@@ -122,8 +145,8 @@ def _gather(logs: list[LogFiles], importer: _Importer) -> tuple[Transitions, Imp
         headline = "The logs hold no usable step. Check them against this:"
         raise UserError("\n".join([headline, *summary.lines()[1:]]))
     if len(parts) == 1:
-        return parts[0], summary
-    return jax.tree.map(lambda *rows: np.concatenate(rows), *parts), summary
+        return Logs(parts[0], summary, sensors)
+    return Logs(jax.tree.map(lambda *rows: np.concatenate(rows), *parts), summary, sensors)
 
 
 def _unless_unreadable(log: LogFiles, importer: _Importer, alone: bool) -> Iterator[Imported]:
@@ -133,7 +156,8 @@ def _unless_unreadable(log: LogFiles, importer: _Importer, alone: bool) -> Itera
     except UnreadableLog as error:
         if alone:
             raise
-        yield None, RecordingReport(log.name, warnings=(printable(str(error)).rstrip("."),))
+        warning = printable(str(error)).rstrip(".")
+        yield Imported(None, RecordingReport(log.name, warnings=(warning,)))
 
 
 def _joined(parts: list[LogContents], name: str) -> LogContents:
@@ -172,10 +196,3 @@ def _reading_faults(contents: LogContents, mapping: LogMapping) -> list[str]:
 def _kept_spans(step: Array) -> tuple[StepSpan, ...]:
     runs = np.split(step, 1 + np.flatnonzero(np.diff(step) != 1))
     return tuple(StepSpan(KEPT, int(run[0]), int(run[-1]) + 1) for run in runs)
-
-
-def _fingerprint(transitions: Transitions) -> bytes:
-    digest = hashlib.sha256()
-    for array in (transitions.obs, *transitions.command):
-        digest.update(np.ascontiguousarray(array).data)
-    return digest.digest()

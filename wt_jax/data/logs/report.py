@@ -37,6 +37,7 @@ class RecordingReport:
     timeline: tuple[StepSpan, ...] = ()
     topics: tuple[str, ...] = ()  # those read from a bag
     auxiliary: tuple[str, ...] = ()  # which of torque, accel and foot_force the log has
+    digest: str = dataclasses.field(default="", compare=False)  # of every channel as it was read
 
     def with_remarks(self, notes: Iterable[str] = (), warnings: Iterable[str] = ()) -> Self:
         return dataclasses.replace(

@@ -1,12 +1,12 @@
 """From one recording's signals to its transitions."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from wt_jax.data.logs import checks, limits
-from wt_jax.data.logs.base_estimate import BaseEstimator, fill_base
 from wt_jax.data.logs.columns import ColumnNames
 from wt_jax.data.logs.commands import (
     TORQUE_CONTROL,
@@ -19,8 +19,10 @@ from wt_jax.data.logs.cuts import cut_steps
 from wt_jax.data.logs.grid import StepGrid
 from wt_jax.data.logs.mapping import short
 from wt_jax.data.logs.report import RecordingReport
+from wt_jax.data.logs.sensor_runs import sensor_runs
 from wt_jax.data.logs.signals import AUXILIARY, Signals, usual_interval
 from wt_jax.data.logs.states import Sampler, joint_sampler, name_world_frames, sample_states
+from wt_jax.data.sensors import SensorRun
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Array, Command, PolicySpec, Transitions, UserError, take
 
@@ -33,41 +35,35 @@ _ADVICE_ON_CUTS = {
     "torque control": TORQUE_CONTROL,
 }
 
-Imported = tuple[Transitions | None, RecordingReport]
+
+class Imported(NamedTuple):
+    transitions: Transitions | None
+    report: RecordingReport
+    sensors: Sequence[SensorRun] = ()
 
 
-def resample(
-    signals: Signals,
-    name: str,
-    names: ColumnNames,
-    fall_tilt: float,
-    base_estimator: BaseEstimator | None,
-) -> Imported:
+def resample(signals: Signals, name: str, names: ColumnNames, fall_tilt: float) -> Imported:
     """Empties `signals`, whose memory the transitions need."""
     robot = names.robot
     if not signals:
-        return None, RecordingReport(name, warnings=("the log is empty",))
+        return Imported(None, RecordingReport(name, warnings=("the log is empty",)))
     _check_complete(signals, name, robot)
     auxiliary = tuple(key for key in AUXILIARY if key in signals)
-    for key in () if base_estimator else auxiliary:
-        del signals[key]
     name_world_frames(signals, names)
     joints = joint_sampler(signals)
     if len(joints.fresh) < 3:
         warning = "the state has fewer than three different rows"
-        return None, RecordingReport(name, warnings=(warning,))
+        return Imported(None, RecordingReport(name, warnings=(warning,)))
     _check_clock(joints, name, robot.control_dt)
     commands = gather_commands(signals, name, names)
     grid = commands.grid(joints.signal.time[0], joints.signal.time[-1], robot.control_dt)
     report = _report_rates(name, joints, commands, grid, auxiliary)
     if len(grid.time) < 3:
-        return None, report.with_remarks(warnings=["the log is shorter than two control steps"])
+        warning = "the log is shorter than two control steps"
+        return Imported(None, report.with_remarks(warnings=[warning]))
 
     states = sample_states(signals, joints, grid.time, robot, name)
     goal = sample_goal(signals, grid.time, names.spec)
-    sensors = (dict(signals), joints) if base_estimator else None
-    signals.clear()
-    del joints
     steps = sample_commands(commands, grid, robot)
     report = report.with_remarks([*commands.notes, *states.notes])
     del commands
@@ -77,16 +73,16 @@ def resample(
     advice = [_ADVICE_ON_CUTS[reason] for reason, _ in cuts.dropped if reason in _ADVICE_ON_CUTS]
     report = report.with_remarks(warnings=[*advice, *doubts])
     measured = np.isfinite(states.obs[cuts.kept])
-    if sensors and base_estimator:
-        remarks = fill_base(states.obs, grid.time, cuts.kept, *sensors, robot, base_estimator)
-        report = report.with_remarks(*remarks)
-    del sensors
+    sensors, notes = sensor_runs(grid.time, cuts.kept, signals, joints, robot)
+    report = report.with_remarks(notes)
+    signals.clear()
+    del joints
     transitions = _transitions(states.obs, measured, steps.command, goal, cuts.kept)
     report = dataclasses.replace(
         report, dropped=cuts.dropped, timeline=cuts.timeline, falls=cuts.falls
     )
     report = describe(report, transitions, robot, names.spec)
-    return transitions if report.kept else None, report
+    return Imported(transitions if report.kept else None, report, sensors)
 
 
 def describe(

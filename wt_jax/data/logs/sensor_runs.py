@@ -1,0 +1,37 @@
+"""What a walker's sensors read during the kept steps of a log, at the log's own rate."""
+
+import numpy as np
+
+from wt_jax.data.logs.signals import Quantity, Signals
+from wt_jax.data.logs.states import Sampler, base_samplers
+from wt_jax.data.sensors import SensorLog, SensorRun
+from wt_jax.sim.robot import Robot
+from wt_jax.types import Array, f32
+
+_NEEDED: tuple[Quantity, ...] = ("dq", "quat", "gyro", "accel")
+
+
+def sensor_runs(
+    time: Array, kept: Array, signals: Signals, joints: Sampler, robot: Robot
+) -> tuple[list[SensorRun], list[str]]:
+    """One for each unbroken run of the steps `kept`, whose edges are at `time`; and notes."""
+    if not robot.layout.floating or not len(kept):
+        return [], []
+    samplers = base_samplers(signals, joints, robot)
+    if absent := [key for key in _NEEDED if key not in samplers]:
+        return [], [f"the base's motion cannot be smoothed without {', '.join(absent)}"]
+    runs = []
+    for rows in np.split(np.arange(len(kept)), 1 + np.flatnonzero(np.diff(kept) > 1)):
+        edges = time[kept[rows[0]] : kept[rows[-1]] + 2]
+        runs.append(SensorRun(int(rows[0]), edges, _readings(edges, samplers)))
+    return runs, []
+
+
+def _readings(edges: Array, samplers: dict[Quantity, Sampler]) -> SensorLog:
+    """With a row for each new state of the log."""
+    stamps = samplers["q"].stamps
+    first = max(np.searchsorted(stamps, edges[0], "right") - 1, 0)
+    time = stamps[first : np.searchsorted(stamps, edges[-1]) + 1]
+    values = {key: f32(own.at(time)) for key, own in samplers.items() if key in SensorLog._fields}
+    values["quat"] /= np.linalg.norm(values["quat"], axis=-1, keepdims=True)
+    return SensorLog(time, **values)  # type: ignore[misc]

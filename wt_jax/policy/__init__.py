@@ -1,0 +1,1 @@
+"""A policy: its network and state, its inputs and actions, and the files that it comes in."""

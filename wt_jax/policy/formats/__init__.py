@@ -1,0 +1,1 @@
+"""Policy files of other tools: a reader and a writer for each format."""

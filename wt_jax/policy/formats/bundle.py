@@ -1,0 +1,45 @@
+"""Unitree's deploy bundle: a folder with an ONNX graph and a YAML description."""
+
+import functools
+from pathlib import Path
+
+from wt_jax.policy.formats.description import ARM, ARM_FORMAT, DEPLOY, GRAPH
+from wt_jax.policy.formats.imported import ImportedPolicy, pair, write_checked, write_description
+from wt_jax.policy.formats.optional_onnx import graph_module
+from wt_jax.policy.formats.plain_yaml import load_table
+from wt_jax.policy.network import Network, Runtime
+from wt_jax.sim.robot import Robot
+from wt_jax.types import Actor, UserError
+
+
+def is_bundle(path: Path) -> bool:
+    """Whether `path` is meant as a bundle. One file is enough, so that the other can be named."""
+    return any((path / part).is_file() for part in (GRAPH, DEPLOY, ARM))
+
+
+def read(folder: Path, robot: Robot) -> ImportedPolicy:
+    is_arm = (folder / ARM).is_file() and not (folder / DEPLOY).is_file()
+    path = folder / (ARM if is_arm else DEPLOY)
+    if not path.is_file():
+        raise UserError(
+            f"{folder} has no {DEPLOY}. Add it, or give the network alone: {folder / GRAPH}"
+        )
+    table = load_table(path)
+    if is_arm and isinstance(table.get("format"), int) and table["format"] > ARM_FORMAT:
+        raise UserError(
+            f"{path} has format {table['format']}; this version reads {ARM_FORMAT}. Upgrade wt-jax."
+        )
+    network, runtime, packaging = graph_module().read_graph(folder / GRAPH)
+    return pair(network, runtime, packaging, table, robot, str(path))
+
+
+def write(folder: Path, robot: Robot, actor: Actor) -> Runtime:
+    write_description(folder, robot, actor)
+    return graph_module().write_graph(folder / GRAPH, Network.of(actor), actor.spec.packaging)
+
+
+def read_bundle(folder: Path, robot: Robot) -> Actor:
+    return read(folder, robot).actor
+
+
+write_bundle = functools.partial(write_checked, write)

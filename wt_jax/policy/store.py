@@ -1,0 +1,154 @@
+"""A policy on disk: `policy.json` describes it and `weights.npz` holds its arrays.
+
+Format 2 adds the fields of `PolicySpec` that only imported policies have, and `original.bin`, the
+checkpoint that one came from. A policy that needs none of them is written as format 1.
+"""
+
+import dataclasses
+import json
+import zipfile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pydantic
+
+from wt_jax.policy.agent import Agent, Weights
+from wt_jax.policy.observations import TERMS, term_size
+from wt_jax.types import PolicySpec, UserError
+
+FORMAT = 2
+ORIGINAL = "original.bin"
+# Fields that format 1 lacks. Each is written only where it differs from its default.
+SINCE_FORMAT_2 = {
+    *("held", "history_by_frame", "squash", "packaging"),
+    *("phase_offset", "zero_below", "scale_first", "joints", "alias"),
+}
+LARGEST = float(np.finfo(np.float32).max)
+DAMAGE = (OSError, ValueError, KeyError, TypeError, EOFError, RecursionError, zipfile.BadZipFile)
+
+
+class Policy(NamedTuple):
+    agent: Agent
+    weights: Weights
+    origin: dict[str, Any] | None = None  # how it was made, for people to read
+
+
+def save_policy(folder: Path, policy: Policy) -> None:
+    agent = policy.agent
+    folder.mkdir(parents=True, exist_ok=True)
+    np.savez(folder / "weights.npz", **_named(policy.weights))
+    actor = _table(agent.spec)
+    if "packaging" in actor:
+        original = actor["packaging"].pop("original")
+        if original:
+            (folder / ORIGINAL).write_bytes(original)
+    is_newer = any(_newer_fields(record) for record in (agent.spec, *agent.spec.terms))
+    description = {
+        "format": FORMAT if is_newer else 1,
+        "origin": policy.origin,
+        "critic": {"inputs": agent.critic_inputs, "hidden_sizes": agent.critic_sizes},
+        "actor": actor | {"terms": [_table(term) for term in agent.spec.terms]},
+    }
+    entries = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in description.items())
+    (folder / "policy.json").write_text("{\n" + ",\n".join(entries) + "\n}\n", encoding="utf-8")
+
+
+def load_policy(folder: Path) -> Policy:
+    try:
+        description = json.loads((folder / "policy.json").read_bytes())
+        if description["format"] > FORMAT:
+            raise UserError(
+                f"{folder} has policy format {description['format']}; "
+                f"this version reads {FORMAT}. Upgrade."
+            )
+        spec = _read_spec(folder, description["actor"])
+        critic = description["critic"]
+        sizes = (critic["inputs"], *critic["hidden_sizes"])
+        if not all(type(size) is int and size > 0 for size in sizes):
+            raise ValueError("the critic's sizes are not positive whole numbers")
+        agent = Agent(spec, sizes[0], sizes[1:], initial_std=1.0)
+        weights = _read_weights(folder / "weights.npz", agent)
+    except DAMAGE as error:
+        cause = str(error).splitlines()[0] if str(error) else type(error).__name__
+        raise UserError(
+            f"The policy in {folder} is damaged ({cause}). Restore it, or give another --policy."
+        ) from error
+    return Policy(agent, weights, description.get("origin"))
+
+
+def _newer_fields(record: Any) -> set[str]:
+    """The fields of a spec or a term that format 1 could not hold."""
+    return {
+        field.name
+        for field in _optional_fields(record)
+        if getattr(record, field.name) != field.default
+    }
+
+
+def _optional_fields(record: Any) -> list[dataclasses.Field]:
+    return [
+        field
+        for field in dataclasses.fields(record)
+        if field.name in SINCE_FORMAT_2 and field.default is not dataclasses.MISSING
+    ]
+
+
+def _table(record: Any) -> dict[str, Any]:
+    unused = {field.name for field in _optional_fields(record)} - _newer_fields(record)
+    return {key: value for key, value in dataclasses.asdict(record).items() if key not in unused}
+
+
+def _read_spec(folder: Path, table: dict[str, Any]) -> PolicySpec:
+    spec = pydantic.TypeAdapter(PolicySpec).validate_python(table)
+    _check_spec(spec)
+    if not (folder / ORIGINAL).is_file():
+        return spec
+    packaging = dataclasses.replace(spec.packaging, original=(folder / ORIGINAL).read_bytes())
+    return dataclasses.replace(spec, packaging=packaging)
+
+
+def _check_spec(spec: PolicySpec) -> None:
+    """Refuses what a file that was edited by hand can hold, and no policy can."""
+    count = len(spec.joints)
+    lists = [spec.kp, spec.kd, spec.default_pose, spec.action_scale, spec.action_offset]
+    if spec.target_clip is not None:
+        lists += zip(*spec.target_clip, strict=True)
+    if spec.squash is not None:
+        lists += [spec.squash.low, spec.squash.high]
+    if len(set(spec.joints)) != count or any(len(values) != count for values in lists):
+        raise ValueError("its lists need one entry for each joint")
+    for term in spec.terms:
+        if term.name not in TERMS:
+            raise ValueError(f"there is no observation term '{term.name}'")
+        if len(term.scale) != term_size(term.name, len(term.joints or spec.joints)):
+            raise ValueError(f"the scale of {term.name} has the wrong length")
+        if term.name == "gait_phase" and not term.period:
+            raise ValueError("gait_phase needs a period")
+    numbers = [x for x in jax.tree.leaves(dataclasses.astuple(spec)) if isinstance(x, int | float)]
+    if not all(abs(number) <= LARGEST for number in numbers):
+        raise ValueError("it holds a number that is huge or not finite")
+    if min(1, *spec.hidden_sizes, *(term.history for term in spec.terms)) < 1:
+        raise ValueError("its sizes must be positive")
+    name = spec.packaging.file_name
+    if name != Path(name).name:
+        raise ValueError(f"'{name}' is not a file's name")
+
+
+def _read_weights(path: Path, agent: Agent) -> Weights:
+    template = jax.eval_shape(agent.init, jax.random.key(0))
+    with np.load(path) as stored:
+        arrays = {name: stored[name] for name in _named(template)}
+    for name, expected in _named(template).items():
+        if arrays[name].shape != expected.shape or not np.isfinite(arrays[name]).all():
+            raise ValueError(f"{name} is not a finite array of shape {expected.shape}")
+    return jax.tree.unflatten(jax.tree.structure(template), map(jnp.asarray, arrays.values()))
+
+
+def _named(weights: Weights) -> dict[str, Any]:
+    return {
+        jax.tree_util.keystr(path, simple=True, separator="."): x
+        for path, x in jax.tree.leaves_with_path(weights)
+    }

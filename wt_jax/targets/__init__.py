@@ -1,0 +1,1 @@
+"""The target as recordings: a robot's logs, or a simulated robot."""
