@@ -25,9 +25,14 @@ RESTITUTION = 0.9
 THE_PAPERS = {f"translator.{key}": value for key, value in PAPER_FORM.items()}
 FORMS = {
     "ours": {},
-    "paper's form": THE_PAPERS | {"fit.gated": False},
+    "paper's form": THE_PAPERS | {"translator.gated": False},
     "paper's form, the demo's sizes": THE_PAPERS
-    | {"fit.gated": False, "fit.batch": 256, "translator.latent": 256, "translator.cycle": 10.0},
+    | {
+        "translator.gated": False,
+        "fit.batch": 256,
+        "translator.latent": 256,
+        "translator.cycle": 10.0,
+    },
 }
 
 

@@ -11,16 +11,13 @@ from pathlib import Path
 from absl import app, flags, logging
 from support.stand_in_simulators import (
     identification,
-    judged,
     simulators,
-    variant,
     with_hidden_variables,
     without_logs,
 )
 from support.stand_in_truth import Bench
 
 from stand_in.trials import WORLDS
-from wt_jax.config.load import parse_value
 from wt_jax.files import read_json, write_text
 from wt_jax.report.results import plain
 
@@ -30,10 +27,9 @@ UNIT = flags.DEFINE_integer("unit", 0, "The stand-in's unit.")
 WORLD = flags.DEFINE_enum("world", "flat", list(WORLDS), "Where the logs are recorded.")
 NAME = flags.DEFINE_string("name", "ours", "What a new bundle is called in measured.json.")
 NEW = flags.DEFINE_string("new", None, "The new bundle. Default: FOLDER/NAME.")
-CHANGES = flags.DEFINE_multi_string("change", [], "KEY=VALUE, for the step `variant`.")
 SEEDS = flags.DEFINE_integer("trial_seeds", 2, "How often each of the stand-in's trials runs.")
 BUDGET = flags.DEFINE_enum("budget", "cpu", ["smoke", "cpu", "full"], "smoke records less.")
-STEPS = ("record", "simulators", "hidden", "variant", "control", "judge", "compare")
+STEPS = ("record", "simulators", "hidden", "control", "compare")
 
 
 def main(words: list[str]) -> None:
@@ -43,7 +39,6 @@ def main(words: list[str]) -> None:
     bench = Bench(Path(HOME.value), Path(POLICY.value), UNIT.value, SEEDS.value, WORLD.value)
     name = NAME.value
     new = Path(NEW.value or bench.home / name)
-    changes = dict(change.split("=", 1) for change in CHANGES.value)
     match words[1]:
         case "record":
             return bench.record(1.0 if BUDGET.value == "smoke" else 3.0)
@@ -51,12 +46,8 @@ def main(words: list[str]) -> None:
             found = {"simulators": simulators(bench), "identified": identification(bench)}
         case "hidden":
             found = with_hidden_variables(bench, BUDGET.value)
-        case "variant":
-            return variant(bench, {key: parse_value(text) for key, text in changes.items()}, new)
         case "control":
             return without_logs(bench, BUDGET.value, new)
-        case "judge":
-            found = {f"verdict on {name}": judged(bench, new)}
         case "compare":
             found = {name: bench.compare(new)}
     path = bench.home / "measured.json"

@@ -10,7 +10,7 @@ from wt_jax.config.load import load_config
 from wt_jax.data.splits import follows
 from wt_jax.sim.channels import observe, split
 from wt_jax.targets.original import find_policy
-from wt_jax.targets.truth import known_cases, record_policy
+from wt_jax.targets.simulated import known_cases, record_policy
 from wt_jax.tasks.rollout import play
 from wt_jax.types import Model
 

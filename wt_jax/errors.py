@@ -7,6 +7,10 @@ class UserError(Exception):
     """A mistake in the user's input. The message names the cause and the remedy."""
 
 
+class Refused(UserError):
+    """A policy is not fit for the robot, and was not written."""
+
+
 class TrainingError(Exception):
     """Training cannot go on. The last good checkpoint is kept."""
 

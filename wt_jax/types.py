@@ -276,6 +276,7 @@ class PolicySpec:
     held: tuple[HeldJoint, ...] = ()
     history_by_frame: bool = False  # whole frames follow each other, and not each term's history
     squash: Squash | None = None
+    state_size: int = 0  # numbers that the policy carries from step to step; zeros at the start
     packaging: Packaging = dataclasses.field(default=Packaging(), compare=False)
 
     @property
@@ -290,6 +291,14 @@ class Actor(NamedTuple):
     mean: Array
     std: Array
     layers: tuple[tuple[Array, Array], ...]  # (kernel [in, out], bias [out])
+
+
+class Check(NamedTuple):
+    """One reason of a verdict."""
+
+    name: str
+    passed: bool
+    text: str
 
 
 def is_on(setting: Array) -> bool:

@@ -53,7 +53,7 @@ def on_our_task(config: Config) -> dict[str, float]:
         after = one._replace(qpos=data.qpos, qvel=data.qvel, warm_start=data.qacc_warmstart)
         return take(after, None), jnp.zeros(1, bool)
 
-    env = world.env(find_policy(world).policy.agent.spec, world.source)
+    env = world.env(find_policy(world).agent.spec, world.source)
     return _train(BraxEnv(dataclasses.replace(env, physics=physics), "mjx"), config)
 
 

@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -11,20 +10,14 @@ from stand_in.trials import NOMINAL
 from support.stand_in_truth import Bench
 from wt_jax import Problem, Simulator, load_config
 from wt_jax.calibration.estimates import RATIO
-from wt_jax.calibration.intervals import over_ranges
-from wt_jax.calibration.store import hidden_in
-from wt_jax.evaluation.inputs import read_inputs
-from wt_jax.evaluation.judge import Judge
 from wt_jax.evaluation.motion import played_step
-from wt_jax.policy.store import Policy
+from wt_jax.policy.store import Policy, load_policy
 from wt_jax.report.results import read_results
 from wt_jax.runs import logs
-from wt_jax.runs.methods import CANDIDATES, METHODS
-from wt_jax.targets.original import find_policy
+from wt_jax.runs.methods import CANDIDATES
 from wt_jax.tasks.rollout import play
 from wt_jax.tasks.world import World
-from wt_jax.training.trainer import Trained
-from wt_jax.types import Model, Results, f32
+from wt_jax.types import Results, f32
 
 STEPS = 200  # of the stand-in's nominal runs, which last 4 s
 SETTLING = 50
@@ -60,48 +53,16 @@ def identification(bench: Bench) -> Results:
     }
 
 
-def variant(bench: Bench, changes: dict[str, Any], out: Path) -> None:
-    """Fine-tunes with other settings in the chosen simulator. Exports the last policy, unjudged."""
-    config = load_config(str(bench.home / "work/config.toml"), changes)
-    problem = Problem(config, out.with_name(f"{out.name}-work"))
-    problem.export(problem.fine_tune(_chosen(bench)), out)
-
-
 def without_logs(bench: Bench, budget: str, out: Path) -> None:
-    """Exports the control's last policy, unjudged: a no would hand back the original."""
-    problem = Problem(
-        load_config("go2_no_logs", {"budget": budget}), bench.home / "work", policy=bench.policy
-    )
-    world = read_inputs(problem.config).known_world()
-    domains = over_ranges(world, world.source, lambda: problem.calibrate()[0])
-    problem.export(problem.fine_tune(Simulator("domain_randomization", Model(domains))), out)
-
-
-def judged(bench: Bench, bundle: Path) -> Results:
-    """The verdict that the run would have given on `bundle`, and its trials."""
-    problem = _problem(bench)
-    inputs = read_inputs(problem.config)
-    world = _world_of(problem)
-    assert inputs.logs
-    data = inputs.target(problem.workdir)[0].of_robot(world.robot)
-    judge = Judge(world, data, inputs.policy, inputs.logs.as_logged)
-    name, model = _chosen(bench)
-    policy = find_policy(inputs.world, str(bundle)).policy
-    found = judge.judge(name, Trained(METHODS[name], model, policies=(policy,)), {})
-    return {"verdict": found.verdict, "trials": found.trials}
+    """Exports the control's best candidate, whatever its verdict."""
+    config = load_config("go2_no_logs", {"budget": budget})
+    problem = Problem(config, bench.home / "work", policy=bench.policy)
+    problem.run("domain_randomization")
+    problem.export(load_policy(problem.workdir / "policies/domain_randomization"), out, force=True)
 
 
 def _problem(bench: Bench) -> Problem:
     return Problem(load_config(str(bench.home / "work/config.toml")), bench.home / "work")
-
-
-def _world_of(problem: Problem) -> World:
-    """With the hidden variables that the run has read."""
-    inputs = read_inputs(problem.config)
-    world = inputs.known_world()
-    if not problem.config.reads_hidden:
-        return world
-    return world.with_hidden(hidden_in(problem.workdir, world, inputs.target(problem.workdir)[0]))
 
 
 def _all_against(bench: Bench, trial: str, problem: Problem, methods: Sequence[str]) -> Results:
@@ -109,13 +70,8 @@ def _all_against(bench: Bench, trial: str, problem: Problem, methods: Sequence[s
     keys = ("mean_velocity", "lin_vel_rmse", "yaw_rate_rmse")
     truth = {key: np.mean([line[key] for line in lines], 0) for key in keys if key in lines[0]}
     every = [problem.source, *map(problem.train_translator, methods)]
-    world = _world_of(problem)
+    world = problem.world
     return {one.name: _against(truth, world, problem.policy, one) for one in every}
-
-
-def _chosen(bench: Bench) -> Simulator:
-    name = read_results(bench.home / "work")["verdict"]["simulator"]
-    return _problem(bench).train_translator(name)
 
 
 def _against(truth: Results, world: World, policy: Policy, simulator: Simulator) -> Results:

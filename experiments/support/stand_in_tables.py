@@ -27,11 +27,6 @@ SIMULATORS = {
     "calibrated_residual": "calibrated, with a residual model",
     "world_translation": "calibrated, with the translator",
 }
-DOUBTFUL = {
-    "ours": "the default",
-    "tenfold": "plain PPO at ten times the learning rate",
-    "other_unit": f"the default, from the logs of unit {UNITS[-1]}",
-}
 
 
 def at(*path: str) -> Measure:
@@ -103,18 +98,6 @@ class StandInTables(Measured):
         for words, key, unit in rows:
             values = [unit * value for value in self._on_units("go2", at("identified", key))]
             yield [words, _with_mean(values)]
-
-    def stand_in_verdicts(self) -> Rows:
-        yield ["bundle", "speed error", "yaw-rate error", "worst other", "falls", "verdict"]
-        results = self.trials.get(home("go2", UNITS[0]), {})
-        for name, words in DOUBTFUL.items():
-            if name in results:
-                found = results[name]
-                keys = ("speed_error", "yaw_error", "worst_other_speed_error")
-                errors = ("-" if found[key] is None else f"{found[key]:.2f}" for key in keys)
-                judged = results.get(f"verdict on {name}")
-                verdict = _yes_or_no(judged["verdict"]) if judged else "-"
-                yield [words, *errors, "{} → {}".format(*found["falls"]), verdict]
 
     def _on_units(self, robot: str, measure: Measure) -> list:
         found = []

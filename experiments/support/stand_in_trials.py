@@ -7,7 +7,6 @@ from support.trials import Trial
 
 STEP = "on_stand_in"  # begins a command of on_stand_in.py, and not of wt-jax
 UNITS = (0, 3, 4)  # settings were tuned on unit 1
-TENFOLD = ("ppo.learning_rate=5e-3", "robust.enabled=false")
 WORLDS = ("bumps", "tugs")
 CONTROL = "{root}/control"
 
@@ -30,24 +29,19 @@ class Unit:
         return STEP, *words, f"--home={self.folder}", self.policy, f"--unit={self.number}"
 
     def job(self) -> Trial:
-        """The guide's commands, and the new bundle on the unit that made the logs."""
+        """The guide's commands, and the best candidate on the unit that made the logs."""
         work = f"--workdir={self.folder}/work"
         logs = f"--target_logs={self.folder}/logs"
         commands = (
             self.step("record"),
             ("run", f"--config={self.robot}", self.policy, logs, work),
-            ("export", work, f"--out={self.folder}/ours"),
+            ("export", work, "--force", f"--out={self.folder}/ours"),
             self.step("compare"),
         )
         return Trial(self.name, commands)
 
     def part(self, name: str, *steps: tuple[str, ...]) -> Trial:
         return Trial(f"{self.name}+{name}", tuple(self.step(*words) for words in steps))
-
-    def variant(self, name: str, *changes: str) -> Trial:
-        named = f"--name={name}"
-        tune = ("variant", named, *(f"--change={change}" for change in changes))
-        return self.part(name, tune, ("compare", named), ("judge", named))
 
     def other_bundle(self, name: str, bundle: str, *steps: str) -> Trial:
         return self.part(name, *((step, f"--name={name}", f"--new={bundle}") for step in steps))
@@ -64,10 +58,6 @@ def plan(policies: Path) -> Iterator[Trial]:
         yield unit.other_bundle("control", f"{CONTROL}/bundle", "compare")
 
     yield from (_in_world(policies, world, UNITS[0]) for world in WORLDS)
-
-    first, _, last = go2s
-    yield first.variant("tenfold", *TENFOLD)
-    yield first.other_bundle("other_unit", f"{last.folder}/ours", "compare", "judge")
 
 
 def _in_world(policies: Path, world: str, number: int) -> Trial:

@@ -14,16 +14,17 @@ import numpy as np
 from wt_jax import devices
 from wt_jax.compiling import jit, program
 from wt_jax.config.schema import Config
-from wt_jax.evaluation.inputs import read_inputs
 from wt_jax.ppo.trainer import Ppo
 from wt_jax.runs.methods import DEFAULT, LEARNERS
+from wt_jax.runs.stages.estimate import estimate
+from wt_jax.runs.stages.load import load, read_files
+from wt_jax.runs.store import Store
 from wt_jax.tasks.rollout import play
 from wt_jax.tasks.world import World
-from wt_jax.training.loop import Loop, LoopState, distribute
-from wt_jax.training.trainer import Trainer
-from wt_jax.types import Model
+from wt_jax.training import recipe
+from wt_jax.training.loop import Fitting, LoopState, PartState, Tuning, as_inputs, distribute
 
-PARTS = ("physics", "environment", "collection", "translator", "ppo", "translated_ppo", "loop")
+PARTS = ("physics", "environment", "collection", "translator", "ppo", "translated_ppo")
 REFERENCE = "mujoco_physics"  # the part `physics` on the C engine, measured in turn with it
 Measured = dict[str, float]
 
@@ -38,8 +39,10 @@ class Workload(NamedTuple):
 def measure(config: Config, parts: list[str], seconds: float) -> dict[str, Measured]:
     """The translator is untrained, which costs the same. It counts a transition as a step."""
     world = World(config)
-    loop = _main_loop(config)
-    state = jax.device_get(loop.init())
+    loop = _main_parts(config)
+    state = LoopState(
+        jax.device_get(tuple(part.init(world.key("loop")) for part in loop)), np.True_
+    )
     rollout = config.ppo.envs * config.ppo.unroll
     fitted = config.fit.batch * config.fit.steps_per_iteration
     programs: dict[str, tuple[Callable[..., Any], int]] = {
@@ -48,18 +51,18 @@ def measure(config: Config, parts: list[str], seconds: float) -> dict[str, Measu
         "translator": (_translator, fitted),
         "ppo": (functools.partial(_ppo, False), rollout),
         "translated_ppo": (functools.partial(_ppo, True), rollout),
-        "loop": (_whole_iteration, rollout),
     }
     workloads = {}
     for part in parts:
         if part == "physics":
             reference = World(config.model_copy(update={"backend": "mujoco"}))
-            workloads[part] = _physics(world, loop)
-            workloads[REFERENCE] = _physics(reference, loop)
+            workloads[part] = _physics(world, loop[1])
+            workloads[REFERENCE] = _physics(reference, loop[1])
             continue
         function, steps = programs[part]
         with _together(world):
-            arguments = program(distribute, busy=False)(state, loop)
+            placed, parts_of_loop = program(distribute, busy=False)(state, loop)
+        arguments = (*placed.parts, *parts_of_loop)
         workloads[part] = Workload(function, arguments, steps, world)
     compiled = {part: _compile(workload) for part, workload in workloads.items()}
     medians = _in_turn({part: calls for part, (_, calls) in compiled.items()}, seconds)
@@ -72,22 +75,26 @@ def measure(config: Config, parts: list[str], seconds: float) -> dict[str, Measu
 def prepare_data(config: Config) -> Measured:
     """Recording, normalising and replaying: all that grows with the data."""
     began = time.perf_counter()
-    _main_loop(config).first_buffer()
+    _main_parts(config)[0].init(jax.random.key(0))
     return {"seconds": time.perf_counter() - began}
 
 
-def _main_loop(config: Config) -> Loop:
-    inputs = read_inputs(config)
-    world = inputs.world
+def _main_parts(config: Config) -> tuple[Fitting, Tuning]:
+    """The translator, and PPO on the task itself, which is what brax's trainer is given too."""
     with tempfile.TemporaryDirectory() as scratch:
-        trainer = Trainer(world, inputs.target(Path(scratch))[0], inputs.initial, Path(scratch))
-    return trainer.loop(world.source, LEARNERS[DEFAULT](config), Model(world.source))
+        store = Store(Path(scratch))
+        world, recordings, policies, _, _, read = load(store, read_files(config))
+        data = estimate(store, world, recordings, policies, read).data
+    agent, weights, _ = policies[0]
+    fitting = recipe.fitting(world, data, policies[0], world.source, LEARNERS[DEFAULT](config))
+    return as_inputs(
+        (fitting, Tuning(Ppo(agent, config.ppo), world.env(agent.spec, world.source), weights))
+    )
 
 
-def _physics(world: World, loop: Loop) -> Workload:
+def _physics(world: World, tuning: Tuning) -> Workload:
     """The engine alone, under the commands that the policy gave from a state in mid-stride."""
-    assert loop.tuning
-    ppo, env, weights = loop.tuning
+    ppo, env, weights = tuning
     assert isinstance(ppo, Ppo)
     size = ppo.config
     act = ppo.agent.act(weights, world.config.data.action_noise)
@@ -101,40 +108,39 @@ def _physics(world: World, loop: Loop) -> Workload:
     return Workload(replay, (world.source, start, inputs), size.envs * size.unroll, world)
 
 
-def _environment(state: LoopState, loop: Loop) -> Any:
-    assert loop.tuning and state.ppo
-    ppo, env, weights = loop.tuning
-    assert isinstance(ppo, Ppo)
+def _environment(fit: PartState, tuned: PartState, fitting: Fitting, tuning: Tuning) -> Any:
+    ppo, env, weights = tuning
+    assert isinstance(ppo, Ppo) and tuned.ppo
     act = ppo.agent.act(weights)
 
     def advance(envs: Any, key: Any) -> Any:
-        return env.step(envs, act(env.inputs(envs).actor, key), key)[0], None
+        return env.step(envs, act(envs.policy_state, env.inputs(envs).actor, key)[0], key)[0], None
 
     keys = jax.random.split(jax.random.key(0), ppo.config.unroll)
-    return jax.lax.scan(advance, state.ppo.envs, keys)[0]
+    return jax.lax.scan(advance, tuned.ppo.envs, keys)[0]
 
 
-def _collection(count: int, state: LoopState, loop: Loop) -> Any:
-    assert loop.fitting and loop.fitting.collect
-    rows = jnp.arange(count) % loop.fitting.dataset.size
-    return loop.fitting.collect(loop.fitting.transitions, rows, jax.random.key(0))
+def _collection(
+    count: int, fit: PartState, tuned: PartState, fitting: Fitting, tuning: Tuning
+) -> Any:
+    assert fitting.collect
+    rows = jnp.arange(count) % fitting.dataset.size
+    return fitting.collect(fitting.transitions, rows, jax.random.key(0))
 
 
-def _translator(state: LoopState, loop: Loop) -> Any:
-    assert loop.fitting and state.model
-    dataset = loop.fitting.dataset._replace(source=state.buffer)
-    return devices.copied(loop.fitting.fitter.iterate(state.model, dataset, jax.random.key(0)))
+def _translator(fit: PartState, tuned: PartState, fitting: Fitting, tuning: Tuning) -> Any:
+    assert fit.model
+    dataset = fitting.dataset._replace(source=fit.buffer)
+    return devices.copied(fitting.fitter.iterate(fit.model, dataset, jax.random.key(0)))
 
 
-def _ppo(translated: bool, state: LoopState, loop: Loop) -> Any:
-    assert loop.tuning and state.ppo
-    env = loop.env(state.model if translated else None)
-    return loop.tuning.ppo.step(env, state.ppo, jax.random.key(0))
-
-
-def _whole_iteration(state: LoopState, loop: Loop) -> Any:
-    """The first in which the translator and the policy both learn."""
-    return loop.iterate(state._replace(iteration=state.iteration + loop.tune_span.start))
+def _ppo(
+    translated: bool, fit: PartState, tuned: PartState, fitting: Fitting, tuning: Tuning
+) -> Any:
+    assert fit.model
+    corrector = fitting.corrector(fit.model.params) if translated else None
+    env = tuning.env.in_model(tuning.env.model._replace(corrector=corrector))
+    return tuning._replace(env=env).step(tuned, jax.random.key(0))
 
 
 def _together(world: World) -> Any:

@@ -19,7 +19,7 @@ DEPTH = 4
 class ForwardModel:
     """Direct: o' = o + f(o, a). Residual: o' = the simulator's o' + g(o, a).
 
-    A gated residual model learns just as the translator's residual part does.
+    The residual model learns just as the translator's residual part does.
     """
 
     fit: FitConfig
@@ -27,26 +27,20 @@ class ForwardModel:
     stretches: Stretches = Stretches()
 
     @property
-    def gated(self) -> bool:
-        return self.residual and self.fit.gated
-
-    @property
     def source(self) -> Need:
-        return "replay" if self.gated else "calm" if self.residual else "none"
+        return "replay" if self.residual else "none"
 
     def init(self, key: Key, data: Dataset) -> Params:
         params = self._network(data.scales).init(key, data.scales.inputs(take(data.target, 0)))
         channels = len(data.scales.channels)
-        return with_gate(params, channels, [channels]) if self.gated else params
+        return with_gate(params, channels, [channels]) if self.residual else params
 
     def loss(self, params: Params, data: Dataset, key: Key) -> tuple[Array, Metrics]:
-        if self.gated:
+        if self.residual:
             return self._gated_loss(params, data, key)
         rows = data.draw(key, self.fit.batch)
         real = take(data.target, rows)
         guess = self._output(params, data.scales, real)
-        if self.residual:
-            guess += data.scales.change(data.undisturbed(rows))
         return jnp.square(guess - data.scales.change(real)).mean(), {}
 
     def corrector(self, params: Params, scales: Scales) -> Corrector:
@@ -68,8 +62,8 @@ class ForwardModel:
         rows_key, noise_key = jax.random.split(key)
         training, checking = data.draw_apart(rows_key, self.fit.batch, self.stretches.length)
         output, simulated, real = at(params, training)
-        calm = data.scales.change(data.undisturbed(training))
-        error = score_guess(calm + output, real, simulated, self.stretches)
+        undisturbed = data.scales.change(data.undisturbed(training))
+        error = score_guess(undisturbed + output, real, simulated, self.stretches)
         output, simulated, real = at(jax.lax.stop_gradient(params), checking)
         gate = gate_loss(params, output[None, None], simulated, real, self.stretches, noise_key)
         return error + gate, {"residual_error": error, "gate": gate}
@@ -79,5 +73,5 @@ class ForwardModel:
 
     def _network(self, scales: Scales) -> Mlp:
         # As wide as gives it about as many weights as the translator.
-        width = self.fit.width * (7 if self.fit.gated else 6) // 4
+        width = self.fit.width * (7 if self.residual else 6) // 4
         return Mlp(width, DEPTH, len(scales.channels), start_at_zero=True)

@@ -100,11 +100,10 @@ def calibrate(world: World, data: TargetData) -> Calibration:
             loaded, again = fit(start.model_copy(update={"payload": load}), by_kind, None)
             if typical_error(errors(loaded, cases)) < typical_error(errors(domain, cases)):
                 domain, found = loaded, again
-        if settings.per_joint:
-            by_joint = free(by_joint=True)
-            domain = fit(domain, by_joint, prior_covariance(robot, by_joint))[0]
+        by_joint = free(by_joint=True)
+        domain = fit(domain, by_joint, prior_covariance(robot, by_joint))[0]
     estimates = describe(robot, domain, by_kind, found.covariance)
-    if "noise" not in settings.fixed and settings.per_joint:
+    if "noise" not in settings.fixed:
         domain = domain.model_copy(update={"noise": _noise_factor(world, domain, cases)})
         estimates.append(Estimate("noise", domain.noise, domain.noise, np.inf, False))
     # An estimated base comes from the source's dynamics, and so explains part of any payload away.

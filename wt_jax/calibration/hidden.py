@@ -110,7 +110,7 @@ def lasting_part(readings: Array) -> Lasting:
 
 def _with_ground(world: World, data: TargetData) -> World:
     config = world.config
-    if config.hidden.terrain or not (config.walks and data.base_is_measured):
+    if config.hidden.terrain or not (world.robot.foot_sizes and data.base_is_measured):
         return world
     relief = round(read_relief(world.robot, data.train.obs), 3)
     if relief < LEAST_RELIEF:

@@ -1,28 +1,27 @@
-"""Domain randomisation for a method: over the config's ranges, or a calibration's intervals."""
+"""The ranges that a method randomises over: the config's, or a calibration's intervals."""
 
-from collections.abc import Callable
-
-import jax
-import numpy as np
-
+from wt_jax.calibration.estimates import RATIO
 from wt_jax.calibration.fit import Calibration
-from wt_jax.calibration.parameters import unknowns, with_values
-from wt_jax.sim.randomization import within_ranges
+from wt_jax.sim.randomization import FACTORS, Ranges
 from wt_jax.tasks.world import World
-from wt_jax.types import Domain
 
 
-def over_ranges(world: World, base: Domain, calibration: Callable[[], Calibration]) -> Domain:
-    config = world.config
-    return within_ranges(world.robot, base, config.randomization, config.ppo.envs, config.seed)
+def over_ranges(world: World, calibration: Calibration) -> Ranges:
+    return Ranges(**dict(world.config.randomization))
 
 
-def over_intervals(world: World, base: Domain, calibration: Callable[[], Calibration]) -> Domain:
-    config = world.config
-    estimates = {estimate.name: estimate for estimate in calibration().estimates}
-    chosen = [u for u in unknowns(world.robot, config.source) if u.name in estimates]
-    low, high = np.array([(estimates[u.name].low, estimates[u.name].high) for u in chosen]).T
-    draws = np.random.default_rng(config.seed).uniform(low, high, (config.ppo.envs, len(low)))
-    fitted = calibration().domain
-    domains = [world.domain(with_values(world.robot, fitted, chosen, x)) for x in draws]
-    return jax.tree.map(lambda *parts: np.stack(parts), *domains)
+def over_intervals(world: World, calibration: Calibration) -> Ranges:
+    """Around the fitted values. A key that has several intervals gets the widest."""
+    ranges = Ranges()
+    for name, value, low, high, *_ in calibration.estimates:
+        key = name.removeprefix("added_").split()[0]
+        unit = float(world.robot.model.body_mass.sum()) if key == "payload" else 1.0
+        if key not in Ranges._fields or name == RATIO:
+            continue
+        if key not in FACTORS:
+            ranges = ranges.including(
+                Ranges(**{key: ((low - value) / unit, (high - value) / unit)})
+            )
+        elif value > high / 30:  # what was fitted as next to nothing has no factor
+            ranges = ranges.including(Ranges(**{key: (low / value, high / value)}))
+    return ranges

@@ -81,17 +81,17 @@ def values_of(robot: Robot, domain: DomainConfig, chosen: Iterable[Unknown]) -> 
 
 
 def with_values(
-    robot: Robot, domain: DomainConfig, chosen: list[Unknown], values: Array, level: bool = False
+    robot: Robot, domain: DomainConfig, chosen: list[Unknown], values: Array
 ) -> DomainConfig:
-    """Each unknown's components are scaled to have its value as mean, or with `level` set to it."""
+    """Each unknown's components are scaled to have its value as mean."""
     table = dict(domain)
     for unknown, value in zip(chosen, map(float, values), strict=True):
-        if unknown.components is None and (level or np.ndim(table[unknown.key]) == 0):
+        if unknown.components is None and np.ndim(table[unknown.key]) == 0:
             table[unknown.key] = value
             continue
         own = np.array(np.broadcast_to(table[unknown.key], _size(robot, unknown.key)), float)
         index = list(unknown.components) if unknown.components else slice(None)
-        uneven = np.ptp(own[index]) > 0 and not level
+        uneven = np.ptp(own[index]) > 0
         own[index] = own[index] * value / own[index].mean() if uneven else value
         table[unknown.key] = tuple(own.tolist())
     return domain.model_copy(update=table)

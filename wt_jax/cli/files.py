@@ -35,7 +35,7 @@ def export(arguments: Arguments) -> int:
     if arguments.flags.strict and not is_approved(made):
         print(*policy_lines(made), "Nothing was written: no verdict says to use it.", sep="\n")
         return REFUSED
-    print(*policies.export(config, policy, out), sep="\n")
+    print(*policies.export(config, policy, out, arguments.flags.force), sep="\n")
     return 0
 
 

@@ -16,8 +16,9 @@ from wt_jax.errors import UserError
 
 OVERRIDE = "--config."
 INTEGERS = ("seed", "num_processes", "process_id")
-REPEATED = ("target_logs", "before", "grid", "trial", "slurm")
+REPEATED = ("target_logs", "logged_by", "before", "grid", "trial", "slurm")
 LISTS = ("methods", "seeds")
+SWITCHES = ("strict", "force")
 
 
 def define() -> flags.FlagValues:
@@ -31,7 +32,8 @@ def define() -> flags.FlagValues:
         flags.DEFINE_multi_string(name, [], texts.pop(name), flag_values=values)
     for name in LISTS:
         flags.DEFINE_list(name, [], texts.pop(name), flag_values=values)
-    flags.DEFINE_bool("strict", False, texts.pop("strict"), flag_values=values)
+    for name in SWITCHES:
+        flags.DEFINE_bool(name, False, texts.pop(name), flag_values=values)
     executors = ["local", "slurm"]
     flags.DEFINE_enum("executor", None, executors, texts.pop("executor"), flag_values=values)
     for name, text in texts.items():
@@ -62,6 +64,8 @@ class Arguments:
             direct["policy"] = absolute(self.flags.policy)
         if logs := [*self.flags.target_logs, *self.positional]:
             direct["data.logs"] = [absolute(path) for path in logs]
+        if self.flags.logged_by:
+            direct["data.more_policies"] = [absolute(path) for path in self.flags.logged_by]
         if isinstance(self.overrides.get("data.mapping"), str):
             direct["data.mapping"] = absolute(self.overrides["data.mapping"])
         return self.overrides | {key: value for key, value in direct.items() if value is not None}

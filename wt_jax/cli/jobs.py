@@ -53,7 +53,7 @@ def calibrate(arguments: Arguments) -> None:
     write_text(out, extending(arguments.flags.config, kept | fitted))
     _show(results, "prediction", "calibration", "hidden")
     _point_to_report(problem)
-    command = ["wt-jax", "run", f"--config={out}", "--config.translator.calibrate=false"]
+    command = ["wt-jax", "run", f"--config={out}"]
     print(f"To learn what is left of the gap: {shlex.join(command)}")
 
 

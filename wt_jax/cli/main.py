@@ -7,17 +7,18 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from wt_jax.cli.table import COMMANDS, usage
-from wt_jax.errors import Stopped, TrainingError, UserError
+from wt_jax.cli.table import COMMANDS, REFUSED, usage
+from wt_jax.errors import Refused, Stopped, TrainingError, UserError
 from wt_jax.files import DISK_FULL
+from wt_jax.stopping import noting_signals
 
 MISTAKE = 2
 FAILURE = 1
 
 
 def main(argv: list[str] | None = None) -> int:
-    """The exit status: 2 for the user's mistake, 1 for a run that could not go on, 3 for a no
-    under --strict, and 128 plus the number of a signal."""
+    """The exit status: 2 for the user's mistake, 1 for a run that could not go on, 3 for a
+    policy that was refused, and 128 plus the number of a signal."""
     words = sys.argv[1:] if argv is None else argv
     if not words or {"-h", "--help"} & set(words):
         print(usage(words[0] if words else None))
@@ -28,7 +29,11 @@ def main(argv: list[str] | None = None) -> int:
     try:
         if words == ["list"]:
             return _command("list")(None) or 0
-        return _dispatch(*words)
+        with noting_signals(patience=0):
+            return _dispatch(*words)
+    except Refused as refusal:
+        print(refusal, "--force writes it all the same.", sep="\n")
+        return REFUSED
     except (UserError, TrainingError) as error:
         return _fail(str(error), MISTAKE if isinstance(error, UserError) else FAILURE)
     except OSError as error:
@@ -52,7 +57,6 @@ def _dispatch(name: str, *words: str) -> int:
     from wt_jax.cli import flags, hosts
     from wt_jax.compiling import keep_compiled
     from wt_jax.config.checking import choices
-    from wt_jax.training.stopping import noting_signals
 
     if name not in COMMANDS:
         raise UserError(f"There is no command '{name}'. {choices(name, COMMANDS)}")
@@ -61,7 +65,7 @@ def _dispatch(name: str, *words: str) -> int:
     logging.getLogger("absl").setLevel(logging.ERROR)  # orbax reports every save
     keep_compiled()
     joined = hosts.joined(arguments) if COMMANDS[name].needs_device else contextlib.nullcontext()
-    with noting_signals(patience=0), joined:
+    with joined:
         return _command(name)(arguments) or 0
 
 

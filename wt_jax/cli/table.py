@@ -13,9 +13,11 @@ FLAGS = {
     "seed": "The seed of everything random. Default: 0.",
     "policy": "The policy: a deploy bundle, an ONNX or PyTorch file, or a work folder.",
     "target_logs": "Logs to take as the target domain; may repeat.",
+    "logged_by": "Another policy that made some of the logs; may repeat.",
     "methods": "Methods, with commas between.",
     "out": "The file or folder to write. It must be new.",
     "strict": "Exit with status 3, and export nothing, unless the verdict is to use the policy.",
+    "force": "Write a policy that was refused, or that falls in its trial.",
     "before": "Logs of the earlier policy, to show beside LOGS; may repeat.",
     "show": "policies (before and after; the default) or simulators.",
     "coordinator": "Many hosts: HOST:PORT of the first, or auto under Slurm and on TPU pods.",
@@ -27,13 +29,13 @@ FLAGS = {
     "executor": "Where the trials run: local (the default) or slurm.",
     "slurm": "KEY=VALUE for Slurm, such as partition=gpu; may repeat.",
 }
-REFUSED = 3  # the exit status of a no under --strict
-CONFIG = ("config", "budget", "backend", "seed", "policy", "target_logs")
+REFUSED = 3  # the exit status of a refused export, and of a no under --strict
+CONFIG = ("config", "budget", "backend", "seed", "policy", "target_logs", "logged_by")
 JOB = (*CONFIG, "workdir")
 HOSTS = ("coordinator", "num_processes", "process_id")
 SWEEP = ("grid", "trial", "seeds", "executor", "slurm")
 # Given to another command, these are mistakes. Any other flag that it does not read is a warning.
-EXCLUSIVE = (*HOSTS, *SWEEP, "show", "strict", "before")
+EXCLUSIVE = (*HOSTS, *SWEEP, "show", "strict", "force", "before")
 
 
 class CommandEntry(NamedTuple):
@@ -63,7 +65,7 @@ COMMANDS = {
         "files.export",
         "Write the policy of --workdir, or --policy, or the config's, for the robot to load.",
         "--workdir=work --out=better",
-        (*JOB, "methods", "out", "strict"),
+        (*JOB, "methods", "out", "strict", "force"),
     ),
     "assess": CommandEntry(
         "files.assess",

@@ -12,12 +12,13 @@ import tomli_w
 
 from wt_jax import devices
 from wt_jax.config.bundled import bundled_configs, bundled_folder
-from wt_jax.config.checking import Section, choices, validate
-from wt_jax.config.schema import Budget, Config
+from wt_jax.config.checking import choices, validate
+from wt_jax.config.schema import Budget, Config, HiddenConfig
+from wt_jax.config.upgrade import FORMAT, Table, migrated, refuse_removed
 from wt_jax.types import UserError
 
-Table = dict[str, Any]
-FORMAT = 1
+FILES = ("logs", "mapping", "more_policies")  # of `data`. They may move; their digests stay
+WRITTEN_BY_A_RUN = {"name", "budget", "backend", "seed", "sim", "ppo"}
 
 
 def read_toml(path: Path) -> Table:
@@ -56,20 +57,15 @@ def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> Config
         own_budgets.get(budget, {}),
         changes,
     )
-    config = validate(Config, functools.reduce(_merge, layers), f"config {name}")
+    merged = functools.reduce(_merge, layers)
+    refuse_removed(merged, f"config {name}")
+    config = validate(Config, merged, f"config {name}")
 
+    # `hidden.model_fields_set` tells the user's own keys from those of a bundled config.
     own_files = [own for file, own in files.items() if file not in bundled_configs().values()]
-    chosen: Table = functools.reduce(_merge, [{}, *own_files])
-    chosen = _merge(chosen, chosen.get("budgets", {}).get(budget, {}))
-    return _marking_chosen(config, _merge(chosen, changes))
-
-
-def _marking_chosen(section: Any, chosen: Any) -> Any:
-    """`section` with the user's own keys as its `model_fields_set`. The rest are our defaults."""
-    if not isinstance(section, Section) or not isinstance(chosen, dict):
-        return section
-    values = {key: _marking_chosen(value, chosen.get(key, {})) for key, value in section}
-    return section.model_construct(chosen.keys() & values.keys(), **values)
+    chosen = functools.reduce(_merge, [*own_files, changes]).get("hidden", {})
+    hidden = HiddenConfig.model_construct(set(chosen), **dict(config.hidden))
+    return config.model_copy(update={"hidden": hidden})
 
 
 def with_files(config: Config, logs: Any, policy: Any) -> Config:
@@ -78,6 +74,13 @@ def with_files(config: Config, logs: Any, policy: Any) -> Config:
     data = config.data.model_copy(update={"logs": paths or config.data.logs})
     name = absolute(policy) if policy else config.policy
     return config.model_copy(update={"data": data, "policy": name})
+
+
+def settings(config: Config, *sections: str) -> str:
+    """Those sections as text, for a digest."""
+    return config.model_dump_json(
+        include=set(sections), exclude={"data": set(FILES), "robot": {"mjcf"}}
+    )
 
 
 def absolute(name: str | os.PathLike[str]) -> str:
@@ -138,6 +141,9 @@ def _with_parents(path: Path, children: tuple[Path, ...]) -> dict[Path, Table]:
         raise UserError(
             f"{path} has config format {table['format']}; this version reads {FORMAT}. Upgrade."
         )
+    if table.get("format") == 1:
+        del table["format"]
+        table = migrated(table) if table.keys() >= WRITTEN_BY_A_RUN else table
     _anchor_paths(table, path.parent)
     if "extends" not in table:
         return {path: table}

@@ -30,19 +30,3 @@ class ReachingRewards(RewardWeights):
     action_rate: float = -0.05
     posture: float = -0.02
     joint_speed: float = -2e-3
-
-
-class RobustShaping(RewardWeights):
-    """Added to the scored reward in robust fine-tuning, in the place of the task's gait terms."""
-
-    lin_vel_precision: float = 1.5
-    yaw_rate_precision: float = 0.9
-    following: float = 1.0
-    tilt: float = -7.5
-    action_rate: float = -0.04
-    height: float = -200.0
-    torque: float = -0.15
-    power: float = -0.03
-    joint_limits: float = -10.0
-    short_strides: float = -2.0
-    moving_at_rest: float = -0.02

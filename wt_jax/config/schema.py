@@ -12,7 +12,7 @@ from pydantic import (
 
 from wt_jax.config.checking import Section
 from wt_jax.config.numbers import traced
-from wt_jax.config.rewards import LocomotionRewards, ReachingRewards, RewardWeights, RobustShaping
+from wt_jax.config.rewards import LocomotionRewards, ReachingRewards, RewardWeights
 from wt_jax.config.robot import RobotConfig
 from wt_jax.types import is_on
 
@@ -114,7 +114,6 @@ class HiddenConfig(Section):
     redraw: Share = 0.5  # chance of a new wrench at each control step
     scale: NonNegativeFloat = 1.0  # factor on the wrench
     terrain: NonNegativeFloat = 0.0  # m from the lowest to the highest ground
-    with_logs: bool = False  # keep a bundled walker's wrench although the target is logs
     # Read from the target's data what the source is not told. By default that is whatever is zero
     # here, for a walker's logs. With `true`, a simulated target alone has these values.
     read: Literal["with_logs"] | bool = "with_logs"
@@ -137,14 +136,13 @@ class LocomotionConfig(Section):
     fall_height: NonNegativeFloat = 0.15
     fall_tilt: Annotated[float, Field(gt=0, le=180)] = 53.0  # degrees
     rewards: LocomotionRewards = LocomotionRewards()  # what is scored
-    # The rest shapes training and is never scored.
-    shaping: RewardWeights = RewardWeights()
+    shaping: RewardWeights = RewardWeights()  # added in training, and never scored
+    # The rest is the gait that `pretrain` teaches.
     gait_period: PositiveFloat = 0.4  # s
     gait_offsets: tuple[Share, ...] = (0.0, 0.5, 0.5, 0.0)  # each foot's place in the cycle
     foot_lift: NonNegativeFloat = 0.05  # m
     gait_weight: NonNegativeFloat = 0.5
     precision_weight: NonNegativeFloat = 0.5
-    alive_weight: NonNegativeFloat = 0.0
     # For keeping to `tasks.gait`'s pattern, which `pretrain` then imitates at first.
     guide_weight: NonNegativeFloat = 0.0
 
@@ -160,7 +158,7 @@ class ReachingConfig(Section):
 
 @traced("push_speed", "push_chance", "sensor_noise")
 class EventsConfig(Section):
-    """What `tasks.events` does to a policy while it trains, beside the hidden variables."""
+    """What befalls a policy while it trains, beside the hidden variables."""
 
     push_speed: NonNegativeFloat = 0.0  # m/s, the largest kick along each horizontal axis
     push_chance: Share = 0.005  # at each control step
@@ -200,31 +198,21 @@ class PpoConfig(Section):
 
 
 class ImportedConfig(Section):
-    """Fine-tuning a policy that comes without a critic. `robust` has its own first two keys."""
-
-    critic_warmup: Share = 0.06  # share of the PPO steps during which only the new critic learns
-    stay_close: NonNegativeFloat = 0.05  # on the squared distance from the original's actions
-    action_std: PositiveFloat = 0.25  # exploration
+    action_std: PositiveFloat = 0.25  # exploration, for a policy whose files give none
 
 
 class RobustConfig(Section):
-    """Fine-tuning for a real walker, which keeps what its policy knew. See docs/method.md."""
+    """Fine-tuning, which keeps what a policy knew, and its trials. See docs/method.md."""
 
-    enabled: Literal["with_logs"] | bool = "with_logs"
     critic_warmup: Share = 0.12  # share of the steps during which only the critic learns
-    critic_rate: PositiveFloat = 2.0  # factor on `ppo.learning_rate`, like the next
-    actor_rate: PositiveFloat = 0.16  # at first; then it follows `target_kl`
     target_kl: PositiveFloat = 0.012  # between one iteration's policy and the next
     stay_close: NonNegativeFloat = 0.1  # on the squared distance from the original's actions
-    stay_close_on_logs: NonNegativeFloat = 0.05  # the same at the logged states
-    stay_close_off_legs: NonNegativeFloat = 20.0  # factor on both, for arms and waist
     # About the return that a fall forfeits. With much less, falling beats a long recovery.
     fall_penalty: NonNegativeFloat = 120.0
-    shaping: RobustShaping = RobustShaping()
+    shaping: RewardWeights = RewardWeights()  # over the task's own terms for fine-tuning
     push_speed: NonNegativeFloat = 1.5  # m/s; this and the next are the least for `events`
     sensor_noise: NonNegativeFloat = 3.0
     wide_share: Share = 0.4  # of the episodes; the rest are near the identified robot
-    draws: Literal["uniform", "curriculum", "worst_first"] = "curriculum"  # of the wide ones
     friction: tuple[PositiveFloat, PositiveFloat] = (0.15, 1.2)
     payload: Range = (0.0, 0.4)  # as a share of the robot's own mass
     extra_delay: NonNegativeFloat = 0.02  # s, at most
@@ -237,7 +225,6 @@ class CalibrationConfig(Section):
     transitions: PositiveInt = 1536  # fitted on, spread evenly over the training data
     iterations: PositiveInt = 10  # at most, of each stage
     over_stretches: bool = False  # fit short rollouts, even where single steps could be fitted
-    per_joint: bool = True  # after a value for each kind of joint, fit one for each joint
     fixed: tuple[str, ...] = ()  # keys of `source` that are known, such as "payload"
 
 
@@ -246,16 +233,11 @@ class DataConfig(Section):
     recording_steps: Annotated[int, Field(ge=20)] = 250
     action_noise: NonNegativeFloat = 0.3
     held_out: Annotated[float, Field(gt=0, lt=1)] = 0.1  # share of the data
-    # auto is stretches from every recording for logs, and whole recordings for a simulated target.
-    held_out_by: Literal["auto", "stretches", "recordings"] = "auto"
     proprioceptive: bool = False  # record only what a robot's own sensors give
     logs: tuple[str, ...] = ()  # files or folders that take the simulated target's place
-    more_policies: tuple[str, ...] = ()  # each records as many minutes again in a simulated target
+    # Those that made some of the logs. In a simulated target, each records as many minutes again.
+    more_policies: tuple[str, ...] = ()
     mapping: str | None = None  # how to read them; see docs/logs.md
-    # How the base's velocity and height are found where they are not measured. `smoother` needs
-    # an accelerometer, and is `legs` without one.
-    base_motion: Literal["smoother", "legs", "legs_following_feet"] = "smoother"
-    estimator_steps: PositiveInt = 2000  # to learn the base's motion, with no accelerometer
 
 
 @traced("learning_rate", "weight_decay", "max_correction")
@@ -269,12 +251,7 @@ class FitConfig(Section):
     weight_decay: NonNegativeFloat = 0.3
     steps_per_iteration: PositiveInt = 50
     collect: PositiveInt = 1024  # source transitions renewed in each iteration
-    warmup: Share = 0.9  # share of the steps that are taken before PPO starts
     max_correction: PositiveFloat = 4.0  # in deviations of a channel's one-step change
-    # Apply only the share of a correction that helps, and widen its bound to the gap.
-    gated: bool = True
-    # On uneven ground, the places that each logged step is tried in. With one, it is drawn anew.
-    footings: Annotated[int, Field(ge=1, le=16)] = 8
 
 
 @traced(
@@ -292,8 +269,6 @@ class FitConfig(Section):
 class TranslatorConfig(Section):
     """Our form. `translation.model.PAPER_FORM` holds the values that give the paper's."""
 
-    calibrate: bool = True  # fit the simulator's parameters first, and translate from there
-    stretch: PositiveInt = 4  # steps of a log that are trained on together, where a wrench lingers
     latent: PositiveInt = 24
     gan_width: PositiveInt = 64
     film: bool = True  # else the code is one more input of the decoder
@@ -302,6 +277,7 @@ class TranslatorConfig(Section):
     conditional: bool = True  # generators and discriminators see the observation and the action
     anchored: bool = True  # the output is the simulator's step plus a difference of decodings
     residual: bool = True  # beside the codes, a network adds what does not depend on them
+    gated: bool = True  # only the share of a correction that helps is applied
     # The weights of the losses.
     kl: NonNegativeFloat = 3e-3
     blind: NonNegativeFloat = 0.05
@@ -333,10 +309,7 @@ class ScoreConfig(Section):
 
 
 class VerdictConfig(Section):
-    # Also compare with the calibrated and residual simulators. By default, only with logs.
-    rivals: bool | None = None
-    choose: bool = True  # a walker's logs choose the simulator, unless --methods names one
-    lead: Share = 0.1  # by which a more complex simulator must be nearer to them, to be chosen
+    lead: Share = 0.1  # by which a more complex simulator must be nearer to the data, to be chosen
 
 
 class EvaluationConfig(Section):
@@ -349,7 +322,7 @@ class EvaluationConfig(Section):
 
 
 class Config(Section):
-    format: Literal[1] = 1
+    format: Literal[2] = 2
     name: str
     budget: Budget
     backend: str  # a name in `sim.engines.table.ENGINES`
@@ -377,18 +350,9 @@ class Config(Section):
     score: ScoreConfig = ScoreConfig()
 
     @property
-    def walks(self) -> bool:
-        return isinstance(self.task, LocomotionConfig)
-
-    @property
-    def reads_hidden(self) -> bool:
-        read = self.hidden.read
-        return self.walks and bool(self.data.logs) if read == "with_logs" else bool(read)
-
-    @property
-    def tunes_robustly(self) -> bool:
-        enabled = self.robust.enabled
-        return self.walks and bool(self.data.logs if enabled == "with_logs" else enabled)
+    def fall_tilt(self) -> float:
+        """Degrees, beyond which a logged robot has fallen."""
+        return getattr(self.task, "fall_tilt", LocomotionConfig().fall_tilt)
 
     @model_validator(mode="after")
     def _domains_fit_the_robot(self) -> Self:

@@ -6,10 +6,11 @@ import jax
 import numpy as np
 
 from wt_jax.config.schema import DataConfig
+from wt_jax.policy.agent import Act
 from wt_jax.sim.channels import observe
 from wt_jax.tasks.env import Env
 from wt_jax.tasks.rollout import SETTLING_STEPS, play, usable
-from wt_jax.tasks.state import Act, EnvState, Timestep
+from wt_jax.tasks.state import EnvState, Timestep
 from wt_jax.types import Array, Key, State, Transitions, take
 
 

@@ -3,23 +3,31 @@
 from pathlib import Path
 
 from wt_jax.compiling import jit
-from wt_jax.config.schema import ReachingConfig
-from wt_jax.deploy.trial import BundleTrial, run_trial, take_over
+from wt_jax.config.schema import DomainConfig
+from wt_jax.deploy.trial import run_trial, take_over
 from wt_jax.deploy.walking import AFTER_A_FALL, policy_warnings
+from wt_jax.errors import Refused, UserError
+from wt_jax.files import new_folder
 from wt_jax.policy.formats.imported import write_checked
 from wt_jax.policy.formats.table import FORMATS
 from wt_jax.policy.store import Policy
 from wt_jax.tasks.world import World
-from wt_jax.types import UserError
 
 TRIAL_SECONDS = 10.0
-WALK = (0.5, 0.0, 0.0)
 
 
 def export(
-    world: World, policy: Policy, out: Path, notes: dict[str, str] | None = None
+    world: World,
+    policy: Policy,
+    out: Path,
+    notes: dict[str, str] | None = None,
+    identified: DomainConfig | None = None,
+    force: bool = False,
 ) -> list[str]:
-    """Writes the new folder `out`, with the texts `notes` by file name. Returns what to say."""
+    """Writes the new folder `out`, with the texts `notes` by file name. Returns what to say.
+
+    The files are tried on the `identified` robot, or else the source. If it falls, none stay.
+    """
     agent = policy.agent
     packaging = agent.spec.packaging
     if packaging.format not in FORMATS:
@@ -27,29 +35,19 @@ def export(
     actor = agent.to_actor(policy.weights)
     reference = jit(lambda inputs: agent.distribution(policy.weights, inputs)[0])
     write = FORMATS[packaging.format].write
-    error = write_checked(write, out, world.robot, actor, reference, notes)
-    path = out / packaging.file_name
-    trials = _trials(world, path)
-    warnings = policy_warnings(world, actor)
-    if "source" in trials and trials["source"].fell:
-        warnings.insert(0, f"The policy falls in the simulator. {AFTER_A_FALL}")
+    domain = (identified or world.config.source).model_copy(update={"unmodelled": None})
+    with new_folder(out) as draft:
+        error = write_checked(write, draft, world.robot, actor, reference, notes)
+        onboard = take_over(draft / packaging.file_name, world.robot)
+        command = world.task(agent.spec).first_command
+        trial = run_trial(onboard, world.robot, domain, command, TRIAL_SECONDS)
+        robot = "identified robot" if identified else "robot as the config has it"
+        tried = f"From its files alone, in plain MuJoCo, the {robot} {trial}."
+        if trial.fell and not force:
+            raise Refused(f"{tried} Nothing was written. {AFTER_A_FALL}")
+    warnings = ["The policy falls in the simulator."] * trial.fell + policy_warnings(world, actor)
     return [
-        f"Wrote {path}. Its actions are within {error:.1e} of JAX's.",
-        *(
-            f"From its files alone, in plain MuJoCo with the {name}'s parameters: {trial}"
-            for name, trial in trials.items()
-        ),
+        f"Wrote {out / packaging.file_name}. Its actions are within {error:.1e} of JAX's.",
+        tried,
         *(f"Warning: {warning}" for warning in warnings),
     ]
-
-
-def _trials(world: World, path: Path) -> dict[str, BundleTrial]:
-    config = world.config
-    onboard = take_over(path, world.robot)
-    command = config.task.centre if isinstance(config.task, ReachingConfig) else WALK
-    domains = {"source": config.source, "target": None if config.data.logs else config.target}
-    return {
-        name: run_trial(onboard, world.robot, domain, command, TRIAL_SECONDS)
-        for name, domain in domains.items()
-        if domain and not domain.unmodelled
-    }

@@ -2,7 +2,6 @@
 
 import dataclasses
 
-from wt_jax.config.schema import LocomotionConfig
 from wt_jax.deploy.onboard import Onboard
 from wt_jax.deploy.trial import BundleTrial, run_trial
 from wt_jax.policy.formats.description import check_description
@@ -15,7 +14,6 @@ from wt_jax.tasks.world import World
 from wt_jax.types import Actor, Packaging, UserError
 
 SECONDS = 4.0
-SPEED = 0.5  # m/s, or the task's limit if that is lower
 AT_REST = (0.0, 0.0, 0.0)
 STILL = 0.1  # rad/s: the RMS speed of the joints below which a robot stands still
 LEAST_SHARE = 0.3  # of the commanded speed, below which a policy does not follow it
@@ -29,15 +27,11 @@ def check_walks(world: World, policy: Policy) -> list[str]:
     """Refuses a policy that falls in plain MuJoCo. Returns what else the user should know."""
     actor = policy.agent.to_actor(policy.weights)
     warnings = policy_warnings(world, actor)
-    task = world.config.task
-    if not isinstance(task, LocomotionConfig):
-        return warnings
-    trial = _trial(world, actor, (min(SPEED, task.command_limits[0]), 0.0, 0.0))
+    trial = _trial(world, actor, world.task(actor.spec).first_command)
     if trial.fell:
         advice = f"The policy falls in the simulator: it {trial}. {AFTER_A_FALL}"
         raise UserError("\n".join([advice, *warnings]))
-    assert trial.velocity
-    if trial.velocity[0] < LEAST_SHARE * trial.command[0]:
+    if trial.velocity and trial.velocity[0] < LEAST_SHARE * trial.command[0]:
         warnings.append(
             f"The policy hardly follows its command in the simulator: it {trial}. "
             "Check the order and the scales of its observations."
@@ -93,7 +87,7 @@ def _stands_still(trial: BundleTrial) -> bool:
     return not trial.fell and trial.joint_speed is not None and trial.joint_speed < STILL
 
 
-def _trial(world: World, actor: Actor, command: tuple[float, float, float]) -> BundleTrial:
+def _trial(world: World, actor: Actor, command: tuple[float, ...]) -> BundleTrial:
     description = check_description(spec_table(actor.spec, world.robot), "the policy")
     onboard = Onboard(ImportedPolicy(actor, description, Network.of(actor).run), world.robot)
     domain = world.config.source.model_copy(update={"unmodelled": None, "noise": 0.0})

@@ -3,17 +3,16 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.tree_util import Partial
 
-from wt_jax.data.record import record, recordings
+from wt_jax.data.record import record
 from wt_jax.learning.layers import regress
+from wt_jax.policy.agent import Act
 from wt_jax.rows import map_rows
 from wt_jax.sim.channels import feet_motion
-from wt_jax.sim.randomization import within_ranges
+from wt_jax.sim.randomization import Randomizer, Ranges
 from wt_jax.sim.robot import Robot
-from wt_jax.tasks.state import Act
 from wt_jax.tasks.world import World
-from wt_jax.types import Array, Corrector, PolicySpec, Step, Transitions
+from wt_jax.types import Array, PolicySpec, Transitions
 
 WIDTH = 128
 MOST_MINUTES = 6.0  # of simulated walking to learn from
@@ -31,7 +30,7 @@ def estimate_base(world: World, spec: PolicySpec, act: Act, data: Transitions) -
     x, guess = map_rows(_features, (robot,), source)
     error = np.stack([source.obs[:, sensed:], source.next_obs[:, sensed:]], 1) - guess
     query, new_guess = map_rows(_features, (robot,), data)
-    steps = world.config.data.estimator_steps
+    steps = world.config.fit.steps
     refinement = regress(world.key("estimator"), x, error.reshape(len(x), -1), query, steps, WIDTH)
     estimates = new_guess + np.reshape(refinement, new_guess.shape)
 
@@ -43,34 +42,14 @@ def estimate_base(world: World, spec: PolicySpec, act: Act, data: Transitions) -
     )
 
 
-def following_the_feet(robot: Robot, corrector: Corrector) -> Corrector:
-    """`corrector`, with the base moved so that feet on the ground keep their height and speed."""
-    return corrector._replace(apply=Partial(_follow_the_feet, robot, corrector))
-
-
-def _follow_the_feet(
-    robot: Robot, corrector: Corrector, memory: Array, step: Step
-) -> tuple[Array, Array]:
-    groups = robot.layout.groups
-    memory, corrected = corrector.apply(memory, step)
-    height, velocity = feet_motion(robot, step.next_obs)
-    new_height, new_velocity = feet_motion(robot, corrected)
-    stance = jax.nn.sigmoid((STANCE - height) / (STANCE / 2))
-    weights = stance / jnp.maximum(stance.sum(-1, keepdims=True), 1.0)
-    rise = (weights * (height - new_height)).sum(-1, keepdims=True)
-    drift = (weights[..., None] * (velocity - new_velocity)).sum(-2)
-    return memory, corrected.at[:, groups["height"]].add(rise).at[:, groups["lin_vel"]].add(drift)
-
-
 def _estimator_data(world: World, spec: PolicySpec, act: Act) -> Transitions:
     """In one domain, the estimator would learn to read the base from that domain's dynamics."""
     config = world.config
     minutes = min(config.data.minutes, MOST_MINUTES)
     sizes = config.data.model_copy(update={"minutes": minutes, "proprioceptive": False})
-    count = recordings(sizes, world.robot.control_dt)
-    domains = within_ranges(world.robot, world.source, config.randomization, count, config.seed)
-    noisy = domains._replace(noise=np.ones_like(domains.noise))
-    return record(world.env(spec, noisy), act, world.key("estimator data"), sizes)[0]
+    randomizer = Randomizer(world.robot, Ranges(**dict(config.randomization)))
+    env = world.env(spec, world.source._replace(noise=np.float32(1))).randomized(randomizer)
+    return record(env, act, world.key("estimator data"), sizes)[0]
 
 
 def _features(robot: Robot, data: Transitions) -> tuple[Array, Array]:

@@ -1,33 +1,21 @@
 """How a robot did, from its logs alone."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from wt_jax.data.logs import ImportReport
-from wt_jax.estimation import SensorErrors
 from wt_jax.evaluation.motion import logged_motion, mean, summarise
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Results, Transitions
 
 
-class Logs(NamedTuple):
-    transitions: Transitions
-    report: ImportReport
-    as_logged: Transitions
-    sensor_errors: SensorErrors | None
-
-
-def assess(robot: Robot, logs: Logs) -> Results:
+def assess(robot: Robot, data: Transitions, falls: int | None) -> Results:
     """Tracking is over every step whose command is known. What the logs cannot show is NaN."""
-    data = logs.transitions
     moved = logged_motion(robot, data)
     found: Results = {"seconds": len(data.step) * robot.control_dt}
     if robot.layout.floating:
         squares = np.square(moved.velocity - data.goal)
         errors = {"lin_vel_rmse": squares[:, :2].sum(-1), "yaw_rate_rmse": squares[:, 2]}
         found |= {name: mean(own, np.isfinite(own)) ** 0.5 for name, own in errors.items()}
-        found["falls"] = logs.report.falls
+        found["falls"] = falls
         height = mean(moved.height, np.isfinite(moved.height))
         return found | summarise(robot, moved, np.isfinite(moved.power)) | {"height": height}
     return found | summarise(robot, moved, np.isfinite(moved.power))

@@ -1,4 +1,4 @@
-"""The parts of `results.json` that measure trained methods. Only here is the truth consulted."""
+"""The parts of `results.json` that measure fitted methods. Only here is the truth consulted."""
 
 import dataclasses
 import functools
@@ -14,9 +14,9 @@ from wt_jax.learning.target import TargetData
 from wt_jax.policy.store import Policy
 from wt_jax.sim.channels import place, spot_of
 from wt_jax.sim.engines.table import ENGINES
-from wt_jax.targets.truth import GroundTruth, known_cases, record_policy
+from wt_jax.targets.simulated import GroundTruth, known_cases, record_policy
 from wt_jax.tasks.world import World
-from wt_jax.training.trainer import Trained
+from wt_jax.training.trainer import Fitted
 from wt_jax.translation.model import Translator
 from wt_jax.types import RAW, Model, Results, take
 
@@ -38,9 +38,6 @@ class Evaluator:
     @functools.cached_property
     def errors(self) -> PredictionErrors:
         return PredictionErrors(self.true_world, self.data.scales)
-
-    def in_world(self, world: World) -> "Evaluator":
-        return dataclasses.replace(self, world=world, data=self.data.of_robot(world.robot))
 
     @functools.cached_property
     def cases(self) -> Cases:
@@ -85,44 +82,36 @@ class Evaluator:
         assert self.truth
         return score(self.true_world, Model(self.truth.domain), policy)
 
-    def closed_loop(self, trained: dict[str, Trained]) -> Results:
-        """`fidelity` is the unadapted policy in each simulator.
-
-        `transfer` is each policy in the target, and `promised` each in the simulator that it was
-        tuned in, which is all that logs allow.
-        """
+    def fidelity(self, models: dict[str, Model]) -> dict[str, Scored]:
+        """The original policy in the source, in `models`, and in a simulated target."""
         assert self.policy
-        models = {}
-        translators = [
-            one for one in trained.values() if _is_our_translator(one) and one.method.predicts
-        ]
-        if translators:
-            models["translated"] = max(
-                translators, key=lambda one: one.method.base != "source"
-            ).model
-        elif not self.truth:
-            models |= {name: one.model for name, one in trained.items() if one.method.predicts}
-        unadapted = {"source": score(self.true_world, Model(self.world.source), self.policy)}
-        unadapted |= {name: self.score(model, self.policy) for name, model in models.items()}
-        if self.truth:
-            unadapted["target"] = self.score_in_target(self.policy)
-        policies = {name: one.policy for name, one in trained.items() if one.policy}
-        promised = {
-            name: self.score(trained[name].model, policy)
-            for name, policy in policies.items()
-            if trained[name].method.base != "target"
-        }
-        results = {"fidelity": _scores(unadapted), "promised": _scores(promised)}
-        tuned = promised
-        if self.truth:
-            tuned = {name: self.score_in_target(own) for name, own in policies.items()}
-            results["transfer"] = _scores({"no_adaptation": unadapted["target"]} | tuned)
-        return results | {"traces": {"fidelity": _traces(unadapted), "tuned": _traces(tuned)}}
+        scored = {"source": score(self.true_world, Model(self.world.source), self.policy)}
+        scored |= {name: self.score(model, self.policy) for name, model in models.items()}
+        return scored | ({"target": self.score_in_target(self.policy)} if self.truth else {})
 
-    def in_depth(self, trained: dict[str, Trained]) -> Results:
+    def closed_loop(self, fitted: dict[str, Fitted], tuned: dict[str, Policy]) -> Results:
+        """`promised` is each policy in its own simulator, and `transfer` in a simulated target."""
+        shown = {name: fitted[name] for name in tuned if fitted[name].method.predicts}
+        if ours := [name for name, one in fitted.items() if _is_our_translator(one)]:
+            name = max(ours, key=lambda name: fitted[name].method.base != "source")
+            shown = {"translated": fitted[name]} | {key: shown[key] for key in shown if key != name}
+        original = self.fidelity({name: one.model for name, one in shown.items()})
+        predicted = {
+            name: self.score(fitted[name].model, policy)
+            for name, policy in tuned.items()
+            if fitted[name].method.base != "target"
+        }
+        results = {"fidelity": scores(original), "promised": scores(predicted)}
+        after = predicted
+        if self.truth:
+            after = {name: self.score_in_target(policy) for name, policy in tuned.items()}
+            results["transfer"] = scores({"no_adaptation": original["target"]} | after)
+        return results | {"traces": {"fidelity": _traces(original), "tuned": _traces(after)}}
+
+    def in_depth(self, fitted: dict[str, Fitted]) -> Results:
         """Errors over one step and many, at the source's states too, and what a code knows."""
         settings = self.world.config.evaluation
-        models = {name: one.model for name, one in trained.items()}
+        models = {name: one.model for name, one in fitted.items()}
         results: Results = {"prediction": self.predictions(models)}
         at_source = self._source_cases() if self.truth else None
         for name, model in ({RAW: Model(self.world.source)} | models).items():
@@ -137,7 +126,7 @@ class Evaluator:
             return results
         gap = results["prediction"][RAW]["mse"]
         results["hidden_strength"] = self.hidden_effect() / max(gap, 1e-12)
-        ours = [one for one in trained.values() if _is_our_translator(one)]
+        ours = [one for one in fitted.values() if _is_our_translator(one)]
         if ours and settings.probes:
             # Calibration leaves little of the domain to find in a code.
             probed = min(ours, key=lambda one: one.method.base != "source")
@@ -169,12 +158,16 @@ class Evaluator:
         return cases._replace(data=cases.data._replace(next_obs=answer))
 
 
-def _is_our_translator(trained: Trained) -> bool:
+def _is_our_translator(fitted: Fitted) -> bool:
     """The paper's form is told nothing of the source's hidden variables."""
-    return isinstance(trained.learner, Translator) and trained.learner.hidden is not None
+    return (
+        isinstance(fitted.learner, Translator)
+        and fitted.learner.hidden is not None
+        and fitted.method.predicts
+    )
 
 
-def _scores(scored: dict[str, Scored]) -> Results:
+def scores(scored: dict[str, Scored]) -> Results:
     return {name: one.score for name, one in scored.items()}
 
 

@@ -6,19 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from wt_jax.evaluation.trials import TrialRuns
-from wt_jax.evaluation.verdict import Check
-from wt_jax.types import Array
+from wt_jax.tasks.standards import ERRORS
+from wt_jax.types import Array, Check
 
 DEVIATIONS = 2.5  # standard errors by which a difference must stand out
 LEAST_GAIN = 0.05  # share of the tracking error
 SLACK = 0.1  # share of a tracking error that may be lost in another trial
-# Errors that are too small to matter, however they compare.
-NEGLIGIBLE = {"lin_vel_rmse": 0.04, "yaw_rate_rmse": 0.06, "position_rmse": 0.001}
-WORDS = {
-    "lin_vel_rmse": "speed error",
-    "yaw_rate_rmse": "yaw-rate error",
-    "position_rmse": "tip error",
-}
 MOST_HEIGHT_CHANGE = 0.025  # m
 MOST_GROWTH = {"power": 1.3, "jerk": 1.5, "torque": 1.25}
 Trials = dict[str, TrialRuns]
@@ -33,7 +26,7 @@ class Change(NamedTuple):
 
 
 def improvement_checks(before: Trials, after: Trials, height: float | None = None) -> list[Check]:
-    """`height` is the one that training rewarded, if that was not the original's own."""
+    """`height` is the one that fine-tuning rewarded."""
     before = {name: runs for name, runs in before.items() if runs.is_judged}
     losses = [
         *_tracking_losses(before, after),
@@ -55,7 +48,9 @@ def _gain_check(before: Trials, after: Trials) -> Check:
     changes = _usual_changes(before, after)
     clear = any(old - new > DEVIATIONS * noise for old, new, noise in changes.values())
     gained = clear and error_ratio(before, after) < 1 - LEAST_GAIN
-    figures = (f"{WORDS[name]} {c.before:.3g} to {c.after:.3g}" for name, c in changes.items())
+    figures = (
+        f"{ERRORS[name].words} {c.before:.3g} to {c.after:.3g}" for name, c in changes.items()
+    )
     heading = "It tracks better" if gained else "It does not track clearly better"
     return Check("gain", gained, f"{heading} in the usual trials: {', '.join(figures)}.")
 
@@ -86,9 +81,10 @@ def _tracking_losses(before: Trials, after: Trials) -> Iterator[Check]:
         stood = ~(runs.fell | after[name].fell)
         for error, squares in runs.squared_errors.items():
             old, new, noise = _change(squares[stood], after[name].squared_errors[error][stood])
-            if new > NEGLIGIBLE[error] and new - old > max(DEVIATIONS * noise, SLACK * old):
+            words, _, negligible = ERRORS[error]
+            if new > negligible and new - old > max(DEVIATIONS * noise, SLACK * old):
                 text = (
-                    f"In the trial '{name}' its {WORDS[error]} rose from {old:.3g} to {new:.3g}, "
+                    f"In the trial '{name}' its {words} rose from {old:.3g} to {new:.3g}, "
                     "over the runs in which neither policy fell."
                 )
                 yield Check(f"{name} {error}", False, text)

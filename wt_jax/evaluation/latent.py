@@ -14,9 +14,9 @@ from wt_jax.learning.replay import simulate
 from wt_jax.learning.scales import Scales
 from wt_jax.learning.target import TargetData
 from wt_jax.rows import map_rows
-from wt_jax.targets.truth import GroundTruth, known_cases
+from wt_jax.targets.simulated import GroundTruth, known_cases
 from wt_jax.tasks.world import World
-from wt_jax.training.trainer import Trained
+from wt_jax.training.trainer import Fitted
 from wt_jax.translation.model import Translator
 from wt_jax.types import Array, Params, Results, Step, UserError, take
 
@@ -29,7 +29,7 @@ class Encoded(NamedTuple):
     transition: Array  # all that the encoder saw
 
 
-def describe_codes(world: World, data: TargetData, truth: GroundTruth, ours: Trained) -> Results:
+def describe_codes(world: World, data: TargetData, truth: GroundTruth, ours: Fitted) -> Results:
     """Both domains step from the same states and hidden variables, so only dynamics differ.
 
     The probes learn on the training recordings and are scored on the held-out ones.

@@ -6,11 +6,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from wt_jax.rows import map_rows
-from wt_jax.sim.channels import observe, split
+from wt_jax.sim.channels import observe, place, split
 from wt_jax.sim.robot import Robot
 from wt_jax.tasks.env import Env
 from wt_jax.tasks.state import EnvState, Timestep
 from wt_jax.tasks.strides import foot_lifts, landings
+from wt_jax.tasks.task import Task
 from wt_jax.types import Array, Command, Metrics, Transitions
 
 
@@ -30,6 +31,7 @@ class PlayedStep(NamedTuple):
     motion: Motion
     squared_errors: Metrics
     failed: Array
+    achieved: Array  # [3] in the terms of the task's command
 
 
 def motion(robot: Robot, obs: Array, next_obs: Array, command: Command, previous: Array) -> Motion:
@@ -62,7 +64,19 @@ def played_step(env: Env, state: EnvState, step: Timestep) -> PlayedStep:
     obs = observe(env.robot, state.physics)
     next_obs = observe(env.robot, step.last.physics)
     moved = motion(env.robot, obs, next_obs, step.command, state.physics.previous)
-    return PlayedStep(moved, step.outcome.squared_errors, step.outcome.fallen | step.diverged)
+    failed = step.outcome.fallen | step.diverged
+    return PlayedStep(
+        moved, step.outcome.squared_errors, failed, env.task.achieved(step.last.physics)
+    )
+
+
+def logged_achievement(task: Task, robot: Robot, data: Transitions) -> Array:
+    """[N, 3] what the robot did, in the terms of the task's command."""
+    return map_rows(_achieved, (task, robot), data.next_obs)
+
+
+def _achieved(task: Task, robot: Robot, obs: Array) -> Array:
+    return task.achieved(place(robot, obs, None, jnp.zeros((len(obs), 3))))
 
 
 def summarise(robot: Robot, moved: Motion, counted: Array) -> dict[str, float]:

@@ -18,8 +18,6 @@ from wt_jax.types import Array, Metrics, Model, Step, take
 
 SETTLING_STEPS = 25  # after a reset; RMSEs leave them out
 TRACE_STEPS = 250
-WALKING_TRACES = ("forward speed, m/s", "sideways speed, m/s", "yaw rate, rad/s")
-REACHING_TRACES = ("tip x, m", "tip y, m", "tip z, m")
 
 
 class Scored(NamedTuple):
@@ -44,9 +42,8 @@ def score(world: World, model: Model, policy: Policy, scales: Scales | None = No
     keep = Partial(_scored_step, scales if model.corrector else None)
     act = policy.agent.act(policy.weights)
     steps = play(env, act, world.key("score"), size.envs, size.steps, keep, "scoring")
-    floating = world.robot.layout.floating
-    names = WALKING_TRACES if floating else REACHING_TRACES
-    return Scored(_summary(steps, floating), _trace(take(steps, np.s_[:TRACE_STEPS, 0]), names))
+    trace = _trace(take(steps, np.s_[:TRACE_STEPS, 0]), env.task.standards.axes)
+    return Scored(_summary(steps, world.robot.layout.floating), trace)
 
 
 def _scored_step(scales: Scales | None, env: Env, state: EnvState, step: Timestep) -> ScoredStep:

@@ -8,60 +8,25 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wt_jax.config.schema import Config
 from wt_jax.evaluation.motion import Motion, PlayedStep, mean, played_step, summarise
 from wt_jax.policy.store import Policy
-from wt_jax.sim import course
 from wt_jax.sim.domain import batch_domain, history_steps
 from wt_jax.sim.robot import Robot
 from wt_jax.tasks.env import Env
-from wt_jax.tasks.locomotion import Locomotion
 from wt_jax.tasks.rollout import play
+from wt_jax.tasks.standards import TrialPlan
 from wt_jax.tasks.world import World
-from wt_jax.types import Array, Model, Results, f32, take
+from wt_jax.types import Array, Check, Model, Results, f32, take
 
 STEPS = 200  # at most
+LEAST_RUNS = 128
 SETTLING = 0.25  # the share of the steps that is not measured
 PUSH_CHANCE = 0.015  # at each step
 SLIPPERY = 0.25
 MORE_DELAY = 0.015  # s
 EFFORTS = ("power", "jerk", "torque")
 LEAST_STEP_RATE = 0.5  # Hz
-# As shares of the ends of the policy's command ranges.
-EACH_WAY = np.concatenate([np.eye(3), -np.eye(3)])
-MIXED = np.array(
-    [*EACH_WAY * [[1], [0.8], [0.8], [0.5], [0.8], [0.8]], [0.5, 0, 0], [0.7, -0.4, 0.5]]
-)
-
-
-class TrialPlan(NamedTuple):
-    share: int  # of the runs
-    commands: Array = MIXED
-    ground: int = course.FLAT
-    pushed: bool = False
-    slippery: bool = False
-    unloaded: bool = False
-    late: bool = False
-    is_usual: bool = False  # whether a gain here is what fine-tuning is for
-    is_judged: bool = True  # else it is only reported
-
-
-WALKING_TRIALS = {
-    "full_speed": TrialPlan(2, is_usual=True),
-    "slow": TrialPlan(2, EACH_WAY * [0.3, 0.6, 0.4], is_usual=True),
-    "standing": TrialPlan(1, np.zeros((1, 3))),
-    "pushes": TrialPlan(4, np.array([[0, 0, 0], [0.5, 0, 0]]), pushed=True),
-    "slippery": TrialPlan(2, slippery=True),
-    "bumps": TrialPlan(2, ground=course.BUMPS),
-    "slopes": TrialPlan(1, ground=course.SLOPES),
-    "no_load": TrialPlan(1, unloaded=True),
-    "more_delay": TrialPlan(1, late=True),
-}
-REACHING_TRIALS = {
-    "nominal": TrialPlan(2, is_usual=True),
-    # An arm that has learned to hold up a load aims too high without it.
-    "no_load": TrialPlan(1, unloaded=True, is_judged=False),
-    "more_delay": TrialPlan(1, late=True),
-}
 
 
 class TrialRuns(NamedTuple):
@@ -76,18 +41,26 @@ class TrialRuns(NamedTuple):
     is_judged: bool = True
 
 
+def size_check(config: Config) -> Check:
+    enough = config.robust.trial_runs >= LEAST_RUNS and config.score.steps >= STEPS
+    if enough and config.budget != "smoke":
+        return Check("trials", True, f"Each policy was tried in {config.robust.trial_runs} runs.")
+    text = (
+        "There were too few trials to tell: a verdict takes --budget=cpu or full, "
+        f"with {LEAST_RUNS} runs of {STEPS} steps or more."
+    )
+    return Check("trials", False, text)
+
+
 def run_trials(world: World, policy: Policy, model: Model) -> dict[str, TrialRuns]:
     config = world.config
-    robust = config.tunes_robustly
-    plans = WALKING_TRIALS if config.walks else REACHING_TRIALS
-    # Rough ground takes a program of its own, which only robust fine-tuning has reason to compile.
-    plans = {name: plan for name, plan in plans.items() if robust or plan.ground == course.FLAT}
+    spec = policy.agent.spec
+    plans = world.task(spec).standards.trials
     order = [name for name, plan in plans.items() for _ in range(plan.share)]
-    count = max(config.robust.trial_runs if robust else config.score.envs, len(order))
+    count = max(config.robust.trial_runs, len(order))
     names = np.array(order)[np.arange(count) * len(order) // count]
 
-    ground = dataclasses.replace(world, on_course=robust)
-    env = _trial_env(ground, policy, model, [plans[name] for name in names])
+    env = _trial_env(world.for_trials(spec), policy, model, [plans[name] for name in names])
     steps = min(STEPS, config.score.steps)
     act = policy.agent.act(policy.weights)
     played = play(env, act, world.key("trials"), count, steps, played_step, "trials")
@@ -113,11 +86,6 @@ def _trial_env(world: World, policy: Policy, model: Model, plans: list[TrialPlan
     env = world.env(policy.agent.spec, domains, model.corrector)
     # The same for every seed's calibration, unless the delay is long.
     steps = history_steps(env.robot, np.maximum(domains.delay, 2 * env.robot.control_dt))
-    env = dataclasses.replace(env, history_steps=steps)
-    if not isinstance(env.task, Locomotion):
-        return env
-    low, high = f32(policy.agent.spec.command_ranges or env.task.command_ranges).T
-    shares = np.array([plan.commands[i % len(plan.commands)] for i, plan in enumerate(plans)])
     events = {
         "push_speed": f32(robust.push_speed * each("pushed")[:, None]),
         "push_chance": PUSH_CHANCE,
@@ -125,8 +93,9 @@ def _trial_env(world: World, policy: Policy, model: Model, plans: list[TrialPlan
     }
     return dataclasses.replace(
         env,
-        script=f32(np.where(shares > 0, shares * high, -shares * low))[:, None],
-        grounds=each("ground") if world.on_course else None,
+        history_steps=steps,
+        script=env.task.trial_script(policy.agent.spec, plans),
+        grounds=each("ground"),
         events=env.events.model_copy(update=events),
     )
 

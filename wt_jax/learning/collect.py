@@ -10,13 +10,14 @@ from flax import struct
 from wt_jax.compiling import program
 from wt_jax.config.schema import HiddenConfig
 from wt_jax.learning.dataset import DRAWS, Buffer, as_steps
+from wt_jax.policy.agent import Act
 from wt_jax.sim.channels import context, observe, place
 from wt_jax.sim.domain import draw_wrenches, standard_wrench
 from wt_jax.sim.footing import find_footing
 from wt_jax.sim.robot import Robot
 from wt_jax.tasks.env import Env
 from wt_jax.tasks.rollout import SETTLING_STEPS, play, usable
-from wt_jax.tasks.state import Act, EnvState, Timestep
+from wt_jax.tasks.state import EnvState, Timestep
 from wt_jax.types import Array, Dynamics, Key, State, Step, Transitions, take, where
 
 RUN = 1024  # consecutive rows whose hidden variables are drawn together

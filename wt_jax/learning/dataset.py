@@ -1,10 +1,13 @@
 """What a learner is, and what it is given: the target's transitions, and the source's."""
 
 import dataclasses
+import functools
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.tree_util import Partial
 
 from wt_jax.devices import spread
@@ -35,10 +38,6 @@ class Dataset(NamedTuple):
     source: Buffer | None = None
     undisturbed_next_obs: Array = None  # [N, D] the source's from the target's (o, a): no wrench
     length: Array = None  # N, where the arrays go on past it with repeats
-
-    @property
-    def calm(self) -> Array:
-        return self.undisturbed_next_obs
 
     @property
     def size(self) -> Array:
@@ -101,6 +100,15 @@ def corrector_of(learner: Learner, params: Params, scales: Scales) -> Corrector:
     return Corrector(Partial(_apply, as_pytree(learner), params, scales), memory_size)
 
 
+def one_of(correctors: Sequence[Corrector], index: int | None) -> Corrector | None:
+    """The corrector `index`, or none. The choice is data, so one program serves for every one."""
+    if not correctors:
+        return None
+    branch = np.int32(len(correctors) if index is None else index)
+    memory_size = max(corrector.memory_size for corrector in correctors)
+    return Corrector(Partial(_apply_one, tuple(correctors), branch), memory_size)
+
+
 def as_steps(robot: Robot, data: Transitions) -> Step:
     return Step(data.obs, context(robot, data.obs, data.command, data.previous), data.next_obs)
 
@@ -109,6 +117,18 @@ def _apply(
     learner: Learner, params: Params, scales: Scales, memory: Array, step: Step
 ) -> tuple[Array, Array]:
     return learner.corrector(params, scales).apply(memory, step)
+
+
+def _apply_one(
+    correctors: tuple[Corrector, ...], branch: Array, memory: Array, step: Step
+) -> tuple[Array, Array]:
+    def apply(corrector: Corrector) -> tuple[Array, Array]:
+        own, spare = jnp.split(memory, [corrector.memory_size], -1)
+        own, next_obs = corrector.apply(own, step)
+        return jnp.concatenate([own, spare], -1), next_obs
+
+    branches = [functools.partial(apply, corrector) for corrector in correctors]
+    return jax.lax.switch(branch, [*branches, lambda: (memory, step.next_obs)])
 
 
 @jax.tree_util.register_static

@@ -17,6 +17,7 @@ from wt_jax.types import Array, Domain, Key, Transitions
 
 STANDING = 0.1  # m/s: a slower foot is on the ground
 FEWEST_PAIRS = 100
+FOOTINGS = 8  # places on uneven ground that each logged step is tried in
 
 
 def read_footing(world: World, domain: Domain, data: Transitions, scales: Scales) -> Array:
@@ -26,7 +27,7 @@ def read_footing(world: World, domain: Domain, data: Transitions, scales: Scales
     """
     robot = world.robot
     found = map_rows(_footings, (robot, world.key("footing")), data.obs)
-    candidates = found.swapaxes(0, 1)[: world.config.fit.footings]
+    candidates = found.swapaxes(0, 1)[:FOOTINGS]
     no_wrench = np.zeros((len(data.obs), 6), np.float32)
 
     def miss(spots: Array) -> Array:

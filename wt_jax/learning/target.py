@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,15 +17,24 @@ from wt_jax.sim.robot import Robot
 from wt_jax.types import Array, Key, Transitions, take
 
 
+class Provenance(NamedTuple):
+    """How the recordings came about, which a comparison in closed loop repeats."""
+
+    authors: Array  # [recordings] which policy made each; 0 is the one to be fine-tuned
+    action_noise: float  # that was added to their actions
+    falls: int
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class TargetData:
-    """It holds nothing that logs would not. The rest is `targets.truth.GroundTruth`."""
+    """It holds nothing that logs would not. The rest is `targets.simulated.GroundTruth`."""
 
     robot: Robot
     transitions: Transitions  # with estimates in the base's channels where they were not measured
     held: Array  # [N] whether a transition is held out
     capacity: int  # a bound on the count of training transitions, the same for every seed
     footing_key: Key  # for placing logged states on uneven ground
+    provenance: Provenance
 
     @functools.cached_property
     def train(self) -> Transitions:

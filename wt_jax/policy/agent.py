@@ -31,12 +31,15 @@ ACTIVATIONS = {
 }
 
 
-Act = Callable[[Array, Key], Array]  # the actor's input to an action; a pytree, with its weights
+# (the policy's state, the actor's input, key) -> (action, state). A pytree, with its weights.
+Act = Callable[[Array, Array, Key], tuple[Array, Array]]
+Gaussian = tuple[Array, Array]  # the action's mean and deviation
 
 
 class Inputs(NamedTuple):
     actor: Array
     critic: Array
+    state: Array = None  # the policy's own, before it acts
 
 
 class Weights(NamedTuple):
@@ -76,7 +79,6 @@ class Agent:
         if spec.squash is not None:
             actor = _squashed(self._networks.policy_network, spec.squash)
             self._networks = dataclasses.replace(self._networks, policy_network=actor)
-        self._distribution = self._networks.parametric_action_distribution
         # Inputs are normalised here, with a floor and a clip. brax still looks up its statistics.
         self._unused = running_statistics.init_state({"actor": np.zeros(1), "critic": np.zeros(1)})
 
@@ -88,17 +90,16 @@ class Agent:
         critic_stats = running_statistics.init_state(jnp.zeros(self.critic_inputs))
         return Weights(losses.PPONetworkParams(actor, critic), actor_stats, critic_stats)
 
-    def distribution(self, weights: Weights, actor_input: Array) -> tuple[Array, Array]:
-        """The action's mean and deviation."""
+    def distribution(self, weights: Weights, actor_input: Array) -> Gaussian:
         seen = running_statistics.normalize(actor_input, weights.actor_stats, self.spec.input_clip)
         rows = seen.reshape(-1, seen.shape[-1])  # gradients are faster with one batch axis
         network = self._networks.policy_network
         outputs = network.apply(self._unused, weights.params.policy, {"actor": rows})
         return jax.tree.map(lambda x: x.reshape(*seen.shape[:-1], x.shape[-1]), outputs)
 
-    def sample(self, distribution: tuple[Array, Array], key: Key) -> tuple[Array, Array]:
-        action = self._distribution.sample_no_postprocessing(distribution, key)
-        return action, self._distribution.log_prob(distribution, action)
+    def step(self, weights: Weights, state: Array, actor_input: Array) -> tuple[Gaussian, Array]:
+        """The policy as training and trials know it. A perceptron has nothing to remember."""
+        return self.distribution(weights, actor_input), state
 
     def act(self, weights: Weights, noise: Array = 0.0) -> Act:
         """The mean action, with normal noise of the given deviation."""
@@ -178,6 +179,8 @@ def _squashed(network: Any, squash: Squash) -> Any:
     return dataclasses.replace(network, apply=apply)
 
 
-def _act(agent: Agent, weights: Weights, noise: Array, actor_input: Array, key: Key) -> Array:
-    mean = agent.distribution(weights, actor_input)[0]
-    return mean + noise * jax.random.normal(key, mean.shape)
+def _act(
+    agent: Agent, weights: Weights, noise: Array, state: Array, actor_input: Array, key: Key
+) -> tuple[Array, Array]:
+    (mean, _), state = agent.step(weights, state, actor_input)
+    return mean + noise * jax.random.normal(key, mean.shape), state

@@ -6,30 +6,22 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from wt_jax.config.schema import Config, LocomotionConfig
 from wt_jax.policy.observations import TermInputs, term_frames, term_size
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Array, Command, Metrics, PolicySpec, Term, TermName, UserError, f32
 
-WALKER_TERMS: tuple[TermName, ...] = (
-    "base_ang_vel",
-    "projected_gravity",
-    "velocity_commands",
-    "gait_phase",
-)
 REACHER_TERMS: tuple[TermName, ...] = ("tip_target", "tip_error")
 JOINT_TERMS: tuple[TermName, ...] = ("joint_pos_rel", "joint_vel_rel", "last_action")
 
 
-def default_spec(robot: Robot, config: Config) -> PolicySpec:
-    """The policy that `pretrain` makes for this robot and task."""
-    names = REACHER_TERMS
-    period = None
-    ranges = None
-    if isinstance(config.task, LocomotionConfig):
-        names = WALKER_TERMS
-        period = config.task.gait_period
-        ranges = tuple((-limit, limit) for limit in config.task.command_limits)
+def new_spec(
+    robot: Robot,
+    task_terms: tuple[TermName, ...],
+    hidden_sizes: tuple[int, ...],
+    period: float | None = None,
+    command_ranges: tuple[tuple[float, float], ...] | None = None,
+) -> PolicySpec:
+    """The policy that `pretrain` makes. `period` is that of its gait clock."""
 
     def term(name: TermName) -> Term:
         scale = (1.0,) * term_size(name, len(robot.kp))
@@ -46,10 +38,10 @@ def default_spec(robot: Robot, config: Config) -> PolicySpec:
         action_scale=plain(robot.action_scale),
         action_offset=plain(robot.default_pose),
         target_clip=tuple(map(plain, np.clip(robot.limits, -1e3, 1e3))),
-        terms=tuple(map(term, names + JOINT_TERMS)),
+        terms=tuple(map(term, task_terms + JOINT_TERMS)),
         control_dt=robot.control_dt,
-        command_ranges=ranges,
-        hidden_sizes=config.networks.actor,
+        command_ranges=command_ranges,
+        hidden_sizes=hidden_sizes,
         activation="elu",
         input_clip=8.0,
     )

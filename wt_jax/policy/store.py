@@ -23,7 +23,7 @@ FORMAT = 2
 ORIGINAL = "original.bin"
 # Fields that format 1 lacks. Each is written only where it differs from its default.
 SINCE_FORMAT_2 = {
-    *("held", "history_by_frame", "squash", "packaging"),
+    *("held", "history_by_frame", "squash", "state_size", "packaging"),
     *("phase_offset", "zero_below", "scale_first", "joints", "alias"),
 }
 LARGEST = float(np.finfo(np.float32).max)

@@ -1,1 +1,1 @@
-"""PPO on brax's networks and loss."""
+"""PPO on brax's networks: from nothing, and as fine-tuning."""

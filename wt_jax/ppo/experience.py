@@ -1,5 +1,7 @@
 """The first half of a PPO iteration: rolling the policy out."""
 
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 
@@ -19,13 +21,14 @@ def roll_out(
 ) -> tuple[EnvState, Sample, Metrics]:
     """The environments afterward, their samples [environment, time], and what they did."""
 
+    env = dataclasses.replace(env, episode_steps=config.episode_steps)
+
     def advance(envs: EnvState, key: Key) -> tuple[EnvState, tuple[Sample, Metrics]]:
         action_key, step_key = jax.random.split(key)
         inputs = env.inputs(envs)
-        distribution = agent.distribution(weights, inputs.actor)
-        action, log_prob = agent.sample(distribution, action_key)
-        bins = envs.draw and envs.draw.bins
-        envs, step = env.step(envs, action, step_key)
+        (mean, std), policy_state = agent.step(weights, inputs.state, inputs.actor)
+        action = mean + std * jax.random.normal(action_key, mean.shape)
+        envs, step = env.step(envs._replace(policy_state=policy_state), action, step_key)
         outcome = step.outcome
         # A time-out is no failure: the value of the state that it cut short stands for the rest.
         rest = step.timed_out * config.discount * agent.value(weights, env.inputs(step.last))
@@ -35,14 +38,12 @@ def roll_out(
         sample = Sample(
             inputs,
             action,
-            log_prob,
-            distribution,
+            (mean, std),
             reward,
             ended,
             step.diverged,
             outcome.fallen,
             training_reward,
-            bins,
         )
         return envs, (sample, _measures(step))
 
@@ -54,7 +55,7 @@ def roll_out(
         name: jnp.sqrt(mean) if name.endswith("rmse") else mean
         for name, mean in zip(series, means, strict=True)
     }
-    metrics["diverged"] *= samples.void.size
+    metrics["diverged"] *= samples.invalid.size
     return envs, jax.tree.map(lambda x: x.swapaxes(0, 1), samples), metrics
 
 

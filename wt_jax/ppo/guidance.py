@@ -23,7 +23,7 @@ BY_JOINT = ("joint_pos_rel", "joint_vel_rel", "last_action")
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Guidance:
-    """For an agent with `policy.controller.default_spec`."""
+    """For an agent with `World.new_spec`."""
 
     agent: Agent
     robot: Robot

@@ -1,22 +1,15 @@
-"""brax's PPO loss on the networks' outputs, so that other terms can share one pass of the actor."""
+"""PPO's clipped loss, with generalised advantage estimation."""
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
-from brax.training import distribution, networks, types
-from brax.training.agents.ppo import losses
-from brax.training.agents.ppo.networks import PPONetworks
 
 from wt_jax.config.schema import PpoConfig
-from wt_jax.tasks.state import Inputs
-from wt_jax.types import Array, Key, Metrics
+from wt_jax.policy.agent import Gaussian, Inputs
+from wt_jax.types import Array, Metrics
 
-NAMES = {
-    "loss": "total_loss",
-    "value_loss": "v_loss",
-    "kl": "kl_mean",
-    "action_std": "policy_dist_mean_std",
-}
+VALUE_WEIGHT = 0.25
 
 
 class Sample(NamedTuple):
@@ -24,56 +17,57 @@ class Sample(NamedTuple):
 
     inputs: Inputs
     action: Array
-    log_prob: Array
-    distribution: tuple[Array, Array]
+    distribution: Gaussian  # that the action was drawn from
     reward: Array
     ended: Array  # nothing follows this step
-    void: Array  # the step diverged, and nothing may be learned from it
+    invalid: Array  # the step diverged, and nothing may be learned from it
     fallen: Array
     training_reward: Array  # unscaled, and without the value that follows a time-out
-    bins: Array = None  # of the environment's `sim.mixture.Draw`
-    original_action: Array = None  # the mean action of the policy that training began with
-
-
-class Outputs(NamedTuple):
-    distribution: tuple[Array, Array] | None
-    value: Array
+    original_action: Array = None  # the mean action of the policy that fine-tuning began with
 
 
 def ppo_loss(
-    outputs: Outputs, final_value: Array, batch: Sample, key: Key, config: PpoConfig
+    distribution: Gaussian, value: Array, final_value: Array, batch: Sample, config: PpoConfig
 ) -> tuple[Array, Metrics]:
     """`final_value` [environment] is that of the state after the batch's last step."""
-    read_outputs = PPONetworks(
-        policy_network=networks.FeedForwardNetwork(None, lambda _, __, own: own.distribution),
-        value_network=networks.FeedForwardNetwork(None, lambda _, __, own: own.value),
-        parametric_action_distribution=distribution.NormalDistribution(batch.action.shape[-1]),
+    returns, advantage = jax.lax.stop_gradient(_advantages(value, final_value, batch, config))
+    advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
+    ratio = jnp.exp(
+        _log_prob(distribution, batch.action) - _log_prob(batch.distribution, batch.action)
     )
-    behaviour = {
-        "raw_action": batch.action,
-        "log_prob": batch.log_prob,
-        "distribution_params": batch.distribution,
-    }
-    transition = types.Transition(
-        observation=outputs,
-        action=batch.action,
-        reward=batch.reward,
-        discount=1.0 - batch.ended,
-        next_observation=Outputs(None, final_value[:, None]),
-        extras={
-            "state_extras": {"truncation": batch.void.astype(jnp.float32)},
-            "policy_extras": behaviour,
-        },
-    )
-    total, metrics = losses.compute_ppo_loss(
-        losses.PPONetworkParams(None, None),
-        None,
-        transition,
-        key,
-        read_outputs,
-        entropy_cost=config.entropy,
-        discounting=config.discount,
-        gae_lambda=config.gae_lambda,
-        clipping_epsilon=config.clip,
-    )
-    return total, {name: metrics[theirs] for name, theirs in NAMES.items()}
+    clipped = jnp.clip(ratio, 1 - config.clip, 1 + config.clip)
+    policy_loss = -jnp.minimum(ratio * advantage, clipped * advantage).mean()
+    value_loss = VALUE_WEIGHT * jnp.square(returns - value).mean()
+
+    mean, std = distribution
+    old_mean, old_std = batch.distribution
+    entropy = jnp.log(std * jnp.sqrt(2 * jnp.pi * jnp.e)).sum(-1).mean()
+    kl = jnp.log(std / old_std) + (old_std**2 + (old_mean - mean) ** 2) / (2 * std**2) - 0.5
+    total = policy_loss + value_loss - config.entropy * entropy
+    metrics = {"value_loss": value_loss, "kl": kl.sum(-1).mean(), "action_std": std.mean()}
+    return total, metrics | {"loss": total}
+
+
+def _log_prob(distribution: Gaussian, action: Array) -> Array:
+    """Up to a constant."""
+    mean, std = distribution
+    return -(jnp.square((action - mean) / std) / 2 + jnp.log(std)).sum(-1)
+
+
+def _advantages(
+    value: Array, final_value: Array, batch: Sample, config: PpoConfig
+) -> tuple[Array, Array]:
+    """The λ-returns, and each step's reward plus the return after it, less its value."""
+
+    def back(later: tuple[Array, Array], step: tuple[Array, ...]) -> tuple[tuple, tuple]:
+        next_value, next_return = later
+        reward, value, ended, invalid = step
+        discount = config.discount * ~ended
+        rest = next_value + config.gae_lambda * (next_return - next_value)
+        own_return = jnp.where(invalid, value, reward + discount * rest)
+        advantage = (reward + discount * next_return - value) * ~invalid
+        return (value, own_return), (own_return, advantage)
+
+    steps = (batch.reward.T, value.T, batch.ended.T, batch.invalid.T)
+    returns, advantage = jax.lax.scan(back, (final_value, final_value), steps, reverse=True)[1]
+    return returns.T, advantage.T

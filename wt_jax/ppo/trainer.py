@@ -1,6 +1,5 @@
 """One PPO iteration: roll the policy out, then learn from the rollout."""
 
-import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -11,12 +10,12 @@ from flax import struct
 
 from wt_jax.config.schema import PpoConfig
 from wt_jax.devices import copied, spread
-from wt_jax.policy.agent import Agent, Weights
+from wt_jax.policy.agent import Agent, Inputs, Weights
 from wt_jax.ppo.experience import roll_out
 from wt_jax.ppo.guidance import Guidance
-from wt_jax.ppo.loss import Outputs, Sample, ppo_loss
+from wt_jax.ppo.loss import Sample, ppo_loss
 from wt_jax.tasks.env import Env
-from wt_jax.tasks.state import EnvState, Inputs
+from wt_jax.tasks.state import EnvState
 from wt_jax.types import Array, Key, Metrics, Params, take
 
 OPTIMIZER = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam())
@@ -29,10 +28,9 @@ class PolicyState(NamedTuple):
 
 class PpoState(NamedTuple):
     learner: PolicyState
-    original: Weights  # what training started from
     envs: EnvState
     iteration: Array
-    robust: Any = None  # a `ppo.robust.RobustState`
+    fine_tuning: Any = None  # a `ppo.fine_tuning.FineTuningState`
 
 
 class Rates(NamedTuple):
@@ -50,10 +48,6 @@ class Ppo:
     config: PpoConfig
     # Only from scratch do the statistics of the actor's inputs move.
     from_scratch: bool = struct.field(pytree_node=False, default=False)
-    # Iterations during which the actor stays as it is.
-    critic_warmup: int = struct.field(pytree_node=False, default=0)
-    # The weight of the squared distance from the original's actions.
-    stay_close: float = struct.field(pytree_node=False, default=0.0)
     guidance: Guidance | None = struct.field(pytree_node=False, default=None)
 
     @property
@@ -68,34 +62,26 @@ class Ppo:
         # Staggered ages, or all the environments would time out together.
         age = jax.random.randint(age_key, envs.age.shape, 0, self.config.episode_steps)
         learner = PolicyState(weights, OPTIMIZER.init(weights.params))
-        return PpoState(learner, weights, envs._replace(age=age), jnp.int32(0))
+        return PpoState(learner, envs._replace(age=age), jnp.int32(0))
 
     def step(self, env: Env, state: PpoState, key: Key) -> tuple[PpoState, Metrics]:
         rollout_key, learn_key = jax.random.split(key)
         envs, samples, metrics = self.experience(env, state, rollout_key)
-        progress = state.iteration / max(self.iterations, 1)
-        rate = self.config.learning_rate * (1 - (1 - self.config.final_rate) * progress)
-        rates = Rates(actor=rate * (state.iteration >= self.critic_warmup), critic=rate)
+        progress = state.iteration / self.iterations
+        rate = self.config.learning_rate * self.decay(progress)
 
-        def penalty(weights: Weights, batch: Sample, mean: Array, key: Key) -> Array:
-            total: Array = 0.0
-            if self.stay_close:
-                total += self.stay_close * jnp.square(mean - batch.original_action).mean()
-            if self.guidance:
-                total += self.guidance.loss(batch.inputs.actor, mean, progress)
-            return total
+        def imitation(weights: Weights, batch: Sample, mean: Array, key: Key) -> Array:
+            return self.guidance.loss(batch.inputs.actor, mean, progress) if self.guidance else 0.0
 
-        learner, losses = self.learn(state, samples, env.inputs(envs), rates, penalty, learn_key)
-        return PpoState(learner, state.original, envs, state.iteration + 1), metrics | losses
+        final = env.inputs(envs)
+        learner, losses = self.learn(state, samples, final, Rates(rate, rate), imitation, learn_key)
+        return PpoState(learner, envs, state.iteration + 1), metrics | losses
+
+    def decay(self, progress: Array) -> Array:
+        return 1 - (1 - self.config.final_rate) * progress
 
     def experience(self, env: Env, state: PpoState, key: Key) -> tuple[EnvState, Sample, Metrics]:
-        env = dataclasses.replace(env, episode_steps=self.config.episode_steps)
-        weights = state.learner.weights
-        envs, samples, metrics = roll_out(self.agent, weights, env, state.envs, key, self.config)
-        if self.stay_close:
-            original = self.agent.distribution(state.original, samples.inputs.actor)[0]
-            samples = samples._replace(original_action=original)
-        return envs, samples, metrics
+        return roll_out(self.agent, state.learner.weights, env, state.envs, key, self.config)
 
     def learn(
         self,
@@ -113,10 +99,11 @@ class Ppo:
 
         def loss(params: Params, batch: Sample, after: Inputs, key: Key) -> tuple[Array, Metrics]:
             weights = state.learner.weights._replace(params=params)
-            mean, std = self.agent.distribution(weights, batch.inputs.actor)
-            outputs = Outputs((mean, std), self.agent.value(weights, batch.inputs))
-            total, metrics = ppo_loss(outputs, self.agent.value(weights, after), batch, key, config)
-            return total + penalty(weights, batch, mean, key), metrics
+            distribution = self.agent.step(weights, batch.inputs.state, batch.inputs.actor)[0]
+            value = self.agent.value(weights, batch.inputs)
+            final_value = self.agent.value(weights, after)
+            total, metrics = ppo_loss(distribution, value, final_value, batch, config)
+            return total + penalty(weights, batch, distribution[0], key), metrics
 
         def update(
             learner: PolicyState, minibatch: tuple[Array, Key]

@@ -1,11 +1,11 @@
 """Plain words for the keys of `results.json`."""
 
+from wt_jax.tasks.standards import ERRORS
+
 MEASURES = {
     "reward": "reward",
     "falls_per_1000": "falls in 1,000 steps",
-    "lin_vel_rmse": "speed error (m/s)",
-    "yaw_rate_rmse": "yaw-rate error (rad/s)",
-    "position_rmse": "tip error (m)",
+    **{name: f"{error.words} ({error.unit})" for name, error in ERRORS.items()},
     "falls": "falls",
     "height": "height (m)",
     "tilt": "tilt (deg)",

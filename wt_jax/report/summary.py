@@ -6,13 +6,19 @@ from pathlib import Path
 
 from wt_jax.report.labels import label
 from wt_jax.report.tables import cell, tables
+from wt_jax.tasks.standards import ERRORS
 from wt_jax.types import Results
 
-HEADLINES = ("reward", "falls_per_1000", "lin_vel_rmse", "yaw_rate_rmse", "position_rmse")
+HEADLINES = ("reward", "falls_per_1000", *ERRORS)
 
 
 def is_approved(results: Results) -> bool:
     return bool(results.get("verdict", {}).get("policy", {}).get("use"))
+
+
+def is_refused(results: Results) -> bool:
+    """A policy that has not been through the trials is neither approved nor refused."""
+    return "policy" in results.get("verdict", {}) and not is_approved(results)
 
 
 def simulator_heading(verdict: Results) -> str:
@@ -65,14 +71,11 @@ def closing_lines(results: Results, workdir: Path) -> list[str]:
     if is_approved(results):
         command = shlex.join(["wt-jax", "export", f"--workdir={workdir}", "--out=better"])
         return [*lines, f"Next: {command}"]
-    if verdict.get("simulator") is None:
+    if verdict.get("simulator", "") is None:
         return [
             *lines,
             "Next: record as advised, and run again. --methods=calibrated goes on anyway.",
         ]
-    walks = "standing" in (results.get("trials") or {}).get("before", {})
-    if walks and verdict["use"] and not verdict["policy"].get("is_original"):
-        return [*lines, "Next: --config.robust.enabled=true fine-tunes so as to avoid such losses."]
     if "policy" in verdict:
         return [*lines, "Next: read the report. More logs or a larger --config.ppo.steps may help."]
     return lines

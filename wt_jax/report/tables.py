@@ -9,13 +9,13 @@ import numpy as np
 from tabulate import tabulate
 
 from wt_jax.calibration.estimates import RATIO
-from wt_jax.evaluation.match import LIMITS
 from wt_jax.report.labels import MEASURES, label
+from wt_jax.tasks.standards import LIMITS
 from wt_jax.types import RAW, UNITS, Results
 
 SCORES = {
     "transfer": "Each policy in the target",
-    "promised": "Each fine-tuned policy in its own simulator: a promise, not a measurement",
+    "promised": "Predicted performance (simulated)",
     "fidelity": "The original policy in each simulator",
 }
 MOSTLY = 0.5  # of the gap
@@ -67,7 +67,7 @@ def cell(value: Any) -> str:
 def _scores(part: str, results: Results) -> Iterator[Table]:
     scores = results[part]
     if part == "promised":
-        scores = {name: own | _kept_promise(results, name) for name, own in scores.items()}
+        scores = {name: own | _prediction_error(results, name) for name, own in scores.items()}
     columns = [key for key in MEASURES if any(key in own for own in scores.values())]
     rows = [[name, *map(own.get, columns)] for name, own in scores.items()]
     share = fidelity(results) if part == "fidelity" else None
@@ -75,7 +75,7 @@ def _scores(part: str, results: Results) -> Iterator[Table]:
     yield _table(SCORES[part], ["", *map(label, columns)], rows, note)
 
 
-def _kept_promise(results: Results, method: str) -> dict[str, float]:
+def _prediction_error(results: Results, method: str) -> dict[str, float]:
     got = results.get("transfer", {}).get(method, {}).get("reward")
     promised = results["promised"][method]["reward"]
     return {} if None in (got, promised) else {"actual_minus_predicted": got - promised}
@@ -103,14 +103,15 @@ def _trials(results: Results) -> Iterator[Table]:
 
 def _simulators(results: Results) -> Iterator[Table]:
     chosen = results.get("verdict", {}).get("simulator")
-    heading = [f"{label(key).split(' (')[0]} {limit.unit}".strip() for key, limit in LIMITS.items()]
+    limits = {key: LIMITS[key] for key in next(iter(results["simulators"].values()))}
+    heading = [f"{label(key).split(' (')[0]} {limit.unit}".strip() for key, limit in limits.items()]
     rows = [
-        [name + " (chosen)" * (name == chosen), *map(found.get, LIMITS)]
+        [name + " (chosen)" * (name == chosen), *map(found.get, limits)]
         for name, found in results["simulators"].items()
     ]
-    rows.append(["limit", *(limit.most for limit in LIMITS.values())])
-    note = "The original policy follows the logged commands in each. Smaller is nearer."
-    yield _table("How far each simulator walks from the held-out logs", ["", *heading], rows, note)
+    rows.append(["limit", *(limit.most for limit in limits.values())])
+    note = "The policy that made the data follows their commands in each. Smaller is nearer."
+    yield _table("Closed-loop error against held-out data", ["", *heading], rows, note)
 
 
 def _prediction(results: Results) -> Iterator[Table]:

@@ -4,40 +4,44 @@ from pathlib import Path
 
 from wt_jax.config.load import with_files
 from wt_jax.config.schema import Config
+from wt_jax.data.logs import ImportReport
 from wt_jax.data.store import save_transitions
+from wt_jax.estimation.base import smooth_base
 from wt_jax.evaluation import assessment
-from wt_jax.evaluation.assessment import Logs
-from wt_jax.evaluation.inputs import read_target_logs
 from wt_jax.report.import_plot import save_import_plot
 from wt_jax.report.results import plain
+from wt_jax.targets.logged import read_target_logs
 from wt_jax.targets.original import find_policy
 from wt_jax.tasks.world import World
-from wt_jax.types import Results
+from wt_jax.types import Results, Transitions
 
 ASSESSMENT_FORMAT = 1
 
 
 def import_logs(config: Config, out: Path, plot: Path | None) -> list[str]:
     """Writes the transitions, and a plot of what was kept. Returns the import's report."""
-    logs = _read(config)
-    save_transitions(out, logs.transitions, World(config).robot)
+    transitions, report, lines = _read(config)
+    save_transitions(out, transitions, World(config).robot)
     if plot:
-        save_import_plot(plot, logs.report)
-    return logs.report.lines()
+        save_import_plot(plot, report)
+    return lines
 
 
 def assess(config: Config, before: list[str]) -> Results:
     """Of the config's logs, and under the key `before` of those earlier ones."""
 
     def measured(config: Config) -> Results:
-        logs = _read(config)
-        return assessment.assess(World(config).robot, logs) | {"logs": logs.report.lines()}
+        transitions, report, lines = _read(config)
+        return assessment.assess(World(config).robot, transitions, report.falls) | {"logs": lines}
 
     earlier = {"before": measured(with_files(config, before, None))} if before else {}
     return plain({"format": ASSESSMENT_FORMAT} | measured(config) | earlier)
 
 
-def _read(config: Config) -> Logs:
+def _read(config: Config) -> tuple[Transitions, ImportReport, list[str]]:
+    """With the base's motion, and all that there is to say."""
     world = World(config)
-    policy = find_policy(world).policy if config.task and config.policy else None
-    return read_target_logs(world, policy)
+    names = (config.policy, *config.data.more_policies) if config.task and config.policy else ()
+    data, report, sensors = read_target_logs(world, [find_policy(world, name) for name in names])
+    data, _, warnings = smooth_base(world.robot, data, sensors, world.robot.imu)
+    return data, report, [*report.lines(), *(f"Warning: {warning}" for warning in warnings)]

@@ -8,12 +8,12 @@ from wt_jax.calibration.intervals import over_intervals, over_ranges
 from wt_jax.config.checking import choices
 from wt_jax.config.schema import Config
 from wt_jax.learning.dataset import Learner
+from wt_jax.learning.target import TargetData
 from wt_jax.training.trainer import Method
 from wt_jax.translation.model import PAPER_FORM, Translator
 from wt_jax.types import UserError
 
 DEFAULT = "world_translation"
-RIVALS = ("calibrated", "residual", "calibrated_residual")
 CANDIDATES = ("calibrated", "calibrated_residual", "world_translation")  # simplest first
 
 
@@ -36,17 +36,22 @@ LEARNERS: dict[str, Callable[[Config], Learner]] = {
     "world_translation_paper": _papers,
 }
 METHODS = {
-    "world_translation": Method("as_configured", "world_translation"),
+    "world_translation": Method("calibrated", "world_translation"),
     "calibrated": Method("calibrated"),
     "calibrated_residual": Method("calibrated", "residual"),
     "calibrated_rssm": Method("calibrated", "residual_rssm"),
     "calibrated_paper": Method("calibrated", "world_translation_paper"),
-    "world_translation_randomized": Method("as_configured", "world_translation", over_ranges),
+    "world_translation_randomized": Method("calibrated", "world_translation", over_ranges),
     "source_only": Method("source"),
     "domain_randomization": Method("source", None, over_ranges),
     "domain_randomization_calibrated": Method("calibrated", None, over_intervals),
     "oracle": Method("target"),
 }
+
+
+def candidates(data: TargetData) -> dict[str, Method]:
+    """Without the base's own motion, nothing would show a corrector that makes it drift."""
+    return {name: METHODS[name] for name in CANDIDATES[: None if data.base_is_measured else 1]}
 
 
 def choose(names: tuple[str, ...], config: Config, predicting: bool) -> dict[str, Method]:
@@ -59,13 +64,12 @@ def choose(names: tuple[str, ...], config: Config, predicting: bool) -> dict[str
             raise UserError(f"There is no method '{name}'. {choices(name, known)}")
         if obstacle := _obstacle(known[name], config):
             raise UserError(f"{name} {obstacle}. Leave it out.")
-    twice = () if config.translator.calibrate else ("world_translation_uncalibrated",)
-    allowed = [name for name in known if name not in twice and not _obstacle(known[name], config)]
+    allowed = [name for name in known if not _obstacle(known[name], config)]
     return {name: known[name] for name in names or allowed}
 
 
 def _obstacle(method: Method, config: Config) -> str:
-    if method.base == "target" and config.data.logs:
+    if method.base == "target" and config.target is None:
         return "trains in the target itself, and logs cannot be stepped"
     rolls_out = method.learner and LEARNERS[method.learner](config).source == "policy"
     if config.task is None and (rolls_out or not method.predicts):

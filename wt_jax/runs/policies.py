@@ -3,16 +3,16 @@
 from pathlib import Path
 from typing import Any
 
-from wt_jax.config.checking import choices
-from wt_jax.config.schema import Config
+from wt_jax.config.checking import choices, validate
+from wt_jax.config.schema import Config, DomainConfig
 from wt_jax.deploy.export import export as write_bundle
-from wt_jax.evaluation.judge import Judgement
+from wt_jax.errors import Refused
 from wt_jax.evaluation.score import score
 from wt_jax.files import digest, staged
 from wt_jax.policy.store import Policy, load_policy, save_policy
 from wt_jax.report.results import plain, read_results
-from wt_jax.report.summary import policy_lines
-from wt_jax.runs.workdir import as_begun, claim
+from wt_jax.report.summary import is_refused, policy_lines
+from wt_jax.runs.workdir import claim
 from wt_jax.targets.original import find_policy
 from wt_jax.tasks.world import World
 from wt_jax.training.memory import check_memory
@@ -27,16 +27,15 @@ def pretrain(config: Config, folder: Path, command: str, go_on: bool = False) ->
 
     With `go_on`, training starts from the config's policy.
     """
-    config = as_begun(folder, config)
     world = World(config)
-    start = find_policy(world).policy if go_on else untrained(world)
+    start = find_policy(world) if go_on else untrained(world)
     check_memory(world, start.agent)
     with claim(folder, config, {"policy": digest(start.weights) if go_on else ""}):
         policy = train_in_source(world, start, not go_on, folder)
         scores = plain(score(world, Model(world.source), policy).score)
         made = {"command": command, "steps": config.pretrain.steps, "backend": world.backend}
         earlier = {"started_from": start.origin} if start.origin else {}
-        _keep(folder / "policy", policy, made | {"score": scores} | earlier)
+        keep(folder / "policy", policy, made | {"score": scores} | earlier)
     return scores
 
 
@@ -53,19 +52,26 @@ def ensure_policy(config: Config, folder: Path) -> str | None:
     return str(made)
 
 
-def origin(config: Config, method: str) -> dict[str, Any]:
-    return {"config": config.name, "method": method, "seed": config.seed}
+def origin(config: Config, method: str, identified: DomainConfig) -> dict[str, Any]:
+    domain = identified.model_dump(exclude_none=True)
+    return {"config": config.name, "method": method, "seed": config.seed, "identified": domain}
 
 
-def save(config: Config, folder: Path, judged: dict[str, Judgement]) -> None:
-    """Each method's policy with its own verdict, and the first one's again as `policy`."""
-    for index, (name, (policy, verdict, trials)) in enumerate(judged.items()):
-        if policy is None:
-            continue
-        made = origin(config, name) | plain({"verdict": verdict, "trials": trials})
-        _keep(folder / "policies" / name, policy, made)
-        if index == 0:
-            _keep(folder / "policy", policy, made)
+def keep(folder: Path, policy: Policy, origin: dict[str, Any]) -> None:
+    with staged(folder) as draft:
+        save_policy(draft, policy._replace(origin=origin))
+
+
+def fine_tuned(folder: Path, method: str | None = None) -> Path:
+    """Where the best candidate of `method`, or of the first method, lies in `folder`."""
+    if method is None:
+        first = (load_policy(folder / "policy").origin or {}).get("method", "")
+        own = folder / "policies" / first
+        return own if first and own.is_dir() else folder / "policy"
+    if not (folder / "policies" / method).is_dir():
+        held = [other.name for other in folder.glob("policies/*")]
+        raise UserError(f"{folder} holds no policy of '{method}'. {choices(method, held)}")
+    return folder / "policies" / method
 
 
 def to_export(config: Config, folder: Path | None, method: str | None) -> Policy:
@@ -76,33 +82,29 @@ def to_export(config: Config, folder: Path | None, method: str | None) -> Policy
     if folder is None:
         if method:
             raise UserError("--methods chooses among a work folder's policies. Give --workdir too.")
-        return find_policy(world).policy
-    path = folder / "policies" / method if method else folder / "policy"
-    if method and not path.is_dir():
-        held = [other.name for other in folder.glob("policies/*")]
-        raise UserError(f"{folder} holds no policy of '{method}'. {choices(method, held)}")
-    policy = find_policy(world, str(path)).policy
-    return policy._replace(origin=with_verdict(load_policy(path), folder).origin)
+        return find_policy(world)
+    return with_findings(find_policy(world, str(fine_tuned(folder, method))), folder)
 
 
-def with_verdict(policy: Policy, folder: Path) -> Policy:
-    """One that has no verdict of its own gets what `folder` says of its simulator."""
+def with_findings(policy: Policy, folder: Path) -> Policy:
+    """One that lacks them gets what `folder` says of its robot and its simulator."""
     made = policy.origin or {}
-    results = read_results(folder) if "method" in made and "verdict" not in made else {}
-    verdict = results.get("verdicts", {}).get(made.get("method")) or results.get("verdict")
-    if not verdict:
+    if "method" not in made:
         return policy
+    results = read_results(folder)
+    verdict = results.get("verdicts", {}).get(made["method"]) or results.get("verdict", {})
     on_simulator = {key: value for key, value in verdict.items() if key != "policy"}
-    return policy._replace(origin=made | {"verdict": on_simulator})
+    return policy._replace(
+        origin={"identified": results.get("identified"), "verdict": on_simulator} | made
+    )
 
 
-def export(config: Config, policy: Policy, out: Path) -> list[str]:
+def export(config: Config, policy: Policy, out: Path, force: bool) -> list[str]:
     """Returns what to tell the user. The verdict is written into the bundle too."""
-    account = policy_lines(policy.origin or {})
+    made = policy.origin or {}
+    account = policy_lines(made)
+    if is_refused(made) and not force:
+        raise Refused("\n".join(["Nothing was written: this policy was refused.", *account]))
     notes = {VERDICT_FILE: "\n".join([*account, ""])} if account else None
-    return [*write_bundle(World(config), policy, out, notes), *account]
-
-
-def _keep(folder: Path, policy: Policy, origin: dict[str, Any]) -> None:
-    with staged(folder) as draft:
-        save_policy(draft, policy._replace(origin=origin))
+    identified = made.get("identified") and validate(DomainConfig, made["identified"], "the policy")
+    return [*write_bundle(World(config), policy, out, notes, identified, force), *account]

@@ -2,29 +2,30 @@
 
 import contextlib
 import json
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
 import filelock
 
-from wt_jax.config import resuming
-from wt_jax.config.load import dump_config, load_config, read_toml
+from wt_jax.config.load import FILES, dump_config, load_config, read_toml
 from wt_jax.config.schema import Config
-from wt_jax.files import SCRATCH, read_json, write_text
+from wt_jax.config.upgrade import FORMAT, flatten
+from wt_jax.files import SCRATCH, read_json, staged, write_text
 from wt_jax.report.results import read_results
 from wt_jax.types import UserError
 
 LOCK = ".lock"
 REMEDY = "Choose another --workdir."
-
-
-def as_begun(folder: Path, config: Config) -> Config:
-    stored = folder / "config.toml"
-    return resuming.as_begun(config, read_toml(stored)) if stored.is_file() else config
+FREE = ("verdict.", "evaluation.")  # they may differ when a run goes on
+PATHS = ("policy", *(f"data.{key}" for key in FILES))
+# In a folder of an earlier release only these must agree, since the others' defaults may differ.
+PROBLEM = ("name", "seed", "budget", "sim.", "target.", "data.")
+EARLIER = "earlier_release"
 
 
 @contextlib.contextmanager
-def claim(folder: Path, config: Config, inputs: dict[str, str]) -> Iterator[None]:
+def locked(folder: Path, config: Config, inputs: dict[str, str]) -> Iterator[None]:
     """Holds `folder` for a run of `config`. `inputs` are digests of the files that it reads."""
     try:
         check(folder, config, inputs)
@@ -35,9 +36,18 @@ def claim(folder: Path, config: Config, inputs: dict[str, str]) -> Iterator[None
     except OSError as error:
         raise UserError(f"Cannot write to {folder}: {error.strerror}. {REMEDY}") from error
     with lock:
+        yield
+
+
+@contextlib.contextmanager
+def claim(folder: Path, config: Config, inputs: dict[str, str]) -> Iterator[None]:
+    """As `locked`, for a run that writes its results there."""
+    with locked(folder, config, inputs):
+        digests = read_json(folder / "inputs.json")
+        if is_of_earlier_release(folder) and not (folder / EARLIER).exists():
+            _keep_earlier_results(folder)
         write_text(folder / "config.toml", dump_config(config))  # its files may have moved
-        digests = read_json(folder / "inputs.json") | inputs
-        write_text(folder / "inputs.json", json.dumps(digests, indent=1))
+        write_text(folder / "inputs.json", json.dumps(digests | inputs, indent=1))
         yield
 
 
@@ -48,11 +58,36 @@ def check(folder: Path, config: Config, inputs: dict[str, str]) -> None:
         if folder.is_file() or any(not path.name.startswith(ours) for path in folder.glob("*")):
             raise UserError(f"{folder} exists and is not a work folder. {REMEDY}")
         return
-    stored = as_begun(folder, load_config(str(folder / "config.toml")))
-    difference = resuming.first_difference(stored, config)
+    compared = PROBLEM if is_of_earlier_release(folder) else ("",)
+    difference = _first_difference(load_config(str(folder / "config.toml")), config, compared)
     for name, digest in read_json(folder / "inputs.json").items():
         if inputs.get(name, digest) != digest:
             difference = difference or f"the contents of the {name} have changed since"
     if difference:
         raise UserError(f"{folder} holds another run: {difference}. {REMEDY}")
     read_results(folder)
+
+
+def is_of_earlier_release(folder: Path) -> bool:
+    stored = folder / "config.toml"
+    return stored.is_file() and read_toml(stored).get("format", FORMAT) < FORMAT
+
+
+def _keep_earlier_results(folder: Path) -> None:
+    """Copies all that a run may write over."""
+    with staged(folder / EARLIER) as draft:
+        draft.mkdir()
+        for pattern in ("*.toml", "*.json", "*.html", "policy", "policies"):
+            for path in folder.glob(pattern):
+                (shutil.copytree if path.is_dir() else shutil.copy)(path, draft / path.name)
+
+
+def _first_difference(stored: Config, config: Config, compared: tuple[str, ...]) -> str:
+    old = flatten(stored.model_dump())
+    new = flatten(config.model_dump())
+    for key in new | old:
+        moved = key in PATHS and old.get(key) and new.get(key)
+        is_compared = key.startswith(compared) and not key.startswith(FREE) and not moved
+        if is_compared and old.get(key) != new.get(key):
+            return f"its {key} is {old.get(key)!r}, not {new.get(key)!r}"
+    return ""

@@ -1,34 +1,85 @@
-"""Domain randomisation: a batch of domains around one."""
+"""Domain randomisation. Each episode draws a domain: most near one robot, some far from it."""
 
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
 import numpy as np
+from flax import struct
 
-from wt_jax.config.schema import RandomizationConfig
+from wt_jax.sim import course
 from wt_jax.sim.domain import batch_domain
 from wt_jax.sim.robot import Robot
-from wt_jax.types import Array, Domain, f32
+from wt_jax.types import Array, Domain, Key, f32
 
 FACTORS = ("kp", "kd", "armature", "damping", "joint_friction", "mass", "friction")
+GROUNDS = (course.FLAT, course.FLAT, course.BUMPS, course.SLOPES)  # of the wide draws
 
 
-def within_ranges(
-    robot: Robot, centre: Domain, ranges: RandomizationConfig, count: int, seed: int
-) -> Domain:
-    """One factor serves all of a robot's joints, as one flat battery or one wrong gain would."""
-    random = np.random.default_rng(seed)
-    middle = batch_domain(centre, count)
+class Ranges(NamedTuple):
+    """Each is (low, high), as in `config.schema.RandomizationConfig`."""
 
-    def draw(name: str) -> Array:
-        shape = (
-            (count, 3)
-            if name == "payload_pos"
-            else (count,) + (1,) * (getattr(middle, name).ndim - 1)
+    kp: Array = (1.0, 1.0)
+    kd: Array = (1.0, 1.0)
+    armature: Array = (1.0, 1.0)
+    damping: Array = (1.0, 1.0)
+    joint_friction: Array = (1.0, 1.0)
+    mass: Array = (1.0, 1.0)
+    friction: Array = (1.0, 1.0)
+    payload: Array = (0.0, 0.0)
+    payload_pos: Array = (0.0, 0.0)
+    delay: Array = (0.0, 0.0)
+
+    def including(self, other: "Ranges") -> "Ranges":
+        return Ranges(*((min(*a, *b), max(*a, *b)) for a, b in zip(self, other, strict=True)))
+
+
+# By how much an identified robot differs from one day to the next.
+NEAR = Ranges(
+    kp=(0.95, 1.05),
+    kd=(0.95, 1.05),
+    friction=(0.8, 1.2),
+    payload=(-0.03, 0.03),
+    delay=(-0.003, 0.003),
+)
+
+
+class Draw(NamedTuple):
+    domain: Domain
+    ground: Array  # a kind of ground of `sim.course`
+
+
+@struct.dataclass
+class Randomizer:
+    robot: Robot
+    near: Ranges
+    wide: Ranges = Ranges()
+    wide_share: Array = 0.0  # of the episodes
+    width: Array = 1.0  # the share of the way from the near ranges to the wide ones that is gone
+
+    def draw(self, key: Key, centre: Domain, count: int) -> Draw:
+        """One factor serves all of a robot's joints, as a flat battery or a wrong gain would."""
+        kind_key, ground_key, values_key, place_key = jax.random.split(key, 4)
+        chance, roughness = jax.random.uniform(kind_key, (2, count))
+        width = self.width * (chance < self.wide_share)
+        near = jnp.array(self.near)[..., None]
+        low, high = (near + width * (jnp.array(self.wide)[..., None] - near)).swapaxes(0, 1)
+        drawn = Ranges(*jax.random.uniform(values_key, low.shape, minval=low, maxval=high))
+        axis = Ranges._fields.index("payload_pos")
+        shift = jax.random.uniform(place_key, (3, count), minval=low[axis], maxval=high[axis]).T
+
+        centre = batch_domain(centre, count)
+        mass = f32(self.robot.model.body_mass.sum())
+        losses = jnp.stack([drawn.armature, drawn.damping, drawn.joint_friction], -1)
+        domain = centre._replace(
+            **{name: (getattr(centre, name).T * getattr(drawn, name)).T for name in FACTORS},
+            added_losses=centre.added_losses * losses[..., None],
+            payload=jnp.maximum(centre.payload + mass * drawn.payload, 0.0),
+            payload_pos=centre.payload_pos + shift,
+            delay=jnp.maximum(centre.delay + drawn.delay, 0.0),
         )
-        low, high = getattr(ranges, name)
-        return f32(random.uniform(low, high, shape))
+        rough = jax.random.choice(ground_key, np.array(GROUNDS), (count,))
+        return Draw(domain, jnp.where(roughness < width, rough, course.FLAT))
 
-    return middle._replace(
-        **{name: getattr(middle, name) * draw(name) for name in FACTORS},
-        payload=middle.payload + f32(robot.model.body_mass.sum()) * draw("payload"),
-        payload_pos=middle.payload_pos + draw("payload_pos"),
-        delay=middle.delay + draw("delay"),
-    )
+    def longest_delay(self, centre: Domain) -> float:
+        return float(np.max(centre.delay)) + max(self.near.delay[1], self.wide.delay[1])

@@ -1,31 +1,26 @@
 """Finding the policy that a config names: a shipped one, a stored one, or one to import."""
 
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from wt_jax.config.bundled import bundled_folder
 from wt_jax.config.checking import choices
-from wt_jax.deploy.walking import check_walks
 from wt_jax.policy.agent import Agent
 from wt_jax.policy.formats.critic import spread
 from wt_jax.policy.formats.table import TITLES, format_of, locate
-from wt_jax.policy.mismatch import action_mismatch
 from wt_jax.policy.network import Network
 from wt_jax.policy.store import Policy, load_policy
 from wt_jax.tasks.world import World
 from wt_jax.types import Actor, UserError
 
-__all__ = ["InitialPolicy", "action_mismatch", "check_walks", "find_policy"]
+
+def shipped_policies() -> dict[str, Path]:
+    found = bundled_folder("checkpoints").glob("*/policy.json")
+    return {path.parent.name: path.parent for path in found}
 
 
-class InitialPolicy(NamedTuple):
-    policy: Policy
-    has_critic: bool  # else its critic has yet to learn this task's reward
-
-
-def find_policy(world: World, name: str | None = None) -> InitialPolicy:
+def find_policy(world: World, name: str | None = None) -> Policy:
     """The policy `name`, or else the config's, checked against the robot and the task."""
     name = name or world.config.policy
     if name is None:
@@ -33,8 +28,7 @@ def find_policy(world: World, name: str | None = None) -> InitialPolicy:
             f"The config {world.config.name} names no policy. "
             "Give --policy, or make one with `wt-jax pretrain`."
         )
-    checkpoints = bundled_folder("checkpoints").glob("*/policy.json")
-    shipped = {path.parent.name: path.parent for path in checkpoints}
+    shipped = shipped_policies()
     path = shipped.get(name, Path(name))
     for folder in (path, path / "policy"):
         if (folder / "policy.json").is_file():
@@ -49,14 +43,14 @@ def find_policy(world: World, name: str | None = None) -> InitialPolicy:
     )
 
 
-def _stored(world: World, policy: Policy) -> InitialPolicy:
+def _stored(world: World, policy: Policy) -> Policy:
     agent = policy.agent
     if world.env(agent.spec, world.source).critic_inputs == agent.critic_inputs:
-        return InitialPolicy(policy, True)
-    return _from_actor(world, agent.to_actor(policy.weights), None)
+        return policy
+    return _from_actor(world, agent.to_actor(policy.weights), None)._replace(origin=policy.origin)
 
 
-def _from_actor(world: World, actor: Actor, critic: Network | None) -> InitialPolicy:
+def _from_actor(world: World, actor: Actor, critic: Network | None) -> Policy:
     """A critic from elsewhere learned another reward, so it is warmed up as a new one is."""
     critic_inputs = world.env(actor.spec, world.source).critic_inputs
     sizes = world.config.networks.critic
@@ -67,4 +61,4 @@ def _from_actor(world: World, actor: Actor, critic: Network | None) -> InitialPo
     if critic is not None:
         critic = spread(critic, np.arange(len(critic.mean)), critic_inputs)
         weights = agent.with_critic(weights, critic.mean, critic.std, critic.layers)
-    return InitialPolicy(Policy(agent, weights), False)
+    return Policy(agent, weights)

@@ -1,6 +1,7 @@
 """A batch of environments: a task, a controller and a simulator, with fresh resets."""
 
 import dataclasses
+import functools
 
 import chex
 import jax
@@ -8,22 +9,23 @@ import jax.numpy as jnp
 from flax import struct
 
 from wt_jax.config.schema import EventsConfig, HiddenConfig
+from wt_jax.policy.agent import Inputs
 from wt_jax.policy.controller import Controller, push_history
 from wt_jax.sim import course
 from wt_jax.sim.channels import add_noise, observe, place
-from wt_jax.sim.domain import draw_spot, draw_wrench
-from wt_jax.sim.mixture import Draw, Mixture
+from wt_jax.sim.domain import draw_spot, draw_wrench, history_steps, next_wrench
 from wt_jax.sim.physics import step_simulator
+from wt_jax.sim.randomization import Draw, Randomizer
 from wt_jax.sim.robot import Robot
 from wt_jax.sim.sensor_bias import SensorBias
 from wt_jax.sim.unmodelled import at_rest
-from wt_jax.tasks.events import EVENTS, RESET_STREAM
-from wt_jax.tasks.state import Act, EnvState, Inputs, Timestep, actor_input
+from wt_jax.tasks.state import EnvState, Timestep, actor_input
 from wt_jax.tasks.strides import advance_strides, no_strides
 from wt_jax.tasks.task import Move, Task
-from wt_jax.types import Array, Command, Key, Model, Physics, State, where
+from wt_jax.types import Array, Command, Key, Model, Physics, State, is_on, where
 
-__all__ = ["Act", "Env", "Inputs"]
+# Each has its own stream of random numbers, so that adding one changes no other.
+WRENCH_STREAM, GOAL_STREAM, NOISE_STREAM, RESET_STREAM, PUSH_STREAM = range(5)
 
 
 @struct.dataclass
@@ -40,9 +42,10 @@ class Env:
     episode_steps: int = struct.field(pytree_node=False, default=2**30)
     # Control steps of targets that a state remembers, for a delay of more than one.
     history_steps: int = struct.field(pytree_node=False, default=1)
-    mixture: Mixture | None = None  # draws each episode's domain around the model's
-    script: Array = None  # [count, steps, 3] goals by age, in the place of the task's draws
-    grounds: Array = None  # [count] kinds of ground to start on, for a robot on `sim.course`
+    randomizer: Randomizer | None = None  # draws each episode's domain around the model's
+    script: Array = None  # [count, steps, ...] goals by age, in the place of the task's draws
+    on_course: bool = struct.field(pytree_node=False, default=False)  # the ground is `sim.course`
+    grounds: Array = None  # [count] its kinds to start on
     bias: SensorBias | None = None
 
     def reset(self, key: Key, count: int) -> EnvState:
@@ -50,7 +53,9 @@ class Env:
         action = jnp.zeros((count, len(self.controller.spec.joints)))
         held = jnp.tile(self.motor_command(action).target, (1, self.history_steps, 1))
         domain_key = jax.random.fold_in(key, 5)
-        draw = self.mixture.draw(domain_key, self.model.domain, count) if self.mixture else None
+        draw = (
+            self.randomizer.draw(domain_key, self.model.domain, count) if self.randomizer else None
+        )
         obs = self.task.start(start_key, count)
         physics = place(self.robot, obs, held, self._spots(spot_key, count, draw))
         if self.model.domain.unmodelled:
@@ -65,8 +70,9 @@ class Env:
             last_action=action,
             sensed=self.sense(obs, noise_key),
             history=(),
+            policy_state=jnp.zeros((count, self.controller.spec.state_size)),
             draw=draw,
-            strides=no_strides(self.robot, count) if self.mixture else None,
+            strides=no_strides(self.robot, count) if self.task.rewards_strides else None,
         )
         return state._replace(history=self.controller.first_history(self._frames(state)))
 
@@ -103,14 +109,22 @@ class Env:
         outcome = self.task.assess(move)
         outcome = where(diverged, jax.tree.map(jnp.zeros_like, outcome), outcome)
 
-        last = state._replace(physics=physics, age=age, last_action=action, strides=strides)
-        for event in EVENTS.values():
-            last = event.apply(self, last, jax.random.fold_in(key, event.stream))
+        stream = functools.partial(jax.random.fold_in, key)
+        physics = self._pushed(stream(PUSH_STREAM), physics)
+        last = state._replace(
+            physics=physics,
+            wrench=next_wrench(self.hidden, stream(WRENCH_STREAM), state.wrench),
+            goal=self._next_goal(stream(GOAL_STREAM), state.goal, age),
+            age=age,
+            last_action=action,
+            sensed=self.sense(observe(self.robot, physics), stream(NOISE_STREAM)),
+            strides=strides,
+        )
         last = last._replace(history=push_history(state.history, self._frames(last)))
 
         failed = outcome.fallen | diverged
         timed_out = (age >= self.episode_steps) & ~failed
-        fresh = self.reset(jax.random.fold_in(key, RESET_STREAM), len(age))
+        fresh = self.reset(stream(RESET_STREAM), len(age))
         timestep = Timestep(command, last, outcome, diverged, timed_out)
         return where(failed | timed_out, fresh, last), timestep
 
@@ -119,7 +133,9 @@ class Env:
         actor = actor_input(state)
         unsensed = observe(self.robot, state.physics)[:, self.robot.layout.sensed :]
         extras = self.task.privileged(state.physics, state.goal, self._time(state.age))
-        return Inputs(actor, jnp.concatenate([actor, unsensed, state.wrench, extras], -1))
+        return Inputs(
+            actor, jnp.concatenate([actor, unsensed, state.wrench, extras], -1), state.policy_state
+        )
 
     @property
     def critic_inputs(self) -> int:
@@ -141,10 +157,32 @@ class Env:
     def in_model(self, model: Model) -> "Env":
         return dataclasses.replace(self, model=model)
 
+    def randomized(self, randomizer: Randomizer) -> "Env":
+        steps = history_steps(self.robot, randomizer.longest_delay(self.model.domain))
+        return dataclasses.replace(self, randomizer=randomizer, history_steps=steps)
+
+    def _next_goal(self, key: Key, goal: Array, age: Array) -> Array:
+        if self.script is None:
+            return self.task.next_goal(key, goal)
+        count, length = self.script.shape[:2]
+        return self.script[jnp.arange(count), jnp.minimum(age, length - 1)]
+
+    def _pushed(self, key: Key, physics: State) -> State:
+        """A kick changes the base's horizontal velocity at once."""
+        if not (is_on(self.events.push_speed) and self.robot.layout.floating):
+            return physics
+        when, what = jax.random.split(key)
+        count, speeds = physics.qvel.shape
+        pushed = jax.random.bernoulli(when, self.events.push_chance, (count, 1))
+        kick = self.events.push_speed * jax.random.uniform(what, (count, 2), minval=-1.0)
+        return physics._replace(
+            qvel=physics.qvel + jnp.pad(pushed * kick, ((0, 0), (0, speeds - 2)))
+        )
+
     def _spots(self, key: Key, count: int, draw: Draw | None) -> Array:
         spots = draw_spot(key, count)
         grounds = draw.ground if draw else self.grounds
-        if grounds is None:
+        if grounds is None or not self.on_course:
             return spots
         centres = jnp.asarray(course.CENTRES)[grounds]
         return jnp.hstack([centres + course.SCATTER * spots[:, :2], spots[:, 2:]])

@@ -1,7 +1,7 @@
 """Walking to a commanded forward, sideways and turning velocity."""
 
 import dataclasses
-from typing import NamedTuple
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -13,34 +13,45 @@ from wt_jax.config.schema import LocomotionConfig
 from wt_jax.sim import terrain
 from wt_jax.sim.channels import clearance, foot_positions, observe, split
 from wt_jax.sim.kinematics import DOWN, locate, rotate
-from wt_jax.sim.limbs import knee_links, knees
+from wt_jax.sim.limbs import knee_links, knees, leg_joints
 from wt_jax.sim.robot import Robot
 from wt_jax.tasks.gait import Gait, plan_gait
+from wt_jax.tasks.own_gait import OwnGait, coverage_check, own_gait
 from wt_jax.tasks.rewards import REACHING, Reward, RewardInputs, square, weighted_terms
+from wt_jax.tasks.standards import WALKING, TrialPlan
 from wt_jax.tasks.task import Move, Outcome
-from wt_jax.types import Array, Key, Metrics, PolicySpec, State, f32, where
+from wt_jax.types import Array, Check, Key, Metrics, PolicySpec, State, Transitions, f32, where
 
 CLEARANCE = 0.003  # m under the lowest foot at the start
 ZERO_AXIS = 0.25  # under `own_gait`, the chance that a component of a command is zero
 STANDING = 0.08  # that all three are
 SLOW = 0.3  # that a command is scaled down, to between a fifth and a half
-
-
-class OwnGait(NamedTuple):
-    """What a policy does by itself, and should go on doing."""
-
-    height: Array  # m
-    pose: Array  # [J]
-    quick_stride: Array  # s
+FIRST_SPEED = 0.5  # m/s
+OFF_LEGS = 20.0  # how much more firmly arms and waist are held to the original's actions
+TERMS = ("base_ang_vel", "projected_gravity", "velocity_commands", "gait_phase")  # of a new policy
+# Added to the scored reward in fine-tuning, in the place of the terms that teach a gait.
+FINE_TUNING = {
+    "lin_vel_precision": 1.5,
+    "yaw_rate_precision": 0.9,
+    "following": 1.0,
+    "tilt": -7.5,
+    "action_rate": -0.04,
+    "height": -200.0,
+    "torque": -0.15,
+    "power": -0.03,
+    "joint_limits": -10.0,
+    "short_strides": -2.0,
+    "moving_at_rest": -0.02,
+}
 
 
 @struct.dataclass
 class Locomotion:
+    standards: ClassVar = WALKING
     robot: Robot
     config: LocomotionConfig = struct.field(pytree_node=False)
     reward: Reward = struct.field(pytree_node=False)
     command_ranges: Array  # [3, 2]
-    commands: Array = None  # [count, 3] to draw from, in the place of the ranges
     own_gait: OwnGait | None = None  # with it, commands include slow, single-axis and zero ones
     # With them, a knee on the ground is a fall.
     knee_links: tuple[int, ...] = struct.field(pytree_node=False, default=())
@@ -54,11 +65,22 @@ class Locomotion:
         return self.own_gait.pose if self.own_gait else self.robot.default_pose
 
     @property
-    def guide(self) -> Gait:
+    def guide(self) -> Gait | None:
+        if not self.config.guide_weight:
+            return None
         return plan_gait(self.robot, self.config, self.robot.foot_sizes)
 
-    def with_commands(self, commands: Array) -> "Locomotion":
-        return dataclasses.replace(self, commands=commands)
+    @property
+    def first_command(self) -> tuple[float, ...]:
+        return min(FIRST_SPEED, self.config.command_limits[0]), 0.0, 0.0
+
+    @property
+    def rewards_strides(self) -> bool:
+        return self.own_gait is not None
+
+    @property
+    def rewarded_height(self) -> float:
+        return float(self.height)
 
     def start(self, key: Key, count: int) -> Array:
         """Upright near the default pose, with the lowest foot just off the ground."""
@@ -73,8 +95,6 @@ class Locomotion:
         return jnp.concatenate([q, 0 * q, gyro, jnp.tile(DOWN, (count, 1)), lin_vel, height], -1)
 
     def draw_goal(self, key: Key, count: int) -> Array:
-        if self.commands is not None:
-            return jax.random.choice(key, jnp.asarray(self.commands), (count,))
         low, high = self.command_ranges.T
         unit = jax.random.uniform(key, (count, 3), minval=-1.0)
         goal = (low + high) / 2 + (high - low) / 2 * unit
@@ -119,26 +139,40 @@ class Locomotion:
         shaping = jnp.maximum(scored + extra, 0.0) - reward
         return Outcome(reward * ~fallen, shaping * ~fallen, fallen, errors, terms)
 
+    def script(self, commands: Array) -> Array:
+        return commands
+
+    def trial_script(self, spec: PolicySpec, plans: list[TrialPlan]) -> Array:
+        low, high = f32(spec.command_ranges or self.command_ranges).T
+        shares = np.array([plan.commands[i % len(plan.commands)] for i, plan in enumerate(plans)])
+        return f32(np.where(shares > 0, shares * high, -shares * low))[:, None]
+
+    def coverage(self, achieved: Array) -> list[Check]:
+        return [coverage_check(achieved, self.command_ranges, self.robot.control_dt)]
+
+    def for_fine_tuning(
+        self, spec: PolicySpec, logged: Transitions, nominal: Transitions, shaping: RewardWeights
+    ) -> "Locomotion":
+        """Over the policy's whole range of commands."""
+        terms = weighted_terms(FINE_TUNING | dict(shaping) | dict(self.config.shaping), REACHING)
+        return dataclasses.replace(
+            self,
+            reward=self.reward._replace(shaping=terms),
+            command_ranges=f32(spec.command_ranges or self.command_ranges),
+            own_gait=own_gait(self.robot, nominal),
+            knee_links=knee_links(self.robot),
+        )
+
+    def closeness(self, spec: PolicySpec) -> Array:
+        legs = dict(zip(self.robot.layout.joints, leg_joints(self.robot), strict=True))
+        return f32([1.0 if legs[joint] else OFF_LEGS for joint in spec.joints])
+
     def _knee_is_down(self, state: State) -> Array:
         points = knees(self.robot, self.knee_links)
         position, quat, q = jnp.split(state.qpos, [3, 7], -1)
         places = position[:, None] + rotate(quat[:, None], locate(points, q))
         ground = terrain.height_at(self.robot.ground, places[..., :2])
         return (places[..., 2] - points.radius < ground).any(-1)
-
-
-def keeping_its_gait(
-    task: Locomotion, spec: PolicySpec, gait: OwnGait, shaping: RewardWeights
-) -> Locomotion:
-    """`task` over the policy's whole range of commands, rewarding its own height and posture."""
-    terms = weighted_terms(dict(shaping) | dict(task.config.shaping), REACHING)
-    return dataclasses.replace(
-        task,
-        reward=task.reward._replace(shaping=terms),
-        command_ranges=f32(spec.command_ranges or task.command_ranges),
-        own_gait=gait,
-        knee_links=knee_links(task.robot),
-    )
 
 
 def make_locomotion(robot: Robot, config: LocomotionConfig, spec: PolicySpec) -> Locomotion:
@@ -149,7 +183,6 @@ def make_locomotion(robot: Robot, config: LocomotionConfig, spec: PolicySpec) ->
     if config.gait_period not in [term.period for term in spec.terms]:
         config = config.model_copy(update={"gait_weight": 0.0, "guide_weight": 0.0})
     shaping = {
-        "alive": config.alive_weight,
         "yaw_rate_precision": config.precision_weight,
         "lin_vel_precision": config.precision_weight / 2,
         "gait": config.gait_weight,

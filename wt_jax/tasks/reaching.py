@@ -1,22 +1,31 @@
 """Keeping an arm's tip on a target that moves along a sine on each axis."""
 
+import dataclasses
+from typing import ClassVar
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
+from wt_jax.config.rewards import RewardWeights
 from wt_jax.config.schema import ReachingConfig
 from wt_jax.sim.kinematics import locate
 from wt_jax.sim.robot import Robot
 from wt_jax.tasks.rewards import WALKING, Reward, RewardInputs, square, weighted_terms
+from wt_jax.tasks.standards import REACHING, TrialPlan
 from wt_jax.tasks.task import Move, Outcome
-from wt_jax.types import Array, Key, Metrics, State, f32
+from wt_jax.types import Array, Check, Key, Metrics, PolicySpec, State, Transitions, f32
 
 
 @struct.dataclass
 class Reaching:
     """A goal is [3, 3]: amplitude, angular frequency and phase by axis. It lasts an episode."""
 
+    standards: ClassVar = REACHING
+    guide: ClassVar = None
+    rewards_strides: ClassVar = False
+    rewarded_height: ClassVar = None
     robot: Robot
     config: ReachingConfig = struct.field(pytree_node=False)
     reward: Reward = struct.field(pytree_node=False)
@@ -24,6 +33,10 @@ class Reaching:
     @property
     def pose(self) -> Array:
         return self.robot.default_pose
+
+    @property
+    def first_command(self) -> tuple[float, ...]:
+        return self.config.centre
 
     def start(self, key: Key, count: int) -> Array:
         offsets = jax.random.uniform(key, (count, len(self.robot.kp)), minval=-0.2, maxval=0.2)
@@ -64,6 +77,29 @@ class Reaching:
         scored, extra, terms = self.reward(RewardInputs(self, move, errors))
         reward = jnp.maximum(scored, 0.0)
         return Outcome(reward, scored + extra - reward, jnp.zeros(len(miss), bool), errors, terms)
+
+    def script(self, commands: Array) -> Array:
+        """At each step, the sine of 1 rad/s that has the logged position and velocity."""
+        offset = commands - f32(self.config.centre)
+        velocity = np.gradient(offset, self.robot.control_dt, axis=1)
+        time = np.arange(offset.shape[1])[:, None] * self.robot.control_dt
+        phase = np.arctan2(offset, velocity) - time
+        return f32(np.stack([np.hypot(offset, velocity), np.ones_like(phase), phase], 2))
+
+    def trial_script(self, spec: PolicySpec, plans: list[TrialPlan]) -> Array:
+        return None
+
+    def coverage(self, achieved: Array) -> list[Check]:
+        return []
+
+    def for_fine_tuning(
+        self, spec: PolicySpec, logged: Transitions, nominal: Transitions, shaping: RewardWeights
+    ) -> "Reaching":
+        terms = weighted_terms(dict(shaping) | dict(self.config.shaping), WALKING)
+        return dataclasses.replace(self, reward=self.reward._replace(shaping=terms))
+
+    def closeness(self, spec: PolicySpec) -> Array:
+        return np.ones(len(spec.joints), np.float32)
 
 
 def make_reaching(robot: Robot, config: ReachingConfig) -> Reaching:

@@ -10,6 +10,7 @@ import numpy as np
 
 from wt_jax.config.checking import choices
 from wt_jax.sim.channels import clearance, foot_positions, observe, split
+from wt_jax.tasks.gait import plan_gait
 from wt_jax.tasks.task import Move
 from wt_jax.types import Array, Metrics, UserError, f32
 
@@ -128,7 +129,7 @@ def short_strides(step: RewardInputs) -> Array:
     """At each landing, the share by which the stride was quicker than the original's quick ones."""
     stride = step.move.stride
     if stride is None:
-        raise UserError("The reward term 'short_strides' needs robust.enabled.")
+        raise UserError("The reward term 'short_strides' belongs in [robust.shaping].")
     shortfall = 1 - stride / step.task.own_gait.quick_stride
     return (jnp.maximum(shortfall, 0) * (stride > 0)).sum(-1)
 
@@ -159,7 +160,8 @@ def guide(step: RewardInputs) -> Array:
     """1 when the joints keep to the stepping pattern of `tasks.gait`."""
     task = step.task
     angle = 2 * np.pi * step.move.time / task.config.gait_period
-    wanted = task.robot.default_pose + task.guide.pose(step.move.goal, angle)
+    pattern = plan_gait(task.robot, task.config, task.robot.foot_sizes)
+    wanted = task.robot.default_pose + pattern.pose(step.move.goal, angle)
     return jnp.exp(-3 * square(step.channels["q"] - wanted))
 
 

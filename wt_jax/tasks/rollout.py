@@ -8,9 +8,10 @@ import numpy as np
 from jax.tree_util import Partial
 
 from wt_jax.compiling import is_traced, program
+from wt_jax.policy.agent import Act
 from wt_jax.progress import progress
 from wt_jax.tasks.env import Env
-from wt_jax.tasks.state import Act, EnvState, Timestep, actor_input
+from wt_jax.tasks.state import EnvState, Timestep, actor_input
 from wt_jax.types import Array, Command, Corrector, Key, Model, State
 
 SETTLING_STEPS = 10  # after a reset, which are no data
@@ -50,9 +51,10 @@ def play(
     state, keys = program(_begin, busy, (2, 3))(bare, key, count, steps)
     kept = []
     for pair in progress(title, np.asarray(keys)):
-        action, command = program(_decide, busy)(bare, act, state, pair[0])
+        action, command, policy_state = program(_decide, busy)(bare, act, state, pair[0])
         physics, diverged = host_env.simulate(state, command)
-        after, step = program(_conclude, busy)(bare, state, action, physics, diverged, pair[1])
+        acted = state._replace(policy_state=policy_state)
+        after, step = program(_conclude, busy)(bare, acted, action, physics, diverged, pair[1])
         kept.append(program(_apply, busy)(keep, bare, state, step))
         state = after
     return jax.tree.map(lambda *parts: np.stack(parts), *kept)
@@ -60,8 +62,9 @@ def play(
 
 def _scanned(env: Env, act: Act, key: Key, count: int, steps: int, keep: Keep) -> Any:
     def advance(state: EnvState, keys: Array) -> tuple[EnvState, Any]:
-        action = _decide(env, act, state, keys[0])[0]
-        after, step = env.step(state, action, jax.random.wrap_key_data(keys[1]))
+        action, _, policy_state = _decide(env, act, state, keys[0])
+        acted = state._replace(policy_state=policy_state)
+        after, step = env.step(acted, action, jax.random.wrap_key_data(keys[1]))
         return after, keep(env, state, step)
 
     return jax.lax.scan(advance, *_begin(env, key, count, steps))[1]
@@ -84,9 +87,11 @@ def _begin(env: Env, key: Key, count: int, steps: int) -> tuple[EnvState, Array]
     return env.reset(reset_key, count), jax.random.key_data(keys)
 
 
-def _decide(env: Env, act: Act, state: EnvState, key: Array) -> tuple[Array, Command]:
-    action = act(actor_input(state), jax.random.wrap_key_data(key))
-    return action, env.motor_command(action)
+def _decide(env: Env, act: Act, state: EnvState, key: Array) -> tuple[Array, Command, Array]:
+    action, policy_state = act(
+        state.policy_state, actor_input(state), jax.random.wrap_key_data(key)
+    )
+    return action, env.motor_command(action), policy_state
 
 
 def _conclude(

@@ -4,9 +4,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 
-from wt_jax.policy.agent import Act as Act
-from wt_jax.policy.agent import Inputs as Inputs
-from wt_jax.sim.mixture import Draw
+from wt_jax.sim.randomization import Draw
 from wt_jax.tasks.task import Outcome
 from wt_jax.types import Array, Command, State
 
@@ -19,7 +17,8 @@ class EnvState(NamedTuple):
     last_action: Array
     sensed: Array  # [D] the observation with sensor noise
     history: tuple[Array, ...]  # the actor's input, term by term
-    draw: Draw | None = None  # this episode's own domain, under a `Mixture`
+    policy_state: Array  # whoever steps the environment puts the policy's next one here
+    draw: Draw | None = None  # this episode's own domain, under a `Randomizer`
     strides: Array = None  # [2, feet] where they are rewarded: see `tasks.strides`
 
 

@@ -1,8 +1,11 @@
 """What the environment asks of a task. Every array has a leading batch axis."""
 
-from typing import NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
-from wt_jax.types import Array, Command, Key, Metrics, State
+from wt_jax.config.rewards import RewardWeights
+from wt_jax.tasks.gait import Gait
+from wt_jax.tasks.standards import Standards, TrialPlan
+from wt_jax.types import Array, Check, Command, Key, Metrics, PolicySpec, State, Transitions
 
 
 class Move(NamedTuple):
@@ -29,6 +32,23 @@ class Outcome(NamedTuple):
 class Task(Protocol):
     """A pytree, so that a compiled program can take it as an argument."""
 
+    standards: ClassVar[Standards]
+
+    @property
+    def first_command(self) -> tuple[float, ...]:
+        """What a policy is asked in a short trial of its files."""
+
+    @property
+    def guide(self) -> Gait | None:
+        """A pattern for a new policy to imitate."""
+
+    @property
+    def rewards_strides(self) -> bool: ...
+
+    @property
+    def rewarded_height(self) -> float | None:
+        """Of the base, where it has one."""
+
     def start(self, key: Key, count: int) -> Array:
         """Observations [count, D] to start from."""
 
@@ -49,4 +69,22 @@ class Task(Protocol):
     def privileged(self, state: State, goal: Array, time: Array) -> Array:
         """What the critic sees beside the full observation."""
 
-    def assess(self, move: Move) -> Outcome: ...
+    def assess(self, move: Move) -> Outcome:
+        """The step's reward and tracking errors, and whether it ended in a fall."""
+
+    def script(self, commands: Array) -> Array:
+        """The goals under which `command` gives these logged `commands` [N, steps, 3]."""
+
+    def trial_script(self, spec: PolicySpec, plans: list[TrialPlan]) -> Array:
+        """[N, 1, ...] a goal for the run of each plan, or None to draw them."""
+
+    def coverage(self, achieved: Array) -> list[Check]:
+        """Whether recordings in which the robot did this, step by step, can teach the task."""
+
+    def for_fine_tuning(
+        self, spec: PolicySpec, logged: Transitions, nominal: Transitions, shaping: RewardWeights
+    ) -> "Task":
+        """With rewards that keep the style that the policy has in the target and in the source."""
+
+    def closeness(self, spec: PolicySpec) -> Array:
+        """[actions] how firmly fine-tuning holds each to the original's."""

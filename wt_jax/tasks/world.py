@@ -6,17 +6,22 @@ import zlib
 import jax
 from jax.tree_util import Partial
 
-from wt_jax.config.schema import Config, DomainConfig, HiddenConfig, LocomotionConfig
-from wt_jax.policy.controller import Controller
+from wt_jax.config.schema import (
+    Config,
+    DomainConfig,
+    HiddenConfig,
+    LocomotionConfig,
+    ReachingConfig,
+)
+from wt_jax.policy.controller import REACHER_TERMS, Controller, new_spec
 from wt_jax.sim.course import on_course
 from wt_jax.sim.domain import history_steps, make_domain
 from wt_jax.sim.engines.table import ENGINES, engine_for
 from wt_jax.sim.physics import BatchedPhysics, make_physics, step_simulator
 from wt_jax.sim.robot import Robot, load_robot
 from wt_jax.sim.sensor_bias import SensorBias
+from wt_jax.tasks import locomotion, reaching
 from wt_jax.tasks.env import Env
-from wt_jax.tasks.locomotion import make_locomotion
-from wt_jax.tasks.reaching import make_reaching
 from wt_jax.tasks.task import Task
 from wt_jax.types import Corrector, Domain, Dynamics, Key, Model, PolicySpec, UserError
 
@@ -73,20 +78,38 @@ class World:
         return Partial(step_simulator, self.robot, self.physics, Model(domain, corrector))
 
     def env(self, spec: PolicySpec, domain: Domain, corrector: Corrector | None = None) -> Env:
-        task = self._task(spec)
+        task = self.task(spec)
         controller = Controller(self.robot, spec)
         model = Model(domain, corrector)
         env = Env(self.robot, task, controller, self.physics, model, self.config.hidden)
         steps = history_steps(self.robot, domain.delay)
-        return dataclasses.replace(env, history_steps=steps, bias=self.bias)
+        return dataclasses.replace(
+            env, history_steps=steps, on_course=self.on_course, bias=self.bias
+        )
 
-    def _task(self, spec: PolicySpec) -> Task:
-        config = self.config
-        if config.task is None:
+    def task(self, spec: PolicySpec) -> Task:
+        config = self._task_config()
+        if isinstance(config, LocomotionConfig):
+            return locomotion.make_locomotion(self.robot, config, spec)
+        return reaching.make_reaching(self.robot, config)
+
+    def for_trials(self, spec: PolicySpec) -> "World":
+        """With the kinds of ground that the task's trials have."""
+        return dataclasses.replace(self, on_course=self.task(spec).standards.judges("ground"))
+
+    def new_spec(self) -> PolicySpec:
+        """Of the policy that `pretrain` makes."""
+        config = self._task_config()
+        sizes = self.config.networks.actor
+        if isinstance(config, LocomotionConfig):
+            ranges = tuple((-limit, limit) for limit in config.command_limits)
+            return new_spec(self.robot, locomotion.TERMS, sizes, config.gait_period, ranges)
+        return new_spec(self.robot, REACHER_TERMS, sizes)
+
+    def _task_config(self) -> LocomotionConfig | ReachingConfig:
+        if self.config.task is None:
             raise UserError(
-                f"The config {config.name} has no [task], so no policy can act in it. "
+                f"The config {self.config.name} has no [task], so no policy can act in it. "
                 "Choose one that has."
             )
-        if isinstance(config.task, LocomotionConfig):
-            return make_locomotion(self.robot, config.task, spec)
-        return make_reaching(self.robot, config.task)
+        return self.config.task

@@ -33,12 +33,10 @@ class Checkpoint(NamedTuple):
         return {n.removeprefix(CURVE).replace("-", "/", 1): np.array(self.arrays[n]) for n in names}
 
     def state(self, template: Tree) -> Tree:
-        """Shaped like `template`. A buffer may have been stored without its padding."""
-        leaves = []
-        for name, like in _named(template).items():
-            stored = np.asarray(self.arrays[name] if like.size else (), like.dtype)
-            fit = np.resize if name.startswith("buffer-") else np.reshape
-            leaves.append(fit(stored, like.shape))
+        leaves = [
+            np.asarray(self.arrays[name] if like.size else (), like.dtype).reshape(like.shape)
+            for name, like in _named(template).items()
+        ]
         return jax.tree.unflatten(jax.tree.structure(template), leaves)
 
 

@@ -1,8 +1,8 @@
-"""The one compiled loop: replay the source, fit the corrector, roll the policy out, take PPO steps.
+"""The one compiled loop: replay the source, fit correctors, roll the policy out, take PPO steps.
 
 A `Loop` is a pytree. Its structure is the loop's static description, and its leaves are the inputs:
-the key, the data, the domain, weights and numeric settings. Runs that differ only in those share
-one program.
+the key, the data, the domain, weights and numeric settings. A `Schedule` says which part runs, so
+every corrector and every fine-tuning of a job is a stretch of one program.
 """
 
 import functools
@@ -12,189 +12,174 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import struct
 
 from wt_jax import devices
 from wt_jax.compiling import jit, program
-from wt_jax.estimation.odometry import following_the_feet
 from wt_jax.learning.collect import Collector, fill, renew
 from wt_jax.learning.dataset import Buffer, Dataset, corrector_of
 from wt_jax.learning.fitting import FitState, Fitter
 from wt_jax.policy.agent import Weights
-from wt_jax.ppo.robust import RobustPpo
+from wt_jax.ppo.fine_tuning import FineTuning
 from wt_jax.ppo.trainer import Ppo, PpoState
-from wt_jax.sim.robot import Robot
 from wt_jax.tasks.env import Env
-from wt_jax.types import Array, Corrector, Key, Metrics, Transitions, Tree
+from wt_jax.types import Array, Corrector, Key, Metrics, Params, Transitions, Tree
 
 CHUNK = 10  # iterations between the host's looks at the loop
-# Each part has its own stream of keys, so the corrector is the same with and without a policy.
+# Each kind of part has its own stream of keys, so its result does not depend on the other parts.
 INIT_STREAM, FIT_STREAM, TUNE_STREAM = range(3)
 
 
+class PartState(NamedTuple):
+    """Of one part of the loop. A checkpoint holds it."""
+
+    iteration: Array
+    buffer: Buffer | None = None
+    model: FitState | None = None
+    ppo: PpoState | None = None
+
+
 class Fitting(NamedTuple):
+    """Collection and corrector updates."""
+
     fitter: Fitter
     collect: Collector | None  # None for a learner that needs no buffer of source transitions
     transitions: Transitions
     dataset: Dataset  # without that buffer
-    base_follows_feet_of: Robot | None = None
-
-
-class Tuning(NamedTuple):
-    ppo: Ppo | RobustPpo
-    env: Env  # the corrector that is being fitted takes the place of its own
-    weights: Weights  # to start from
-
-
-class LoopState(NamedTuple):
-    iteration: Array
-    buffer: Buffer | None
-    model: FitState | None
-    ppo: PpoState | None
-    healthy: Array  # false once a loss was not finite
-
-
-@struct.dataclass
-class Loop:
-    """Without `fitting` it is plain PPO, and without `tuning` it only fits the corrector."""
-
-    key_data: Array
-    fitting: Fitting | None
-    tuning: Tuning | None
-
-    @property
-    def fit_span(self) -> range:
-        return range(self.fitting.fitter.iterations if self.fitting else 0)
-
-    @property
-    def tune_span(self) -> range:
-        warmup = self.fitting.fitter.config.warmup if self.fitting else 0
-        start = round(warmup * len(self.fit_span))
-        return range(start, start + (self.tuning.ppo.iterations if self.tuning else 0))
 
     @property
     def iterations(self) -> int:
-        return max(self.fit_span.stop, self.tune_span.stop)
+        return self.fitter.iterations
 
-    def init(self) -> LoopState:
-        return program(Loop.first_state, busy=False)(self, self.first_buffer())
+    def init(self, key: Key) -> PartState:
+        """The buffer is filled from the host, so that setting up compiles no physics."""
+        buffer_key, model_key, _ = jax.random.split(jax.random.fold_in(key, INIT_STREAM), 3)
+        size = int(self.dataset.size)
+        buffer = fill(self.collect, self.transitions, size, buffer_key) if self.collect else None
+        dataset = self.dataset._replace(source=buffer)
+        model = program(Fitter.init, busy=False)(self.fitter, model_key, dataset)
+        return PartState(np.int32(0), buffer, model)
 
-    def first_buffer(self) -> Buffer | None:
-        """It is filled from the host, so that setting up compiles no physics."""
-        if not (self.fitting and self.fitting.collect):
-            return None
-        _, _, transitions, dataset, _ = self.fitting
-        return fill(self.fitting.collect, transitions, int(dataset.size), self._init_keys()[0])
+    def step(self, state: PartState, key: Key) -> tuple[PartState, Metrics]:
+        assert state.model
+        collect_key, fit_key = jax.random.split(_key(key, FIT_STREAM, state.iteration))
+        buffer = state.buffer
+        if self.collect and buffer:
+            count = self.fitter.config.collect
+            rows = (state.iteration * count, count)
+            size = self.dataset.size
+            buffer = renew(self.collect, self.transitions, size, buffer, *rows, collect_key)
+        model, metrics = self.fitter.iterate(
+            state.model, self.dataset._replace(source=buffer), fit_key
+        )
+        named = {f"model/{name}": value for name, value in metrics.items()}
+        return PartState(state.iteration + 1, buffer, model), named
 
-    def first_state(self, buffer: Buffer | None) -> LoopState:
-        _, model_key, ppo_key = self._init_keys()
-        model = ppo = None
-        if self.fitting:
-            dataset = self.fitting.dataset._replace(source=buffer)
-            model = self.fitting.fitter.init(model_key, dataset)
-        if self.tuning:
-            ppo = self.tuning.ppo.init(self.env(model), self.tuning.weights, ppo_key)
-        return LoopState(jnp.int32(0), buffer, model, ppo, jnp.bool_(True))
-
-    def corrector(self, model: FitState) -> Corrector:
-        assert self.fitting
-        learner = self.fitting.fitter.learner
-        corrector = corrector_of(learner, model.params, self.fitting.dataset.scales)
-        robot = self.fitting.base_follows_feet_of
-        return following_the_feet(robot, corrector) if robot else corrector
-
-    def env(self, model: FitState | None) -> Env:
-        assert self.tuning
-        env = self.tuning.env
-        return env.in_model(env.model._replace(corrector=self.corrector(model))) if model else env
-
-    def iterate(self, state: LoopState) -> tuple[LoopState, Metrics]:
-        """One iteration, and the metrics of its parts: NaN for a part whose time it is not."""
-        now = state.iteration
-        metrics: Metrics = {}
-        if self.fitting:
-            fit = functools.partial(self._fit, now)
-            fitted = (state.buffer, state.model)
-            fitted, found, healthy = _during(self.fit_span, state, fit, fitted)
-            state = state._replace(buffer=fitted[0], model=fitted[1], healthy=healthy)
-            metrics |= {f"model/{name}": value for name, value in found.items()}
-        if self.tuning:
-            tune = functools.partial(self._tune, now, state.model)
-            ppo, found, healthy = _during(self.tune_span, state, tune, state.ppo)
-            state = state._replace(ppo=ppo, healthy=healthy)
-            metrics |= {name if "/" in name else f"ppo/{name}": x for name, x in found.items()}
-        return state._replace(iteration=jnp.minimum(now + 1, self.iterations)), metrics
-
-    def _fit(self, now: Array, fitted: tuple[Any, Any]) -> tuple[tuple[Any, Any], Metrics]:
-        assert self.fitting
-        fitter, collect, transitions, dataset, _ = self.fitting
-        buffer, model = fitted
-        collect_key, fit_key = jax.random.split(self._key(FIT_STREAM, now))
-        if collect:
-            count = fitter.config.collect
-            start = now * count
-            buffer = renew(collect, transitions, dataset.size, buffer, start, count, collect_key)
-        model, metrics = fitter.iterate(model, dataset._replace(source=buffer), fit_key)
-        return devices.copied((buffer, model)), metrics
-
-    def _tune(self, now: Array, model: FitState | None, state: Any) -> tuple[Any, Metrics]:
-        assert self.tuning
-        key = self._key(TUNE_STREAM, now - self.tune_span.start)
-        state, metrics = self.tuning.ppo.step(self.env(model), state, key)
-        return _shard_ppo(state), metrics
-
-    def _key(self, *path: Array) -> Key:
-        return functools.reduce(jax.random.fold_in, path, jax.random.wrap_key_data(self.key_data))
-
-    def _init_keys(self) -> Key:
-        return jax.random.split(self._key(INIT_STREAM), 3)
+    def corrector(self, params: Params) -> Corrector:
+        return corrector_of(self.fitter.learner, params, self.dataset.scales)
 
 
-def make_loop(key: Key, fitting: Fitting | None, tuning: Tuning | None) -> Loop:
-    return jax.tree.map(_as_input, Loop(jax.random.key_data(key), fitting, tuning))
+class Tuning(NamedTuple):
+    """Rollouts in the corrected simulator, and PPO."""
+
+    ppo: Ppo | FineTuning
+    env: Env
+    weights: Weights  # to start from
+
+    @property
+    def iterations(self) -> int:
+        return self.ppo.iterations
+
+    def init(self, key: Key) -> PartState:
+        key = jax.random.split(jax.random.fold_in(key, INIT_STREAM), 3)[2]
+        ppo = program(type(self.ppo).init, busy=False)(self.ppo, self.env, self.weights, key)
+        return PartState(np.int32(0), ppo=ppo)
+
+    def step(self, state: PartState, key: Key) -> tuple[PartState, Metrics]:
+        assert state.ppo
+        ppo, metrics = self.ppo.step(self.env, state.ppo, _key(key, TUNE_STREAM, state.iteration))
+        named = {name if "/" in name else f"ppo/{name}": x for name, x in metrics.items()}
+        return PartState(state.iteration + 1, ppo=ppo), named
 
 
-def run_chunk(state: LoopState, loop: Loop) -> tuple[LoopState, Metrics]:
+class Loop(NamedTuple):
+    key_data: Array
+    parts: tuple[Fitting | Tuning, ...]
+
+
+class Schedule(NamedTuple):
+    part: Array  # the index of the one that runs
+    iterations: Array  # at which it stops
+
+
+class LoopState(NamedTuple):
+    parts: tuple[PartState, ...]
+    healthy: Array  # false once a loss was not finite
+
+
+def iterate(state: LoopState, loop: Loop, schedule: Schedule) -> tuple[LoopState, list[Metrics]]:
+    """One iteration, and each part's metrics: NaN for a part whose time it is not."""
+    key = jax.random.wrap_key_data(loop.key_data)
+    healthy = state.healthy
+    states = []
+    metrics = []
+    for index, (part, own) in enumerate(zip(loop.parts, state.parts, strict=True)):
+        active = (schedule.part == index) & (own.iteration < schedule.iterations) & healthy
+        own, found = _when(active, functools.partial(part.step, key=key), own)
+        healthy &= ~active | jnp.isfinite(jnp.stack(list(found.values()))).all()
+        states.append(own)
+        metrics.append(found)
+    return LoopState(tuple(states), devices.copied(healthy)), metrics
+
+
+def run_chunk(state: LoopState, loop: Loop, schedule: Schedule) -> tuple[LoopState, list[Metrics]]:
     """`CHUNK` iterations. Those past the end do nothing, so one program serves the whole run."""
-    return jax.lax.scan(lambda state, _: _sharded(*loop.iterate(state)), state, length=CHUNK)
+    return jax.lax.scan(lambda state, _: iterate(state, loop, schedule), state, length=CHUNK)
 
 
 @functools.cache
-def compiled_chunk() -> Callable[[LoopState, Loop], tuple[LoopState, Metrics]]:
+def compiled_chunk() -> Callable[[LoopState, Loop, Schedule], tuple[LoopState, list[Metrics]]]:
     return jit(run_chunk, donate_argnums=0)
 
 
-def distribute(state: LoopState, loop: Loop) -> tuple[LoopState, Loop]:
+def distribute(state: LoopState, rest: Tree) -> tuple[LoopState, Tree]:
     """Each device holds its own environments, and a copy of all else."""
-    return _sharded(state, loop)
+    parts = tuple(map(_sharded, state.parts))
+    return LoopState(parts, devices.copied(state.healthy)), devices.copied(rest)
 
 
-def _sharded(state: LoopState, rest: Tree) -> tuple[LoopState, Tree]:
-    copied, rest = devices.copied((state._replace(ppo=None), rest))
-    return copied._replace(ppo=state.ppo and _shard_ppo(state.ppo)), rest
-
-
-def _shard_ppo(state: PpoState) -> PpoState:
-    copied = devices.copied(state._replace(envs=None))  # type: ignore[arg-type]
-    return copied._replace(envs=devices.spread(state.envs))
-
-
-def _during(
-    span: range, state: LoopState, part: Callable[[Tree], tuple[Tree, Metrics]], own: Tree
-) -> tuple[Tree, Metrics, Array]:
-    """`part(own)` if it is its time and all is well, and whether all is well afterward."""
-    active = (span.start <= state.iteration) & (state.iteration < span.stop) & state.healthy
-    traced_once = jax.jit(part)
-    blank = dict.fromkeys(traced_once.eval_shape(own)[1], jnp.float32(jnp.nan))
-    # A loop of one turn or none. Unlike a `cond`, it does not copy what it leaves unchanged.
-    own, metrics = jax.lax.fori_loop(
-        0, active.astype(int), lambda _, carry: traced_once(carry[0]), (own, blank)
-    )
-    finite = jnp.isfinite(jnp.stack(list(metrics.values()))).all()
-    return own, metrics, state.healthy & (finite | ~active)
-
-
-def _as_input(leaf: Any) -> Array:
+def as_inputs(tree: Tree) -> Tree:
     """A Python number would be typed weakly, and so differently from the same number restored."""
-    array = np.asarray(leaf)
-    return array.astype(jax.dtypes.canonicalize_dtype(array.dtype), copy=False)
+
+    def as_input(leaf: Any) -> Array:
+        array = np.asarray(leaf)
+        return array.astype(jax.dtypes.canonicalize_dtype(array.dtype), copy=False)
+
+    return jax.tree.map(as_input, tree)
+
+
+def _sharded(state: PartState) -> PartState:
+    if state.ppo is None:
+        return devices.copied(state)
+    copied = devices.copied(state._replace(ppo=state.ppo._replace(envs=None)))  # type: ignore[arg-type]
+    assert copied.ppo
+    return copied._replace(ppo=copied.ppo._replace(envs=devices.spread(state.ppo.envs)))
+
+
+def _when(
+    active: Array, step: Callable[[PartState], tuple[PartState, Metrics]], state: PartState
+) -> tuple[PartState, Metrics]:
+    @jax.jit
+    def traced_once(state: PartState) -> tuple[PartState, Metrics]:
+        state, metrics = step(state)
+        return _sharded(state), devices.copied(metrics)
+
+    blank = dict.fromkeys(traced_once.eval_shape(state)[1], jnp.float32(jnp.nan))
+    # A loop of one turn or none. Unlike a `cond`, it does not copy what it leaves unchanged.
+    state, metrics = jax.lax.fori_loop(
+        0, active.astype(int), lambda _, carry: traced_once(carry[0]), (state, blank)
+    )
+    return _sharded(state), metrics
+
+
+def _key(key: Key, stream: int, iteration: Array) -> Key:
+    return jax.random.fold_in(jax.random.fold_in(key, stream), iteration)

@@ -35,7 +35,7 @@ def _floats(world: World, agent: Agent | None) -> dict[str, float]:
     fit = config.fit
     targets = robot.substeps * len(robot.kp)
     transition = 2 * robot.layout.size + 2 * targets
-    recorded = 0 if config.data.logs else config.data.minutes * 60 / robot.control_dt
+    recorded = config.data.minutes * 60 / robot.control_dt
     gan_width = config.translator.gan_width
     floats = {
         "sim.substeps": 1000 * targets,

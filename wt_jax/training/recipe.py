@@ -1,4 +1,4 @@
-"""What a fine-tuning consists of: plain PPO in one simulator, or the robust recipe around it."""
+"""The parts of the loop: how a corrector is fitted, and what the one fine-tuning consists of."""
 
 import dataclasses
 
@@ -7,92 +7,110 @@ import jax.numpy as jnp
 import numpy as np
 
 from wt_jax.compiling import program
-from wt_jax.data.splits import earlier_rows, follows
+from wt_jax.config.schema import HiddenConfig
+from wt_jax.data.record import record
+from wt_jax.data.splits import earlier_rows
+from wt_jax.learning.collect import Collector, Replay, Rollouts, fill
+from wt_jax.learning.dataset import Learner, as_pytree
+from wt_jax.learning.fitting import Fitter
+from wt_jax.learning.ground import read_footing
 from wt_jax.learning.target import TargetData
 from wt_jax.policy.agent import Agent, Weights
 from wt_jax.policy.controller import history_lengths, push_history
-from wt_jax.ppo.robust import LoggedStates, RobustPpo
+from wt_jax.policy.store import Policy
+from wt_jax.ppo.fine_tuning import FineTuning, LoggedStates
 from wt_jax.ppo.trainer import Ppo
-from wt_jax.rows import map_rows
-from wt_jax.sim.domain import history_steps
-from wt_jax.sim.limbs import leg_joints
-from wt_jax.sim.mixture import Mixture
-from wt_jax.targets.original import InitialPolicy
+from wt_jax.sim.channels import place
+from wt_jax.sim.randomization import NEAR, Randomizer, Ranges
 from wt_jax.tasks.env import Env
-from wt_jax.tasks.locomotion import Locomotion, OwnGait, keeping_its_gait
-from wt_jax.tasks.strides import foot_lifts, landings
+from wt_jax.tasks.task import Task
 from wt_jax.tasks.world import World
-from wt_jax.training.loop import Tuning
-from wt_jax.types import Array, Key, Model, Transitions, f32, take
+from wt_jax.training.loop import Fitting, Tuning
+from wt_jax.types import Array, Domain, Key, Model, Transitions, f32, take
 
 LOGGED_STATES = 4096
-QUICK = 0.2  # the share of the original's strides that are quicker than a quick one
 
 
-def tuning(world: World, initial: InitialPolicy, data: TargetData, model: Model) -> Tuning:
+def fitting(
+    world: World, data: TargetData, original: Policy | None, base: Domain, learner: Learner
+) -> Fitting:
+    """Of `learner`, on the simulator of `base`."""
+    transitions, dataset = data.padded(base.delay)
+    fitter = Fitter(as_pytree(learner), world.config.fit)
+    if learner.source == "none":
+        return Fitting(fitter, None, transitions, dataset)
+    is_flat = world.robot.ground is None
+    spots = None if is_flat else read_footing(world, base, transitions, dataset.scales)
+    replay = Replay(world.robot, world.dynamics(base), world.config.hidden, spots)
+    undisturbed = dataclasses.replace(replay, hidden=HiddenConfig())
+    next_obs = fill(undisturbed, transitions, dataset.size, world.key("calm"), 1).steps.next_obs
+    scales = dataset.scales.spanning(dataset.target, next_obs)
+    collect: Collector | None = replay if learner.source == "replay" else None
+    if learner.source == "policy":
+        assert original
+        act = original.agent.act(original.weights, world.config.data.action_noise)
+        collect = Rollouts(world.env(original.agent.spec, base), act)
+    dataset = dataset._replace(undisturbed_next_obs=next_obs, scales=scales)
+    return Fitting(fitter, collect, transitions, dataset)
+
+
+def fine_tuning_task(world: World, data: TargetData, original: Policy) -> Task:
+    """The task, with rewards that keep the original's style."""
+    agent, weights, _ = original
+    env = world.env(agent.spec, world.source)
+    sizes = world.config.data.model_copy(update={"proprioceptive": False})
+    nominal = record(env, agent.act(weights), world.key("own style"), sizes)[0]
+    return env.task.for_fine_tuning(agent.spec, data.train, nominal, world.config.robust.shaping)
+
+
+def tuning(
+    world: World, data: TargetData, original: Policy, task: Task, model: Model, ranges: Ranges
+) -> Tuning:
+    """In and around `model`, with pushes and noise. Each episode draws a domain within `ranges`."""
     config = world.config
-    agent, weights, _ = initial.policy
-    ppo = Ppo(agent, config.ppo)
-    if config.tunes_robustly:
-        env = robust_env(world, agent, data, model)
-        logged = _logged_states(env, agent, weights, data.train, world.key("logged states"))
-        legs = dict(zip(world.robot.layout.joints, leg_joints(world.robot), strict=True))
-        off_legs = config.robust.stay_close_off_legs
-        closeness = f32([1.0 if legs[joint] else off_legs for joint in agent.spec.joints])
-        ppo = dataclasses.replace(ppo, stay_close=1.0)  # it then keeps the original's actions
-        return Tuning(RobustPpo(ppo, config.robust, logged, closeness), env, weights)
-    if not initial.has_critic:
-        warmup = round(config.imported.critic_warmup * ppo.iterations)
-        ppo = dataclasses.replace(ppo, critic_warmup=warmup, stay_close=config.imported.stay_close)
-    env = dataclasses.replace(world.env(agent.spec, *model), events=config.events)
+    agent, weights, _ = original
+    env = world.for_trials(agent.spec).env(agent.spec, *model)
+    at_least = {
+        key: max(getattr(config.events, key), getattr(config.robust, key))
+        for key in ("push_speed", "sensor_noise")
+    }
+    near = NEAR.including(ranges)
+    wide = near.including(_hazards(world, task, model.domain))
+    env = dataclasses.replace(
+        env.randomized(Randomizer(env.robot, near, wide, config.robust.wide_share)),
+        task=dataclasses.replace(task, robot=env.robot),  # type: ignore[type-var]
+        events=config.events.model_copy(update=at_least),
+    )
+    logged = _logged_states(env, agent, weights, data.train, world.key("logged states"))
+    ppo = FineTuning(Ppo(agent, config.ppo), config.robust, logged, task.closeness(agent.spec))
     return Tuning(ppo, env, weights)
 
 
-def robust_env(world: World, agent: Agent, data: TargetData, model: Model) -> Env:
-    """On the course, with pushes, noise and a new domain at each reset."""
+def _hazards(world: World, task: Task, centre: Domain) -> Ranges:
+    """The wide ranges, of whatever the task's trials will vary."""
     robust = world.config.robust
-    events = world.config.events
-    env = dataclasses.replace(world, on_course=True).env(agent.spec, *model)
-    assert isinstance(env.task, Locomotion)
-    at_least = {
-        key: max(getattr(events, key), getattr(robust, key))
-        for key in ("push_speed", "sensor_noise")
+    load = float(centre.payload / world.robot.model.body_mass.sum())
+    every: dict[str, dict[str, tuple[float, ...]]] = {
+        "slippery": {"friction": tuple(x / float(centre.friction) for x in robust.friction)},
+        "unloaded": {"payload": tuple(share - load for share in robust.payload)},
+        "late": {"delay": (-float(centre.delay) / 2, robust.extra_delay)},
     }
-    return dataclasses.replace(
-        env,
-        task=keeping_its_gait(env.task, agent.spec, own_gait(data), robust.shaping),
-        events=events.model_copy(update=at_least),
-        history_steps=history_steps(env.robot, model.domain.delay + robust.extra_delay),
-        mixture=Mixture(env.robot, robust),
-    )
-
-
-def own_gait(data: TargetData) -> OwnGait:
-    """As the original policy walked in the target."""
-    robot = data.robot
-    train = data.train
-    groups = robot.layout.groups
-    runs = np.cumsum(~follows(train))
-    durations = []
-    for landed in landings(map_rows(foot_lifts, (robot,), train.obs)).T:
-        rows = np.flatnonzero(landed)
-        durations += np.diff(rows)[np.diff(runs[rows]) == 0].tolist()
-    return OwnGait(
-        height=f32(np.median(train.obs[:, groups["height"]])),
-        pose=f32(train.obs[:, groups["q"]].mean(0)),
-        quick_stride=f32(np.quantile(durations or [1], QUICK) * robot.control_dt),
-    )
+    judged = [own for hazard, own in every.items() if task.standards.judges(hazard)]
+    return Ranges(**{key: ends for own in judged for key, ends in own.items()})
 
 
 def _logged_states(
     env: Env, agent: Agent, weights: Weights, train: Transitions, key: Key
 ) -> LoggedStates:
     rows = np.linspace(0, len(train.step) - 1, LOGGED_STATES).astype(int)
-    recent = take(train, earlier_rows(train, rows, max(history_lengths(agent.spec))).T)
-    return program(_as_the_actor_saw, busy=False)(env, agent, weights, recent, key)
+    recent = take(train, earlier_rows(train, rows, max(2, *history_lengths(agent.spec))))
+    recent = jax.tree.map(
+        lambda x: x.swapaxes(0, 1), recent._replace(goal=env.task.script(recent.goal))
+    )
+    return program(_logged_observations, busy=False)(env, agent, weights, recent, key)
 
 
-def _as_the_actor_saw(
+def _logged_observations(
     env: Env, agent: Agent, weights: Weights, recent: Transitions, key: Key
 ) -> LoggedStates:
     """Logs lack the gait's clock, and may lack the command. Those are drawn."""
@@ -100,15 +118,18 @@ def _as_the_actor_saw(
     steps, count = recent.step.shape
     clock_key, goal_key = jax.random.split(key)
     start = jax.random.uniform(clock_key, (count,), maxval=10.0)
-    goals = jnp.where(jnp.isnan(recent.goal), env.task.draw_goal(goal_key, count), recent.goal)
+    goal = env.task.draw_goal(goal_key, count)
     order = np.array([env.robot.layout.joints.index(name) for name in spec.joints])
     scale = f32([value or 1.0 for value in spec.action_scale])
     last_actions = (recent.previous[:, :, -1, order] - f32(spec.action_offset)) / scale
     history: tuple[Array, ...] = ()
     for step in range(steps):
         time = start + step * spec.control_dt
-        terms = {"velocity_commands": goals[step]}
+        state = place(env.robot, recent.obs[step], None, jnp.zeros((count, 3)))
+        logged = jnp.where(jnp.isnan(recent.goal[step]), goal, recent.goal[step])
+        terms = env.task.terms(state, logged, jnp.full(count, step * spec.control_dt))
         frames = env.controller.frames(recent.obs[step], last_actions[step], time, terms)
         history = push_history(history, frames) if step else env.controller.first_history(frames)
     inputs = jnp.concatenate(history, -1)
-    return LoggedStates(inputs, agent.distribution(weights, inputs)[0])
+    policy_state = jnp.zeros((count, spec.state_size))
+    return LoggedStates(inputs, policy_state, agent.step(weights, policy_state, inputs)[0][0])

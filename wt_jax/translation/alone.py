@@ -15,6 +15,7 @@ from wt_jax.compiling import program
 from wt_jax.config.checking import Section, validate
 from wt_jax.config.load import nest_all
 from wt_jax.config.schema import FitConfig, TranslatorConfig
+from wt_jax.config.upgrade import migrated, refuse_removed
 from wt_jax.files import staged
 from wt_jax.learning.fitting import Fitter
 from wt_jax.learning.scales import Scales
@@ -22,7 +23,7 @@ from wt_jax.translation.model import Translator
 from wt_jax.translation.unpaired import as_dataset, checked_steps
 from wt_jax.types import Array, Params, Step, TrainingError, UserError
 
-FORMAT = 1
+FORMAT = 2  # of which format 1 has the settings of config format 1
 # An imitated replay may show a rare event too often or too seldom. The energy score would answer
 # by erasing the event, which the cycle loss forbids.
 DEFAULTS = {"translator.energy": 0.0, "translator.cycle": 10.0, "translator.kl": 1e-3}
@@ -33,7 +34,7 @@ class Settings(Section):
     translator: TranslatorConfig = TranslatorConfig()
 
 
-@struct.dataclass
+@struct.dataclass(eq=False)  # `jax.jit` hashes the function that it is given
 class Translation:
     """A function and a pytree, so it may be jitted, mapped, or passed into a compiled program."""
 
@@ -78,7 +79,9 @@ def fit_translator(
 
     `overrides` has dotted keys of a config's `[fit]` and `[translator]`, as `{"fit.steps": 500}`.
     """
-    settings = validate(Settings, nest_all(DEFAULTS | dict(overrides or {})), "the overrides")
+    table = nest_all(DEFAULTS | dict(overrides or {}))
+    refuse_removed(table, "the overrides")
+    settings = validate(Settings, table, "the overrides")
     fit = settings.fit
     data_key, init_key, fit_key = jax.random.split(jax.random.key(seed), 3)
     steps = (checked_steps("source", source), checked_steps("target", target))
@@ -97,10 +100,11 @@ def load_translator(path: str | os.PathLike[str]) -> Translation:
     path = Path(path).expanduser()
     try:
         table = serialization.msgpack_restore(path.read_bytes())
-        if (version := table["format"]) != FORMAT:
+        if (version := table["format"]) > FORMAT:
             raise UserError(f"{path} has format {version}; this version reads {FORMAT}. Upgrade.")
         measured = tuple(table["scales"].pop("measured").tolist())
-        settings = validate(Settings, table["settings"], str(path))
+        stored = migrated(table["settings"]) if version == 1 else table["settings"]
+        settings = validate(Settings, stored, str(path))
         return Translation(settings, table["params"], Scales(**table["scales"], measured=measured))
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from error

@@ -13,6 +13,7 @@ from wt_jax.translation import losses
 from wt_jax.translation.networks import Networks
 from wt_jax.types import Array, Corrector, Key, Metrics, Params, Step, take
 
+STRETCH = 4  # steps of a log that are trained on together, where a wrench lingers
 PAPER_FORM = {
     "replay": False,
     "conditional": False,
@@ -36,7 +37,7 @@ class Translator:
 
     @property
     def stretches(self) -> Stretches:
-        length = min(self.config.stretch, self.fit.batch) if self.config.replay else 1
+        length = min(STRETCH, self.fit.batch) if self.config.replay else 1
         return stretches_under(self.hidden, length)
 
     @property
@@ -53,7 +54,7 @@ class Translator:
         channels = len(scales.channels)
         # Beside a residual part the codes have one share, since they move all channels together.
         sizes = [1, channels] if self.config.has_residual else [channels]
-        return with_gate(params, channels, sizes) if self.fit.gated else params
+        return with_gate(params, channels, sizes) if self.config.gated else params
 
     def loss(self, params: Params, data: Dataset, key: Key) -> tuple[Array, Metrics]:
         rows_key, noise_key = jax.random.split(key)
@@ -61,7 +62,7 @@ class Translator:
         frozen = self.bind(jax.lax.stop_gradient(params), data.scales)
         sizes = (self.fit.batch, self.stretches.length)
         found = {}
-        if self.fit.gated:
+        if self.config.gated:
             rows, checking = data.draw_apart(rows_key, *sizes)
             found["gate"] = self._gate_loss(params, frozen, data, checking, noise_key)
         else:

@@ -1,0 +1,49 @@
+"""Stage 3: system identification. A domain with intervals, and the hidden variables."""
+
+from typing import NamedTuple
+
+from wt_jax.calibration import fit
+from wt_jax.calibration.hidden import read_hidden
+from wt_jax.config.load import settings
+from wt_jax.config.schema import HiddenConfig
+from wt_jax.files import digest
+from wt_jax.learning.target import TargetData
+from wt_jax.policy.store import Policy
+from wt_jax.runs.stages.estimate import Estimated
+from wt_jax.runs.store import Store, stage
+from wt_jax.tasks.world import World
+
+
+class Identification(NamedTuple):
+    hidden: HiddenConfig
+    calibration: fit.Calibration
+
+
+class Calibrated(NamedTuple):
+    world: World  # with the hidden variables that the data show
+    data: TargetData
+    policies: tuple[Policy, ...]
+    calibration: fit.Calibration
+    digest: str
+
+    @property
+    def original(self) -> Policy | None:
+        return self.policies[0] if self.policies else None
+
+
+@stage
+def calibrate(store: Store, estimated: Estimated) -> Calibrated:
+    world, data, policies, *_ = estimated
+    read = digest((estimated.digest, settings(world.config, "calibration")))
+    hidden, calibration = store.keep(
+        "calibrate", read, Identification, lambda: _identify(world, data)
+    )
+    world = world.with_hidden(hidden)
+    return Calibrated(world, data.of_robot(world.robot), policies, calibration, read)
+
+
+def _identify(world: World, data: TargetData) -> Identification:
+    hidden = world.config.hidden
+    if hidden.read:
+        return Identification(*read_hidden(world, data))
+    return Identification(hidden, fit.calibrate(world, data))

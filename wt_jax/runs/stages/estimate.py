@@ -1,0 +1,66 @@
+"""Stage 2: the base's motion, and the sensors' errors."""
+
+import dataclasses
+import sys
+from typing import NamedTuple
+
+import numpy as np
+
+from wt_jax.config.load import settings
+from wt_jax.estimation.base import Smoothed, smooth_base
+from wt_jax.estimation.odometry import estimate_base
+from wt_jax.estimation.records import SensorErrors
+from wt_jax.evaluation.motion import logged_achievement
+from wt_jax.files import digest
+from wt_jax.learning.target import TargetData
+from wt_jax.policy.store import Policy
+from wt_jax.runs.store import Store, stage
+from wt_jax.sim.sensor_bias import SensorBias
+from wt_jax.targets.recordings import Recordings
+from wt_jax.tasks.world import World
+from wt_jax.types import Check, f32
+
+
+class Estimated(NamedTuple):
+    world: World  # with the sensors' errors
+    data: TargetData  # without them
+    policies: tuple[Policy, ...]
+    sensor_errors: SensorErrors | None
+    coverage: list[Check]  # of the task, by what the robot did
+    digest: str
+
+
+@stage
+def estimate(
+    store: Store, world: World, recordings: Recordings, policies: tuple[Policy, ...], read: str
+) -> Estimated:
+    """`read` is the digest of the other arguments."""
+    read = digest((read, settings(world.config, "fit", "randomization")))
+    transitions, errors, warnings = store.keep(
+        "estimate", read, Smoothed, lambda: _with_base(world, recordings, policies)
+    )
+    for warning in warnings:
+        print(f"Warning: {warning}", file=sys.stderr)
+    if errors:
+        bias = SensorBias(f32(errors.encoder_offset), f32(errors.imu_tilt))
+        world = dataclasses.replace(world, bias=bias)
+    robot = world.robot
+    split = (recordings.held, recordings.capacity)
+    data = TargetData(robot, transitions, *split, world.key("spots"), recordings.provenance)
+    coverage = []
+    if policies:
+        task = world.task(policies[0].agent.spec)
+        coverage = task.coverage(logged_achievement(task, robot, transitions))
+    return Estimated(world, data, policies, errors, coverage, read)
+
+
+def _with_base(world: World, recordings: Recordings, policies: tuple[Policy, ...]) -> Smoothed:
+    """From the accelerometer, and where there is none from the legs alone."""
+    smoothed = smooth_base(world.robot, recordings.transitions, recordings.sensors, recordings.imu)
+    if np.isfinite(smoothed.transitions.obs).all():
+        return smoothed
+    agent, weights, _ = policies[0]
+    act = agent.act(weights, world.config.data.action_noise)
+    return smoothed._replace(
+        transitions=estimate_base(world, agent.spec, act, smoothed.transitions)
+    )

@@ -1,0 +1,116 @@
+"""Stage 1: recordings and policies. No later stage knows which kind of target they came from."""
+
+import dataclasses
+import sys
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from wt_jax.calibration.fit import check_fixed
+from wt_jax.config.load import settings
+from wt_jax.config.schema import Config, HiddenConfig
+from wt_jax.deploy.walking import check_walks
+from wt_jax.files import digest
+from wt_jax.policy.store import Policy
+from wt_jax.runs import methods
+from wt_jax.runs.store import Store, stage
+from wt_jax.targets.logged import logged_recordings, read_target_logs
+from wt_jax.targets.original import find_policy
+from wt_jax.targets.recordings import Recordings
+from wt_jax.targets.simulated import GroundTruth, SimulatedRecordings, record_target
+from wt_jax.tasks.world import World
+from wt_jax.training.memory import check_memory
+from wt_jax.types import UserError
+
+SETTINGS = ("seed", "backend", "robot", "sim", "task", "source", "target", "hidden", "data")
+
+
+class Files(NamedTuple):
+    """The user's, read and checked."""
+
+    world: World
+    policies: tuple[Policy, ...]  # the original, and then others that made data; none for a rig
+    logs: Recordings | None
+    digests: dict[str, str]  # by what they are of
+
+
+class Loaded(NamedTuple):
+    world: World  # as learners know it
+    recordings: Recordings
+    policies: tuple[Policy, ...]
+    truth: GroundTruth | None  # for the scores alone
+    preferred: str | None  # the method to take if its simulator is sound
+    digest: str
+
+
+def read_files(config: Config, policy: str | None = None) -> Files:
+    """Nothing slow happens here, and nothing is written."""
+    world = World(config)
+    if not config.data.logs and (config.target is None or config.task is None):
+        raise UserError(
+            f"The config {config.name} has no simulated target. Give logs with --target_logs=PATH."
+        )
+    world.physics  # noqa: B018 (an engine refuses here what it cannot step)
+    check_fixed(world)
+    names = (policy, *config.data.more_policies) if config.task else ()
+    policies = tuple(find_policy(world, name) for name in names)
+    if policies and not policies[0].origin:  # it was not trained here
+        for warning in check_walks(world, policies[0]):
+            print(f"Warning: {warning}", file=sys.stderr)
+    check_memory(world, policies[0].agent if policies else None)
+    digests = _policy_digests(policies)
+    if not config.data.logs:
+        return Files(world, policies, None, digests | {"logs": digest(None)})
+    logs = read_target_logs(world, policies)
+    channels = [report.digest for report in logs.report.recordings]
+    digests |= {"logs": digest(logs.transitions), "logs' channels": digest(channels)}
+    config = config.model_copy(update={"target": None})
+    return Files(World(config), policies, logged_recordings(world, logs), digests)
+
+
+@stage
+def load(store: Store, files: Files) -> Loaded:
+    world, policies, logs, digests = files
+    config = world.config
+    read = digest((digests, settings(config, *SETTINGS), _model_arrays(world)))
+    hidden = config.hidden
+    if logs:
+        reads = world.robot.layout.floating if hidden.read == "with_logs" else hidden.read
+        known = world.with_hidden(hidden.model_copy(update={"read": reads}))
+        return Loaded(known, logs, policies, None, None, read)
+    assert config.target
+    domain = world.domain(config.target)
+    recordings, unlogged = store.keep(
+        "load", read, SimulatedRecordings, lambda: record_target(world, domain, policies)
+    )
+    told = (
+        HiddenConfig(read=True)
+        if hidden.read is True
+        else hidden.model_copy(update={"read": False})
+    )
+    known = World(config.model_copy(update={"target": None, "hidden": told}))
+    # A simulated target is there to try the method on.
+    return Loaded(
+        known, recordings, policies, GroundTruth(domain, unlogged, hidden), methods.DEFAULT, read
+    )
+
+
+def _policy_digests(policies: tuple[Policy, ...]) -> dict[str, str]:
+    actors = [agent.to_actor(weights) for agent, weights, _ in policies]
+    described = []
+    for spec, *_ in actors:
+        packaging = dataclasses.replace(spec.packaging, file_name="", warnings=())  # files may move
+        described.append(repr(dataclasses.astuple(dataclasses.replace(spec, packaging=packaging))))
+    return {
+        "policy": digest([actor[1:] for actor in actors[:1]]),
+        "further policies": digest([one.weights.params.policy for one in policies[1:]]),
+        "policy's description": digest(described),
+        "stored policy": digest([one.weights for one in policies[:1] if one.origin]),
+    }
+
+
+def _model_arrays(world: World) -> list[np.ndarray]:
+    model = world.robot.model
+    parts = ("body_", "jnt_", "dof_", "geom_", "site_", "actuator_")
+    return jax.tree.leaves([getattr(model, name) for name in dir(model) if name.startswith(parts)])

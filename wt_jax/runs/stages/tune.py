@@ -1,0 +1,34 @@
+"""Stage 6: the same fine-tuning for every method, as a further stretch of the loop."""
+
+from typing import NamedTuple
+
+from wt_jax.config.load import settings
+from wt_jax.policy.store import Policy
+from wt_jax.runs.stages.calibrate import Calibrated
+from wt_jax.runs.stages.fit import Simulators
+from wt_jax.runs.store import Store, model_digest, stage
+from wt_jax.sim.randomization import Ranges
+from wt_jax.tasks.task import Task
+from wt_jax.training import recipe
+from wt_jax.types import Metrics
+
+
+class Candidates(NamedTuple):
+    policies: list[Policy]  # snapshots, and last the final one
+    curves: Metrics
+
+
+@stage
+def tune(
+    store: Store, calibrated: Calibrated, simulators: Simulators, name: str, task: Task
+) -> Candidates:
+    world, data, (original, *_), calibration, _ = calibrated
+    method, model, *_ = simulators.fitted[name]
+    ranges = method.randomization(world, calibration) if method.randomization else Ranges()
+    sections = settings(world.config, "ppo", "robust", "events", "imported", "networks", "hidden")
+    read = (calibrated.digest, sections, model_digest(model, data), ranges)
+    tuning = recipe.tuning(world, data, original, task, model, ranges)
+    weights, curves = simulators.trainer.tune(
+        name, tuning, store.place(f"checkpoints/{name}-tuned", read)
+    )
+    return Candidates([Policy(original.agent, own) for own in weights], curves)

@@ -1,0 +1,62 @@
+"""A robot's logs as the target."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from wt_jax.config.schema import Config
+from wt_jax.data.logs.read import Logs, read_recordings
+from wt_jax.data.splits import hold_out
+from wt_jax.learning.target import Provenance
+from wt_jax.policy.store import Policy
+from wt_jax.targets.recordings import Recordings
+from wt_jax.tasks.world import World
+from wt_jax.types import UserError
+
+
+def read_target_logs(world: World, policies: Sequence[Policy]) -> Logs:
+    """`policies` may have made them."""
+    config = world.config
+    spec = policies[0].agent.spec if policies else None
+    mapping = Path(config.data.mapping) if config.data.mapping else None
+    paths = [Path(name) for name in config.data.logs]
+    return read_recordings(paths, world.robot, spec, mapping, config.fall_tilt)
+
+
+def logged_recordings(world: World, logs: Logs) -> Recordings:
+    """Stretches from every recording are held out, since a few recordings differ in much."""
+    data = logs.transitions
+    _check_usable(world, logs)
+    held = hold_out(data, world.config.data.held_out, world.config.seed, in_stretches=True)
+    authors = np.zeros(len(logs.report.recordings), int)
+    provenance = Provenance(authors, 0.0, logs.report.falls or 0)
+    imu = world.robot.imu
+    return Recordings(data, held, len(held), logs.sensors, imu, provenance, logs.report.lines())
+
+
+def without_guessed_wrench(config: Config) -> Config:
+    """A bundled walker's wrench is its simulated target's. Logs get only one that the user sets."""
+    hidden = config.hidden
+    is_own = {"force", "torque", "scale"} & hidden.model_fields_set
+    if is_own or not (hidden.has_wrench and World(config).robot.layout.floating):
+        return config
+    return config.model_copy(update={"hidden": hidden.model_copy(update={"scale": 0.0})})
+
+
+def _check_usable(world: World, logs: Logs) -> None:
+    layout = world.robot.layout
+    data = logs.transitions
+    for name, group in layout.groups.items():
+        if np.isfinite(data.obs[:, group]).all() and np.isfinite(data.next_obs[:, group]).all():
+            continue
+        if group.start < layout.sensed:
+            raise UserError(
+                f"The logs lack '{name}', without which no step can be replayed. "
+                "Name its columns in a mapping file, or use go2_rig if the robot hung still."
+            )
+        if not world.config.task:
+            raise UserError(
+                f"The logs lack '{name}', and estimating it takes a walking policy. "
+                "Use a config with a [task]."
+            )

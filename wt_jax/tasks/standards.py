@@ -1,0 +1,96 @@
+"""What each task is judged by: its errors, a policy's trials, and the limits on a simulator."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wt_jax.sim import course
+from wt_jax.types import Array
+
+# Commands, as shares of the ends of the policy's ranges.
+EACH_WAY = np.concatenate([np.eye(3), -np.eye(3)])
+MIXED = np.array(
+    [*EACH_WAY * [[1], [0.8], [0.8], [0.5], [0.8], [0.8]], [0.5, 0, 0], [0.7, -0.4, 0.5]]
+)
+
+
+class TrackingError(NamedTuple):
+    words: str
+    unit: str
+    negligible: float  # too small to matter, however it compares
+
+
+class TrialPlan(NamedTuple):
+    share: int  # of the runs
+    commands: Array = MIXED
+    ground: int = course.FLAT
+    pushed: bool = False
+    slippery: bool = False
+    unloaded: bool = False
+    late: bool = False
+    is_usual: bool = False  # whether a gain here is what fine-tuning is for
+    is_judged: bool = True  # else it is only reported
+
+
+class Limit(NamedTuple):
+    """On how far a simulator's closed loop may be from the recordings'."""
+
+    most: float
+    words: str
+    unit: str
+    axes: tuple[int, ...] = ()  # of the command, where the measure is their mean under each one
+    least_scale: float = 0.0  # where it is relative: to the recordings' value, or at least to this
+
+
+class Standards(NamedTuple):
+    axes: tuple[str, ...]  # the command's components, with their units
+    errors: dict[str, TrackingError]
+    trials: dict[str, TrialPlan]
+    limits: dict[str, Limit]
+
+    def judges(self, hazard: str) -> bool:
+        """Whether a trial that counts has `hazard`, a field of `TrialPlan`."""
+        return any(getattr(plan, hazard) and plan.is_judged for plan in self.trials.values())
+
+
+TORQUE = Limit(0.3, "torque", "(relative)", least_scale=1e-3)
+WALKING = Standards(
+    axes=("forward speed, m/s", "sideways speed, m/s", "yaw rate, rad/s"),
+    errors={
+        "lin_vel_rmse": TrackingError("speed error", "m/s", 0.04),
+        "yaw_rate_rmse": TrackingError("yaw-rate error", "rad/s", 0.06),
+    },
+    trials={
+        "full_speed": TrialPlan(2, is_usual=True),
+        "slow": TrialPlan(2, EACH_WAY * [0.3, 0.6, 0.4], is_usual=True),
+        "standing": TrialPlan(1, np.zeros((1, 3))),
+        "pushes": TrialPlan(4, np.array([[0, 0, 0], [0.5, 0, 0]]), pushed=True),
+        "slippery": TrialPlan(2, slippery=True),
+        "bumps": TrialPlan(2, ground=course.BUMPS),
+        "slopes": TrialPlan(1, ground=course.SLOPES),
+        "no_load": TrialPlan(1, unloaded=True),
+        "more_delay": TrialPlan(1, late=True),
+    },
+    limits={
+        "velocity": Limit(0.12, "mean velocity under each command", "(m/s)", axes=(0, 1)),
+        "yaw_rate": Limit(0.15, "mean yaw rate under each command", "(rad/s)", axes=(2,)),
+        "height": Limit(0.025, "height", "(m)"),
+        "tilt": Limit(3.0, "tilt", "(deg)"),
+        "step_rate": Limit(0.35, "step rate", "(relative)", least_scale=1.0),
+        "torque": TORQUE,
+        "falls": Limit(0.1, "rate of falls", "(a run)"),
+    },
+)
+REACHING = Standards(
+    axes=("tip x, m", "tip y, m", "tip z, m"),
+    errors={"position_rmse": TrackingError("tip error", "m", 0.001)},
+    trials={
+        "nominal": TrialPlan(2, is_usual=True),
+        # An arm that has learned to hold up a load aims too high without it.
+        "no_load": TrialPlan(1, unloaded=True, is_judged=False),
+        "more_delay": TrialPlan(1, late=True),
+    },
+    limits={"tip": Limit(0.01, "mean place of the tip", "(m)", axes=(0, 1, 2)), "torque": TORQUE},
+)
+ERRORS = WALKING.errors | REACHING.errors
+LIMITS = REACHING.limits | WALKING.limits
