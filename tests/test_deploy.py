@@ -35,7 +35,6 @@ from wt_jax.deploy.trial import take_over, try_bundle
 from wt_jax.deploy.walking import policy_warnings
 from wt_jax.policy import observations
 from wt_jax.policy.controller import Controller, history_lengths, joint_settings
-from wt_jax.policy.formats import description
 from wt_jax.policy.formats.bundle import is_bundle, read_bundle, write_bundle
 from wt_jax.policy.network import Network
 from wt_jax.policy.store import load_policy, save_policy
@@ -173,17 +172,6 @@ def test_the_base_s_velocity_is_given_with_a_warning(tmp_path):
     assert inputs_of_both_controllers(folder, robot_of("go2_flat"))[:, :3].all()
     (warning,) = policy_warnings(world_of("go2_flat"), read_go2(folder))
     assert "estimator" in warning
-
-
-def test_a_new_term_is_one_row_of_the_table(tmp_path, monkeypatch):
-    def tilt(term, inputs):
-        return inputs.obs[:, inputs.layout.groups["gravity"]][:, :2] * (1 + inputs.time[:, None])
-
-    monkeypatch.setitem(observations.TERMS, "tilt", observations.TermKind(tilt, 2))
-    monkeypatch.setitem(description.TERM_NAMES, "tilt", "tilt")  # as importing the module does
-    folder = save_bundle(tmp_path, deploy_table(terms=(*USUAL_TERMS, "tilt")), inputs=47)
-    seen = inputs_of_both_controllers(folder, robot_of("go2_flat"))
-    np.testing.assert_allclose(seen[5, -2:], 1.1 * seen[5, 3:5])
 
 
 @pytest.mark.parametrize("motors", [list(range(12)), G1_23_MOTORS], ids=["12", "23"])

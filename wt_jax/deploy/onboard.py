@@ -1,7 +1,6 @@
 """A policy run as the robot's own controller runs it, from its description alone.
 
-It shares no arithmetic with `policy.controller` on purpose: each is the other's check. Only a term
-that has no second version here is taken from `policy.observations`.
+It shares no arithmetic with `policy.controller` on purpose: each is the other's check.
 """
 
 import collections
@@ -12,9 +11,8 @@ import numpy as np
 
 from wt_jax.policy.formats.description import TERM_NAMES
 from wt_jax.policy.formats.imported import ImportedPolicy
-from wt_jax.policy.observations import TERMS, TermInputs
 from wt_jax.sim.robot import Robot
-from wt_jax.types import Array, TermName, UserError
+from wt_jax.types import Array, TermName
 
 
 class SensorReading(NamedTuple):
@@ -35,8 +33,6 @@ class Onboard:
         file = policy.description
         self.file = file
         self._network = policy.runtime
-        self._spec = policy.actor.spec
-        self._robot = robot
         listed = getattr(file, "joints", robot.sdk_joints)
         motors = np.array([robot.sdk_joints.index(name) for name in listed])
         self._mapped = motors[list(file.joint_ids_map)]
@@ -107,37 +103,7 @@ class Onboard:
             "tip_target": lambda: np.concatenate([command, np.zeros(3)]),
             "tip_error": lambda: command - reading.tip,
         }
-        name = TERM_NAMES[key]
-        return terms[name]() if name in terms else self._from_table(key, reading, command)
-
-    def _from_table(self, key: str, reading: SensorReading, command: Array) -> Array:
-        layout = self._robot.layout
-        order = [self._robot.sdk_joints.index(name) for name in layout.joints]
-        channels = {
-            "q": reading.q[order],
-            "dq": reading.dq[order],
-            "gyro": reading.gyro,
-            "gravity": _gravity(reading.quat),
-            "lin_vel": reading.lin_vel,
-        }
-        obs = np.full((1, layout.size), np.nan)
-        for group in layout.groups.keys() & channels.keys():
-            obs[0, layout.groups[group]] = channels[group]
-        inputs = TermInputs(
-            spec=self._spec,
-            layout=layout,
-            default_pose=self.pose[order],
-            obs=obs,
-            last_action=self._action[None],
-            time=np.array([(self._steps - 1) * self.file.step_dt]),
-            task_terms={"velocity_commands": command[None]},
-            xp=np,
-        )
-        term = self._spec.terms[list(self.file.observations).index(key)]
-        value = TERMS[term.name].read(term, inputs)
-        if value is None or np.isnan(value).any():
-            raise UserError(f"The policy reads '{key}', which a robot's sensors do not give.")
-        return np.asarray(value)[0]
+        return terms[TERM_NAMES[key]]()
 
     def _observed(self, key: str) -> Array:
         return self._mapped[list(self.file.observed(key))]

@@ -1,4 +1,4 @@
-"""The terms of an actor's input. A new one is a function and a row of `TERMS`."""
+"""The terms of an actor's input. A new one needs a row of `TERMS`, and one in `deploy.onboard`."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
