@@ -3,8 +3,7 @@
 import dataclasses
 from pathlib import Path
 
-from wt_jax.policy.formats.imported import ImportedPolicy, pair_file, write_beside
-from wt_jax.policy.formats.optional_onnx import graph_module
+from wt_jax.policy.formats.imported import ImportedPolicy, graph_module, pair_file, write_beside
 from wt_jax.policy.network import Network, Runtime
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Actor

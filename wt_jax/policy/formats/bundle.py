@@ -3,9 +3,14 @@
 import functools
 from pathlib import Path
 
-from wt_jax.policy.formats.description import ARM, ARM_FORMAT, DEPLOY, GRAPH
-from wt_jax.policy.formats.imported import ImportedPolicy, pair, write_checked, write_description
-from wt_jax.policy.formats.optional_onnx import graph_module
+from wt_jax.policy.formats.description import ARM, DEPLOY, GRAPH
+from wt_jax.policy.formats.imported import (
+    ImportedPolicy,
+    graph_module,
+    pair,
+    write_checked,
+    write_description,
+)
 from wt_jax.policy.formats.plain_yaml import load_table
 from wt_jax.policy.network import Network, Runtime
 from wt_jax.sim.robot import Robot
@@ -25,10 +30,6 @@ def read(folder: Path, robot: Robot) -> ImportedPolicy:
             f"{folder} has no {DEPLOY}. Add it, or give the network alone: {folder / GRAPH}"
         )
     table = load_table(path)
-    if is_arm and isinstance(table.get("format"), int) and table["format"] > ARM_FORMAT:
-        raise UserError(
-            f"{path} has format {table['format']}; this version reads {ARM_FORMAT}. Upgrade wt-jax."
-        )
     network, runtime, packaging = graph_module().read_graph(folder / GRAPH)
     return pair(network, runtime, packaging, table, robot, str(path))
 

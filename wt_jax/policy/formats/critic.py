@@ -1,7 +1,5 @@
 """Feeding a critic that was trained elsewhere from the inputs of ours."""
 
-import dataclasses
-
 import numpy as np
 
 from wt_jax.policy.formats.description import ADVICE, TERM_NAMES
@@ -22,8 +20,7 @@ def rewire_critic(policy: ImportedPolicy, critic: Network, settings: Sidecar) ->
     else:
         columns = np.arange(spec.input_size)
     if len(columns) != size or len(set(columns)) != size or len(critic.layers[-1][1]) != 1:
-        return _warned(
-            policy,
+        return policy.warned(
             f"The checkpoint's critic reads {size} inputs and {len(columns)} are known, so a new "
             "critic is trained. If it reads only the actor's terms and base_lin_vel, list them "
             "as critic_observations.",
@@ -64,10 +61,3 @@ def _columns(spec: PolicySpec, key: str) -> Array:
         f"critic_observations: '{key}' cannot be given to the critic. Leave the key out, and a "
         f"new critic is trained. {ADVICE}"
     )
-
-
-def _warned(policy: ImportedPolicy, warning: str) -> ImportedPolicy:
-    spec = policy.actor.spec
-    packaging = dataclasses.replace(spec.packaging, warnings=(*spec.packaging.warnings, warning))
-    actor = policy.actor._replace(spec=dataclasses.replace(spec, packaging=packaging))
-    return policy._replace(actor=actor)

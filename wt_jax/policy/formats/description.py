@@ -13,7 +13,6 @@ from wt_jax.types import TermName
 GRAPH = Path("exported/policy.onnx")
 DEPLOY = Path("params/deploy.yaml")
 ARM = Path("params/description.yaml")
-ARM_FORMAT = 1
 LARGEST = 1e6  # stands for an infinite clip
 ADVICE = "See docs/bundles.md."
 SWITCHES = ("use_gym_history", "scale_first")  # these stand among the terms

@@ -1,14 +1,15 @@
 """What the formats share: pairing a network with its description, and writing both with a check."""
 
-import copy
 import dataclasses
 from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
+from wt_jax.extras import require
 from wt_jax.files import new_folder
 from wt_jax.policy.formats import metadata, sidecar
 from wt_jax.policy.formats.description import (
@@ -36,8 +37,19 @@ class ImportedPolicy(NamedTuple):
     runtime: Runtime  # the file as its own library runs it
     critic: Network | None = None  # it reads the actor's input, then the base's linear velocity
 
+    def warned(self, *warnings: str) -> "ImportedPolicy":
+        spec = self.actor.spec
+        packaging = dataclasses.replace(spec.packaging, warnings=spec.packaging.warnings + warnings)
+        spec = dataclasses.replace(spec, packaging=packaging)
+        return self._replace(actor=self.actor._replace(spec=spec))
+
 
 Writer = Callable[[Path, Robot, Actor], Runtime]  # fills a folder, and returns the written network
+
+
+def graph_module() -> ModuleType:
+    """Imported only when it is needed, since ONNX is an extra."""
+    return require("wt_jax.policy.formats.graph", "onnx", "A bundle or an ONNX file")
 
 
 def pair(
@@ -51,9 +63,8 @@ def pair(
 ) -> ImportedPolicy:
     """A network and the table of a deploy.yaml as one policy, once they are known to agree."""
     trained = _trained(packaging, origin)
-    table = copy.deepcopy(table)
-    warnings = list(packaging.warnings)
-    if metadata.zero_at_rest(trained):
+    warnings = []
+    if "phase" in trained.get("observations", ()):
         warnings += _zero_the_phase(table, check_description(table, origin))
     description = check_description(table, origin)
     spec = make_spec(description, network, robot, origin)
@@ -66,10 +77,9 @@ def pair(
         )
     warnings += _description_warnings(description)
     text = dump_table(table) if keep_table else ""
-    packaging = dataclasses.replace(packaging, description=text, warnings=tuple(warnings))
-    spec = dataclasses.replace(spec, packaging=packaging)
+    spec = dataclasses.replace(spec, packaging=dataclasses.replace(packaging, description=text))
     actor = Actor(spec, network.mean, network.std, network.layers)
-    return ImportedPolicy(actor, description, runtime)
+    return ImportedPolicy(actor, description, runtime).warned(*warnings)
 
 
 def pair_file(
@@ -88,13 +98,13 @@ def pair_file(
         trained = {key: trained[key] for key in trained.keys() & {"observations"}}
     short = trained | own
     table = sidecar.expand(short, path, robot, origin)
-    if "step_dt" not in short:
-        warning = (
-            f"{path.name} is taken to act every {robot.control_dt:g} s, as the config does. "
-            f"Give step_dt in {sidecar.sidecar_path(path).name} to be sure."
-        )
-        packaging = dataclasses.replace(packaging, warnings=(*packaging.warnings, warning))
-    return pair(network, runtime, packaging, table, robot, origin, keep_table=False)
+    policy = pair(network, runtime, packaging, table, robot, origin, keep_table=False)
+    if "step_dt" in short:
+        return policy
+    return policy.warned(
+        f"{path.name} is taken to act every {robot.control_dt:g} s, as the config does. "
+        f"Give step_dt in {sidecar.sidecar_path(path).name} to be sure."
+    )
 
 
 def nearby(path: Path, part: Path) -> Path | None:

@@ -42,10 +42,6 @@ def read_metadata(metadata: tuple[tuple[str, str], ...]) -> dict[str, Any]:
     return table
 
 
-def zero_at_rest(trained: dict[str, Any]) -> bool:
-    return "phase" in trained.get("observations", ())
-
-
 def disagreements(trained: dict[str, Any], spec: PolicySpec) -> list[str]:
     """Where the policy as described differs from the table of `read_metadata`."""
     found = []

@@ -9,6 +9,7 @@ import yaml
 from wt_jax.policy.network import brief, check_limit
 from wt_jax.types import UserError
 
+FORMAT = 1  # of our own files: a sidecar, and an arm's description
 MAX_BYTES = 100_000
 MAX_DEPTH = 20
 MAX_VALUES = 50_000  # with each alias counted in full
@@ -70,7 +71,12 @@ def load_table(path: Path) -> dict[str, Any]:
         raise UserError(f"Cannot read {path}: {error.strerror}. See docs/bundles.md.") from error
     if len(content) > MAX_BYTES:
         raise UserError(f"{path} is over the limit of {MAX_BYTES:,} bytes. See docs/bundles.md.")
-    return parse_table(content, str(path))
+    table = parse_table(content, str(path))
+    if isinstance(table.get("format"), int) and table["format"] > FORMAT:
+        raise UserError(
+            f"{path} has format {table['format']}; this version reads {FORMAT}. Upgrade."
+        )
+    return table
 
 
 def parse_table(content: bytes | str, origin: str) -> dict[str, Any]:

@@ -13,12 +13,13 @@ from wt_jax.policy.formats import sidecar
 from wt_jax.policy.formats.critic import rewire_critic
 from wt_jax.policy.formats.description import DEPLOY
 from wt_jax.policy.formats.imported import ImportedPolicy, nearby, pair_file, write_beside
-from wt_jax.policy.formats.operations import ONE_NETWORK
+from wt_jax.policy.formats.layers import fold
+from wt_jax.policy.formats.operations import ONE_NETWORK, Operation
 from wt_jax.policy.formats.plain_yaml import MAX_BYTES
 from wt_jax.policy.formats.torch_files import pytorch, reading, to_array
-from wt_jax.policy.network import MAX_WEIGHTS, MAX_WIDTH, Network, Runtime, check_limit
+from wt_jax.policy.network import MAX_WEIGHTS, Network, Runtime, check_limit
 from wt_jax.sim.robot import Robot
-from wt_jax.types import Activation, Actor, Array, Packaging, UserError, f32
+from wt_jax.types import Activation, Actor, Packaging, UserError, f32
 
 EPSILON = 1e-2  # which rsl_rl's normaliser adds to the deviation
 AGENT = Path("params/agent.yaml")
@@ -148,30 +149,21 @@ def _layer_names(tensors: dict[str, Any], places: _Places) -> list[str]:
 
 def _network(tensors: dict[str, Any], places: _Places) -> Network:
     """With `elu` standing in for the activation, which a checkpoint does not hold."""
-
-    def array(name: str) -> Array:
-        values = f32(to_array(tensors[name]))
-        if not np.isfinite(values).all():
-            raise ValueError(f"{name} is not finite")
-        return values
-
-    names = _layer_names(tensors, places)
-    layers = tuple((array(f"{name}.weight").T, array(f"{name}.bias")) for name in names)
-    if len(layers) < 2:
-        raise ValueError("the network needs a hidden layer")
-    inputs = width = len(layers[0][0])
-    for name, (kernel, bias) in zip(names, layers, strict=True):
-        if bias.ndim != 1 or kernel.shape != (width, len(bias)) or not kernel.size:
-            raise ValueError(f"{name} is not a dense layer that fits the one before")
-        check_limit(max(kernel.shape), MAX_WIDTH, "inputs or outputs in a layer")
-        width = len(bias)
-    mean = np.zeros(inputs, np.float32)
-    std = np.ones(inputs, np.float32)
+    chain = []
     for prefix in places.normalisers:
         if f"{prefix}_mean" in tensors:
-            mean = array(f"{prefix}_mean").reshape(inputs)
-            std = array(f"{prefix}_std").reshape(inputs) + f32(EPSILON)
-    return Network(mean, std, None, layers, "elu")
+            mean, std = (f32(to_array(tensors[prefix + part])) for part in ("_mean", "_std"))
+            chain = [
+                Operation("Sub", f"{prefix}_mean", [None, mean], {}),
+                Operation("Div", f"{prefix}_std", [None, std + EPSILON], {}),
+            ]
+    for name in _layer_names(tensors, places):
+        weight, bias = (to_array(tensors[name + part]) for part in (".weight", ".bias"))
+        if bias.shape != weight.shape[:1]:
+            raise ValueError(f"{name} needs a bias for each of its outputs")
+        chain.append(Operation("Gemm", name, [None, weight.T, bias], {}))
+        chain.append(Operation("Elu", name, [None], {}))
+    return fold(chain[:-1])
 
 
 def _activation(path: Path, robot: Robot) -> Activation:

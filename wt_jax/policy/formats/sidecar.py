@@ -10,7 +10,6 @@ from wt_jax.config.checking import Section, choices, validate
 from wt_jax.files import write_text
 from wt_jax.policy.formats.description import (
     ADVICE,
-    SWITCHES,
     TERM_NAMES,
     Gain,
     Number,
@@ -18,12 +17,11 @@ from wt_jax.policy.formats.description import (
     Ranges,
     StepTime,
 )
-from wt_jax.policy.formats.plain_yaml import dump_table, load_table
+from wt_jax.policy.formats.plain_yaml import FORMAT, dump_table, load_table
 from wt_jax.policy.observations import term_size
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Activation, UserError
 
-FORMAT = 1
 # The keys that have no default, each with what the template says of it.
 REQUIRED = {
     "joints": "The driven joints, in the order of the actions. The robot's others are held.",
@@ -73,10 +71,6 @@ def read_sidecar(network: Path) -> dict[str, Any]:
     if not path.exists():
         return {}
     table = load_table(path)
-    if isinstance(table.get("format"), int) and table["format"] > FORMAT:
-        raise UserError(
-            f"{path} has format {table['format']}; this version reads {FORMAT}. Upgrade."
-        )
     validate(Sidecar, table, str(path), ADVICE)
     return {key: value for key, value in table.items() if value is not None}
 
@@ -192,7 +186,7 @@ def _phases_without_period(table: dict[str, Any]) -> list[str]:
 
 def _entry(key: str, entry: Any, joints: int) -> Any:
     """A term in which one number may stand for every scale."""
-    if key in SWITCHES or key not in TERM_NAMES or not isinstance(entry, dict):
+    if key not in TERM_NAMES or not isinstance(entry, dict):
         return entry
     scale = entry.get("scale")
     if scale is None or isinstance(scale, list):

@@ -8,7 +8,6 @@ import numpy as np
 from wt_jax.policy.controller import REACHER_TERMS, joint_settings
 from wt_jax.policy.formats.description import (
     ADVICE,
-    ARM_FORMAT,
     PER_JOINT,
     SWITCHES,
     TERM_NAMES,
@@ -17,7 +16,7 @@ from wt_jax.policy.formats.description import (
     check_description,
     entries_of,
 )
-from wt_jax.policy.formats.plain_yaml import parse_table
+from wt_jax.policy.formats.plain_yaml import FORMAT, parse_table
 from wt_jax.policy.network import Network
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Actor, HeldJoint, PolicySpec, Term, UserError
@@ -112,7 +111,7 @@ def spec_table(spec: PolicySpec, robot: Robot) -> dict[str, Any]:
     if not any(term.name in REACHER_TERMS for term in spec.terms):
         return table
     compensated = bool(robot.model.body_gravcomp.any())
-    arm = {"format": ARM_FORMAT, "joints": list(robot.sdk_joints)}
+    arm = {"format": FORMAT, "joints": list(robot.sdk_joints)}
     return arm | table | {"gravity_compensation": compensated}
 
 
