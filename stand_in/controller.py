@@ -56,6 +56,8 @@ class OnboardController:
 
     def decide(self, time: float, command: np.ndarray, sensed: Measurement) -> np.ndarray:
         """The joints' targets."""
+        if not self.history:  # Unitree's reads each term once as it resets, which moves the phase.
+            self._observe(time - self.step_dt, command, sensed)
         obs = self._observe(time, command, sensed)[None].astype(np.float32)
         try:
             self.action = self.network.run(["actions"], {"obs": obs})[0][0]
@@ -79,7 +81,7 @@ class OnboardController:
         frames: list[np.ndarray] = []
         for name, term in self.terms.items():
             if name == "gait_phase":
-                phase = 2 * np.pi * (time + self.step_dt) / term["params"]["period"]
+                phase = 2 * np.pi * (time + 2 * self.step_dt) / term["params"]["period"]
                 values[name] = np.array([np.sin(phase), np.cos(phase)])
             if name not in values:
                 raise StandInError(

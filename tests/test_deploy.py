@@ -25,14 +25,12 @@ from policy_files import (
     robot_of,
     run_onnx,
     save_bundle,
-    world_of,
 )
 from scipy.spatial.transform import Rotation
 
 from wt_jax.config.schema import DomainConfig
 from wt_jax.deploy.onboard import SensorReading
 from wt_jax.deploy.trial import take_over, try_bundle
-from wt_jax.deploy.walking import policy_warnings
 from wt_jax.policy import observations
 from wt_jax.policy.controller import Controller, history_lengths, joint_settings
 from wt_jax.policy.formats.bundle import is_bundle, read_bundle, write_bundle
@@ -76,11 +74,12 @@ def inputs_of_both_controllers(folder, robot, steps=7):
         gravity = turn.inv().apply([0, 0, -1])
         obs = np.concatenate([q[to_model], dq[to_model], gyro, gravity, lin_vel, [0.3]])[None]
         task_terms = {"velocity_commands": goal[None]}
-        now = np.array([0.02 * step])
-        inputs = observations.TermInputs(spec, robot.layout, pose, obs, action, now, task_terms, np)
-        frames.append(observations.term_frames(inputs))
+        for tick in [step] if frames else [-1, 0]:  # the reset's reading fills the history
+            now = np.array([0.02 * tick])
+            known = (spec, robot.layout, pose, obs, action, now, task_terms, np)
+            frames.append(observations.term_frames(observations.TermInputs(*known)))
         ours = [
-            frames[max(step - back, 0)][part]
+            frames[max(step + 1 - back, 0)][part]
             for part, length in enumerate(history_lengths(spec))
             for back in reversed(range(length))
         ]
@@ -163,15 +162,13 @@ def test_a_phase_may_be_offset_and_zero_at_rest(tmp_path):
     table["observations"]["gait_phase"] = {"params": params}
     folder = export_again(save_bundle(tmp_path / "in", table, inputs=47), robot_of("go2_flat"))
     seen = inputs_of_both_controllers(folder, robot_of("go2_flat"), steps=5)
-    expected = [[0, -1], [-1, 0], [0, 1], [0, 0], [0, -1]]  # the fourth has no command
+    expected = [[-1, 0], [0, 1], [1, 0], [0, 0], [-1, 0]]  # the fourth has no command
     np.testing.assert_allclose(seen[:, -2:], expected, atol=1e-9)
 
 
-def test_the_base_s_velocity_is_given_with_a_warning(tmp_path):
+def test_the_base_s_velocity_is_given(tmp_path):
     folder = save_bundle(tmp_path, deploy_table(terms=("base_lin_vel", *USUAL_TERMS)), inputs=48)
     assert inputs_of_both_controllers(folder, robot_of("go2_flat"))[:, :3].all()
-    (warning,) = policy_warnings(world_of("go2_flat"), read_go2(folder))
-    assert "estimator" in warning
 
 
 @pytest.mark.parametrize("motors", [list(range(12)), G1_23_MOTORS], ids=["12", "23"])

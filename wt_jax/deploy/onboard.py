@@ -27,12 +27,18 @@ class SensorReading(NamedTuple):
 
 
 class Onboard:
-    """The controller from when it takes over. `pose`, `kp` and `kd` are in the SDK's order."""
+    """The controller from when it takes over. `pose`, `kp` and `kd` are in the SDK's order.
 
-    def __init__(self, policy: ImportedPolicy, robot: Robot) -> None:
+    A `zero_below` takes the place of the description's, as a controller's own rule does.
+    """
+
+    def __init__(
+        self, policy: ImportedPolicy, robot: Robot, zero_below: float | None = None
+    ) -> None:
         file = policy.description
         self.file = file
         self._network = policy.runtime
+        self._zero_below = zero_below
         listed = getattr(file, "joints", robot.sdk_joints)
         motors = np.array([robot.sdk_joints.index(name) for name in listed])
         self._mapped = motors[list(file.joint_ids_map)]
@@ -51,7 +57,7 @@ class Onboard:
 
     def reset(self) -> None:
         self._action = np.zeros(len(self._driven))
-        self._steps = 0
+        self._readings = 0
         self._frames: dict[str, collections.deque] = {}
 
     def clamp(self, command: Array) -> Array:
@@ -63,18 +69,10 @@ class Onboard:
 
     def observe(self, reading: SensorReading, command: Array) -> Array:
         """The network's input. Call it once a control step."""
-        self._steps += 1
         command = self.clamp(command)
-        for key, entry in self.file.observations.items():
-            value = self._term(key, reading, command)
-            bounds = entry.clip or (-np.inf, np.inf)
-            scale = np.array(entry.scale or 1.0)
-            if self.file.scales_first(key):
-                value = np.clip(value * scale, *bounds)
-            else:
-                value = np.clip(value, *bounds) * scale
-            length = entry.history_length or 1
-            self._frames.setdefault(key, collections.deque([value] * length, length)).append(value)
+        if not self._frames:
+            self._read(reading, command)  # its reset, which fills the history and moves the phase
+        self._read(reading, command)
         histories = self._frames.values()
         groups = zip(*histories, strict=True) if self.file.use_gym_history else histories
         return np.concatenate([frame for group in groups for frame in group])
@@ -89,6 +87,20 @@ class Onboard:
         targets = self.pose.copy()
         targets[self._driven] = target
         return targets
+
+    def _read(self, reading: SensorReading, command: Array) -> None:
+        """Adds a frame to the history of each term."""
+        self._readings += 1
+        for key, entry in self.file.observations.items():
+            value = self._term(key, reading, command)
+            bounds = entry.clip or (-np.inf, np.inf)
+            scale = np.array(entry.scale or 1.0)
+            if self.file.scales_first(key):
+                value = np.clip(value * scale, *bounds)
+            else:
+                value = np.clip(value, *bounds) * scale
+            length = entry.history_length or 1
+            self._frames.setdefault(key, collections.deque([value] * length, length)).append(value)
 
     def _term(self, key: str, reading: SensorReading, command: Array) -> Array:
         terms: dict[TermName, Callable[[], Array]] = {
@@ -111,9 +123,10 @@ class Onboard:
     def _phase(self, key: str, command: Array) -> Array:
         params = self.file.params(key)
         assert params.period
-        if np.linalg.norm(command) < (params.zero_below or 0.0):
+        zero_below = params.zero_below if self._zero_below is None else self._zero_below
+        if np.linalg.norm(command) < (zero_below or 0.0):
             return np.zeros(2)
-        cycles = self._steps * self.file.step_dt / params.period + params.offset
+        cycles = self._readings * self.file.step_dt / params.period + params.offset
         return np.array([np.sin(2 * np.pi * cycles), np.cos(2 * np.pi * cycles)])
 
 

@@ -60,11 +60,13 @@ def from_task(term: Term, inputs: TermInputs) -> Array | None:
 
 
 def gait_phase(term: Term, inputs: TermInputs) -> Array | None:
-    """The sine and cosine of a clock, which the controller advances before reading."""
+    """The sine and cosine of a clock that is two steps ahead of `time`.
+
+    Unitree's controller advances it before each reading, and reads it once as it resets.
+    """
     xp = inputs.xp
-    angle = 2 * np.pi * (inputs.time + inputs.spec.control_dt) / term.period
-    if term.phase_offset:
-        angle = angle + 2 * np.pi * term.phase_offset
+    cycles = (inputs.time + 2 * inputs.spec.control_dt) / term.period + term.phase_offset
+    angle = 2 * np.pi * cycles
     phase = xp.stack([xp.sin(angle), xp.cos(angle)], -1)
     if not term.zero_below:
         return phase
