@@ -1,6 +1,7 @@
 """A policy in closed loop in plain MuJoCo, from its files alone."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -77,16 +78,33 @@ def try_bundle(
 def run_trial(
     onboard: Onboard, robot: Robot, domain: DomainConfig, command: Array, seconds: float
 ) -> BundleTrial:
+    return run_sequence(onboard, robot, domain, [command], seconds)[0]
+
+
+def run_sequence(
+    onboard: Onboard, robot: Robot, domain: DomainConfig, commands: Sequence[Array], seconds: float
+) -> list[BundleTrial]:
+    """Each command in turn for `seconds`, with no reset between them. A fall ends the list."""
     onboard.reset()
+    world = PlainWorld(robot, domain, onboard, onboard.file.step_dt / _substeps(onboard, robot))
+    trials = []
+    for command in commands:
+        trials.append(_follow(onboard, robot, world, command, seconds))
+        if trials[-1].fell:
+            break
+    return trials
+
+
+def _follow(
+    onboard: Onboard, robot: Robot, world: PlainWorld, command: Array, seconds: float
+) -> BundleTrial:
     step_dt = onboard.file.step_dt
     wanted = onboard.clamp(command)
-    substeps = max(round(step_dt / robot.model.opt.timestep), 1)
-    world = PlainWorld(robot, domain, onboard, step_dt / substeps)
     track: list[Array] = []
     joint_speeds = []
     for _ in range(max(round(seconds / step_dt), 1)):
         target = onboard.act(onboard.observe(world.sense(), wanted))
-        for _ in range(substeps):
+        for _ in range(_substeps(onboard, robot)):
             world.step(target)
         track.append(world.velocity() if robot.layout.floating else world.tip())
         joint_speeds.append([world.joint_speed()])
@@ -104,6 +122,10 @@ def run_trial(
         yaw_rate_rmse=_rms((settled - wanted)[:, 2:]),
         joint_speed=_rms(joint_speeds[start:]),
     )
+
+
+def _substeps(onboard: Onboard, robot: Robot) -> int:
+    return max(round(onboard.file.step_dt / robot.model.opt.timestep), 1)
 
 
 def _rms(errors: Array) -> float:

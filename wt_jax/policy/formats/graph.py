@@ -34,6 +34,31 @@ class OnnxPolicy(NamedTuple):
     packaging: Packaging  # its names and metadata
 
 
+class GraphEnd(NamedTuple):
+    name: str
+    is_one_row: bool  # float32, of a fixed shape [1, N]
+
+
+class GraphInterface(NamedTuple):
+    """What a program that loads the graph must agree with."""
+
+    input: GraphEnd
+    output: GraphEnd  # the first
+    action: str  # the name of the output that we take for the action
+    opset: int
+    ir_version: int
+
+
+def read_interface(path: Path) -> GraphInterface:
+    model = _load(path)
+    graph = model.graph
+    weights = {tensor.name for tensor in graph.initializer}
+    entry = next(value for value in graph.input if value.name not in weights)
+    opset = max(used.version for used in model.opset_import if used.domain in ("", "ai.onnx"))
+    ends = (_end(entry), _end(graph.output[0]))
+    return GraphInterface(*ends, _action_output(graph), opset, model.ir_version)
+
+
 def read_graph(path: Path) -> OnnxPolicy:
     """The file's network, checked against onnxruntime."""
     model = _load(path)
@@ -170,6 +195,13 @@ def _runtime(model: onnx.ModelProto, path: Path) -> Runtime:
         ) from error
     outputs = [_action_output(model.graph)]
     return lambda row: session.run(outputs, {name: np.float32(row).reshape(shape)})[0].reshape(-1)
+
+
+def _end(value: onnx.ValueInfoProto) -> GraphEnd:
+    tensor = value.type.tensor_type
+    shape = [size.dim_value for size in tensor.shape.dim]  # 0 where it is not fixed
+    is_row = len(shape) == 2 and shape[0] == 1 and shape[1] > 0
+    return GraphEnd(value.name, is_row and tensor.elem_type == onnx.TensorProto.FLOAT)
 
 
 def _action_output(graph: onnx.GraphProto) -> str:

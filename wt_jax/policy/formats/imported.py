@@ -75,7 +75,7 @@ def pair(
             f"{'; '.join(differences)}. The description is followed. "
             "Check that both come from the same training run."
         )
-    warnings += _description_warnings(description)
+    warnings += _unknown_params(description)
     text = dump_table(table) if keep_table else ""
     spec = dataclasses.replace(spec, packaging=dataclasses.replace(packaging, description=text))
     actor = Actor(spec, network.mean, network.std, network.layers)
@@ -175,7 +175,7 @@ def _zero_the_phase(table: dict[str, Any], description: Description) -> list[str
             entries_of(table)[key]["params"]["zero_below"] = metadata.ZERO_BELOW
             warnings.append(
                 f"The graph's metadata name mjlab's `phase`, so {key} is taken to be (0, 0) under "
-                f"a command below {metadata.ZERO_BELOW}. The robot's controller must do the same. "
+                f"a command below {metadata.ZERO_BELOW}. "
                 "If the phase ran on at rest in training, set its params.zero_below to 0."
             )
     return warnings
@@ -192,25 +192,19 @@ def _check_sizes(network: Network, spec: PolicySpec, origin: str) -> None:
         )
 
 
-def _description_warnings(description: Description) -> list[str]:
-    warnings = []
+def _unknown_params(description: Description) -> list[str]:
     ignored = [
         f"{key}.params.{name}"
         for key in description.observations
         for name in description.params(key).model_extra or ()
         if name not in TRAINING_PARAMS
     ]
-    if ignored:
-        warnings.append(
-            f"These are ignored, as Unitree's controller ignores them: {', '.join(ignored)}. "
-            "If yours reads them, the policy sees other inputs here than on the robot."
-        )
-    if description.gain_motors != list(range(len(description.stiffness))):
-        warnings.append(
-            "stiffness and damping are read as skipping the motors that joint_ids_map leaves out. "
-            "Unitree's controller gives entry i to motor i: check the gains on the robot."
-        )
-    return warnings
+    if not ignored:
+        return []
+    return [
+        f"These are ignored, as Unitree's controller ignores them: {', '.join(ignored)}. "
+        "If yours reads them, the policy sees other inputs here than on the robot."
+    ]
 
 
 ARM_HEADER = """\

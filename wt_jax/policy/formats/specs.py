@@ -9,7 +9,6 @@ from wt_jax.policy.controller import REACHER_TERMS, joint_settings
 from wt_jax.policy.formats.description import (
     ADVICE,
     PER_JOINT,
-    SWITCHES,
     TERM_NAMES,
     ArmDescription,
     Description,
@@ -23,8 +22,6 @@ from wt_jax.types import Actor, HeldJoint, PolicySpec, Term, UserError
 
 BASE_TERMS = ("base_ang_vel", "base_lin_vel", "projected_gravity", "velocity_commands")
 RANGE_KEYS = ("lin_vel_x", "lin_vel_y", "ang_vel_z")
-# Unitree's controller needs every key of a term, null or not.
-BLANK_TERM: dict[str, Any] = {"params": {}, "clip": None, "scale": None, "history_length": 1}
 
 
 def make_spec(description: Description, network: Network, robot: Robot, origin: str) -> PolicySpec:
@@ -64,17 +61,23 @@ def make_spec(description: Description, network: Network, robot: Robot, origin: 
 
 
 def export_table(actor: Actor, robot: Robot) -> dict[str, Any]:
-    """The description that the policy came with if it still holds, with target clips."""
+    """The description that the policy came with if it still holds, with target clips.
+
+    Unitree's controller throws on a missing key, so each is written out with its default.
+    """
     spec = actor.spec
     table = _own_table(actor, robot) or spec_table(spec, robot)
     entries = entries_of(table)
-    for key in entries.keys() - set(SWITCHES):
-        entries[key] = BLANK_TERM | (entries[key] or {})
-    clip = spec.target_clip or _default_clip(spec, robot)
+    for term in spec.terms:
+        key = term.alias or term.name
+        given = entries[key] or {}
+        entries[key] = {"params": {}, "clip": None, "scale": list(term.scale), "history_length": 1}
+        entries[key].update(given)
     action = table["actions"]["JointPositionAction"]
-    action["clip"] = np.array(clip).tolist()
-    for key in ("scale", "offset", "joint_ids"):
-        action.setdefault(key, None)
+    action["clip"] = np.array(spec.target_clip or _default_clip(spec, robot)).tolist()
+    action.setdefault("scale", list(spec.action_scale))
+    action.setdefault("offset", list(spec.action_offset))
+    action.setdefault("joint_ids", None)
     return table
 
 
