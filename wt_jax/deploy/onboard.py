@@ -1,7 +1,6 @@
 """A policy run as the robot's own controller runs it, from its description alone.
 
-It shares no arithmetic with `policy.controller` on purpose: each is the other's check. Only a term
-that has no second version here is taken from `policy.observations`.
+It shares no arithmetic with `policy.controller` on purpose: each is the other's check.
 """
 
 import collections
@@ -12,9 +11,8 @@ import numpy as np
 
 from wt_jax.policy.formats.description import TERM_NAMES
 from wt_jax.policy.formats.imported import ImportedPolicy
-from wt_jax.policy.observations import TERMS, TermInputs
 from wt_jax.sim.robot import Robot
-from wt_jax.types import Array, TermName, UserError
+from wt_jax.types import Array, TermName
 
 
 class SensorReading(NamedTuple):
@@ -29,14 +27,18 @@ class SensorReading(NamedTuple):
 
 
 class Onboard:
-    """The controller from when it takes over. `pose`, `kp` and `kd` are in the SDK's order."""
+    """The controller from when it takes over. `pose`, `kp` and `kd` are in the SDK's order.
 
-    def __init__(self, policy: ImportedPolicy, robot: Robot) -> None:
+    A `zero_below` takes the place of the description's, as a controller's own rule does.
+    """
+
+    def __init__(
+        self, policy: ImportedPolicy, robot: Robot, zero_below: float | None = None
+    ) -> None:
         file = policy.description
         self.file = file
         self._network = policy.runtime
-        self._spec = policy.actor.spec
-        self._robot = robot
+        self._zero_below = zero_below
         listed = getattr(file, "joints", robot.sdk_joints)
         motors = np.array([robot.sdk_joints.index(name) for name in listed])
         self._mapped = motors[list(file.joint_ids_map)]
@@ -55,7 +57,7 @@ class Onboard:
 
     def reset(self) -> None:
         self._action = np.zeros(len(self._driven))
-        self._steps = 0
+        self._readings = 0
         self._frames: dict[str, collections.deque] = {}
 
     def clamp(self, command: Array) -> Array:
@@ -67,18 +69,10 @@ class Onboard:
 
     def observe(self, reading: SensorReading, command: Array) -> Array:
         """The network's input. Call it once a control step."""
-        self._steps += 1
         command = self.clamp(command)
-        for key, entry in self.file.observations.items():
-            value = self._term(key, reading, command)
-            bounds = entry.clip or (-np.inf, np.inf)
-            scale = np.array(entry.scale or 1.0)
-            if self.file.scales_first(key):
-                value = np.clip(value * scale, *bounds)
-            else:
-                value = np.clip(value, *bounds) * scale
-            length = entry.history_length or 1
-            self._frames.setdefault(key, collections.deque([value] * length, length)).append(value)
+        if not self._frames:
+            self._read(reading, command)  # its reset, which fills the history and moves the phase
+        self._read(reading, command)
         histories = self._frames.values()
         groups = zip(*histories, strict=True) if self.file.use_gym_history else histories
         return np.concatenate([frame for group in groups for frame in group])
@@ -94,6 +88,20 @@ class Onboard:
         targets[self._driven] = target
         return targets
 
+    def _read(self, reading: SensorReading, command: Array) -> None:
+        """Adds a frame to the history of each term."""
+        self._readings += 1
+        for key, entry in self.file.observations.items():
+            value = self._term(key, reading, command)
+            bounds = entry.clip or (-np.inf, np.inf)
+            scale = np.array(entry.scale or 1.0)
+            if self.file.scales_first(key):
+                value = np.clip(value * scale, *bounds)
+            else:
+                value = np.clip(value, *bounds) * scale
+            length = entry.history_length or 1
+            self._frames.setdefault(key, collections.deque([value] * length, length)).append(value)
+
     def _term(self, key: str, reading: SensorReading, command: Array) -> Array:
         terms: dict[TermName, Callable[[], Array]] = {
             "base_ang_vel": lambda: reading.gyro,
@@ -107,37 +115,7 @@ class Onboard:
             "tip_target": lambda: np.concatenate([command, np.zeros(3)]),
             "tip_error": lambda: command - reading.tip,
         }
-        name = TERM_NAMES[key]
-        return terms[name]() if name in terms else self._from_table(key, reading, command)
-
-    def _from_table(self, key: str, reading: SensorReading, command: Array) -> Array:
-        layout = self._robot.layout
-        order = [self._robot.sdk_joints.index(name) for name in layout.joints]
-        channels = {
-            "q": reading.q[order],
-            "dq": reading.dq[order],
-            "gyro": reading.gyro,
-            "gravity": _gravity(reading.quat),
-            "lin_vel": reading.lin_vel,
-        }
-        obs = np.full((1, layout.size), np.nan)
-        for group in layout.groups.keys() & channels.keys():
-            obs[0, layout.groups[group]] = channels[group]
-        inputs = TermInputs(
-            spec=self._spec,
-            layout=layout,
-            default_pose=self.pose[order],
-            obs=obs,
-            last_action=self._action[None],
-            time=np.array([(self._steps - 1) * self.file.step_dt]),
-            task_terms={"velocity_commands": command[None]},
-            xp=np,
-        )
-        term = self._spec.terms[list(self.file.observations).index(key)]
-        value = TERMS[term.name].read(term, inputs)
-        if value is None or np.isnan(value).any():
-            raise UserError(f"The policy reads '{key}', which a robot's sensors do not give.")
-        return np.asarray(value)[0]
+        return terms[TERM_NAMES[key]]()
 
     def _observed(self, key: str) -> Array:
         return self._mapped[list(self.file.observed(key))]
@@ -145,9 +123,10 @@ class Onboard:
     def _phase(self, key: str, command: Array) -> Array:
         params = self.file.params(key)
         assert params.period
-        if np.linalg.norm(command) < (params.zero_below or 0.0):
+        zero_below = params.zero_below if self._zero_below is None else self._zero_below
+        if np.linalg.norm(command) < (zero_below or 0.0):
             return np.zeros(2)
-        cycles = self._steps * self.file.step_dt / params.period + params.offset
+        cycles = self._readings * self.file.step_dt / params.period + params.offset
         return np.array([np.sin(2 * np.pi * cycles), np.cos(2 * np.pi * cycles)])
 
 

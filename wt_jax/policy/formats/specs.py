@@ -8,24 +8,20 @@ import numpy as np
 from wt_jax.policy.controller import REACHER_TERMS, joint_settings
 from wt_jax.policy.formats.description import (
     ADVICE,
-    ARM_FORMAT,
     PER_JOINT,
-    SWITCHES,
     TERM_NAMES,
     ArmDescription,
     Description,
     check_description,
     entries_of,
 )
-from wt_jax.policy.formats.plain_yaml import parse_table
+from wt_jax.policy.formats.plain_yaml import FORMAT, parse_table
 from wt_jax.policy.network import Network
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Actor, HeldJoint, PolicySpec, Term, UserError
 
 BASE_TERMS = ("base_ang_vel", "base_lin_vel", "projected_gravity", "velocity_commands")
 RANGE_KEYS = ("lin_vel_x", "lin_vel_y", "ang_vel_z")
-# Unitree's controller needs every key of a term, null or not.
-BLANK_TERM: dict[str, Any] = {"params": {}, "clip": None, "scale": None, "history_length": 1}
 
 
 def make_spec(description: Description, network: Network, robot: Robot, origin: str) -> PolicySpec:
@@ -65,17 +61,23 @@ def make_spec(description: Description, network: Network, robot: Robot, origin: 
 
 
 def export_table(actor: Actor, robot: Robot) -> dict[str, Any]:
-    """The description that the policy came with if it still holds, with target clips."""
+    """The description that the policy came with if it still holds, with target clips.
+
+    Unitree's controller throws on a missing key, so each is written out with its default.
+    """
     spec = actor.spec
     table = _own_table(actor, robot) or spec_table(spec, robot)
     entries = entries_of(table)
-    for key in entries.keys() - set(SWITCHES):
-        entries[key] = BLANK_TERM | (entries[key] or {})
-    clip = spec.target_clip or _default_clip(spec, robot)
+    for term in spec.terms:
+        key = term.alias or term.name
+        given = entries[key] or {}
+        entries[key] = {"params": {}, "clip": None, "scale": list(term.scale), "history_length": 1}
+        entries[key].update(given)
     action = table["actions"]["JointPositionAction"]
-    action["clip"] = np.array(clip).tolist()
-    for key in ("scale", "offset", "joint_ids"):
-        action.setdefault(key, None)
+    action["clip"] = np.array(spec.target_clip or _default_clip(spec, robot)).tolist()
+    action.setdefault("scale", list(spec.action_scale))
+    action.setdefault("offset", list(spec.action_offset))
+    action.setdefault("joint_ids", None)
     return table
 
 
@@ -112,7 +114,7 @@ def spec_table(spec: PolicySpec, robot: Robot) -> dict[str, Any]:
     if not any(term.name in REACHER_TERMS for term in spec.terms):
         return table
     compensated = bool(robot.model.body_gravcomp.any())
-    arm = {"format": ARM_FORMAT, "joints": list(robot.sdk_joints)}
+    arm = {"format": FORMAT, "joints": list(robot.sdk_joints)}
     return arm | table | {"gravity_compensation": compensated}
 
 
