@@ -34,10 +34,16 @@ def within_curves(
 ) -> tuple[UnmodelledState | None, Array, Array]:
     """`law`, with its torque held under the motors' torque-speed curves."""
     inner, torque, force = law(inner, reading)
-    fading = jnp.maximum(curves.top_speed - curves.knee_speed, 1e-6)
-    share = jnp.clip((curves.top_speed - jnp.abs(reading.dq)) / fading, 0, 1)
-    limit = share * jnp.where(torque * reading.dq > 0, curves.driving, curves.braking)
-    return inner, jnp.clip(torque, -limit, limit), force
+    return inner, jnp.clip(torque, *torque_range(curves, reading.dq)), force
+
+
+def torque_range(curves: MotorCurves, dq: Array) -> tuple[Array, Array]:
+    """The least and the most torque at the speed `dq`, for NumPy's arrays or JAX's."""
+    fading = (curves.top_speed - curves.knee_speed).clip(min=1e-6)
+    share = ((curves.top_speed - abs(dq)) / fading).clip(0, 1)
+    least = curves.driving * (dq < 0) + curves.braking * (dq >= 0)
+    most = curves.driving * (dq > 0) + curves.braking * (dq <= 0)
+    return -share * least, share * most
 
 
 def lagged_target(effects: Unmodelled, lagged: Array, target: Array, dt: float) -> Array:
