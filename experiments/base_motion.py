@@ -20,7 +20,10 @@ import pandas as pd
 from stand_in.designs import G1, GO2, Design
 from stand_in.units import draw_unit
 from wt_jax import load_config
-from wt_jax.estimation import SensorErrors, SensorLog, estimate, fit_sensor_errors
+from wt_jax.data.sensors import SensorLog
+from wt_jax.estimation.records import SensorErrors
+from wt_jax.estimation.sensor_errors import fit_sensor_errors
+from wt_jax.estimation.smoother import estimate
 from wt_jax.sim.robot import Robot, load_robot
 
 
@@ -87,19 +90,16 @@ def rms(values: np.ndarray) -> np.ndarray:
     return np.sqrt(np.mean(np.square(values), 0))
 
 
-def estimator_inputs(
-    tables: list[pd.DataFrame], design: Design
-) -> tuple[Robot, list[SensorLog], list[int]]:
+def estimator_inputs(tables: list[pd.DataFrame], design: Design) -> tuple[Robot, list[SensorLog]]:
     config = load_config(f"{design.name}_flat", {})
     robot = load_robot(config)
     feet = [foot[0].split("_")[0] for foot in config.robot.feet]
-    logs = [sensor_log(table, robot, feet) for table in tables]
-    return robot, logs, [len(foot) for foot in config.robot.feet]
+    return robot, [sensor_log(table, robot, feet) for table in tables]
 
 
 def cost_of_an_hour(table: pd.DataFrame, design: Design) -> dict[str, float]:
     """The peak is that of the process so far, with the log in it as float32."""
-    robot, (log,), sizes = estimator_inputs([table], design)
+    robot, (log,) = estimator_inputs([table], design)
     rows = np.arange(round(3600 / log.dt))
     repeated = rows % len(log.time)
     signals: dict[str, Any] = {
@@ -108,7 +108,7 @@ def cost_of_an_hour(table: pd.DataFrame, design: Design) -> dict[str, float]:
     signals["time"] = rows * log.dt
     hour = log._replace(**signals)
     started = time.process_time()
-    estimate(robot, hour, sizes, errors=fit_sensor_errors(robot, [hour], sizes))
+    estimate(robot, hour, robot.imu, errors=fit_sensor_errors(robot, [hour], robot.imu))
     return {
         "CPU seconds": time.process_time() - started,
         "peak memory, MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
@@ -116,15 +116,15 @@ def cost_of_an_hour(table: pd.DataFrame, design: Design) -> dict[str, float]:
 
 
 def measure(tables: list[pd.DataFrame], scenario: Scenario, unit: int) -> dict[str, float]:
-    robot, logs, sizes = estimator_inputs(tables, scenario.design)
+    robot, logs = estimator_inputs(tables, scenario.design)
     truth = pd.concat([table[TRUTH] for table in tables]).to_numpy()
 
     def mistakes(logs: list[SensorLog], errors: SensorErrors | None) -> np.ndarray:
         """[T, 4] in the velocity and the height."""
-        motions = [estimate(robot, log, sizes, errors=errors) for log in logs]
+        motions = [estimate(robot, log, robot.imu, errors=errors) for log in logs]
         return np.vstack([np.c_[motion.lin_vel, motion.height] for motion in motions]) - truth
 
-    errors = fit_sensor_errors(robot, logs, sizes)
+    errors = fit_sensor_errors(robot, logs, robot.imu)
     fitted = mistakes(logs, errors)
     unfitted = mistakes(logs, None)
     row = {
@@ -133,7 +133,7 @@ def measure(tables: list[pd.DataFrame], scenario: Scenario, unit: int) -> dict[s
     }
     if scenario.design.has_foot_sensors:
         blind = [log._replace(foot_force=None) for log in logs]
-        by_torque = mistakes(blind, fit_sensor_errors(robot, blind, sizes))
+        by_torque = mistakes(blind, fit_sensor_errors(robot, blind, robot.imu))
         row["velocity with no foot force, mm/s"] = rms(by_torque[:, :3]).max()
     if scenario.world == "flat":  # On bumps the true height is not that over the ground.
         row["height, mm"] = rms(fitted[:, 3])

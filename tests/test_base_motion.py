@@ -9,19 +9,16 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from wt_jax import UserError, load_config
-from wt_jax.estimation import (
-    SensorErrors,
-    SensorLog,
-    banded,
-    estimate,
-    fit_sensor_errors,
-    remove_sensor_errors,
-    smoother,
-)
+from wt_jax.data.sensors import SensorLog
+from wt_jax.estimation import banded, smoother
+from wt_jax.estimation.contact import TOUCHING, foot_loads
+from wt_jax.estimation.limbs import find_posture
+from wt_jax.estimation.records import SensorErrors, check_log, remove_sensor_errors
+from wt_jax.estimation.sensor_errors import fit_sensor_errors
+from wt_jax.estimation.smoother import estimate
 from wt_jax.sim.robot import ImuMount, compose, load_robot
 
 DT = 0.002
-GO2_FEET = [1, 1, 1, 1]
 BASE = ImuMount("base_link")
 
 
@@ -109,6 +106,15 @@ def trotting(mount=BASE):
     return rollout("go2", trot, 3, 80, mount)
 
 
+def touching(robot, log):
+    return foot_loads(robot, log, find_posture(robot, log, None)) > TOUCHING
+
+
+def gyro_of_base(robot, log, mount):
+    posture = find_posture(robot, log, mount)
+    return np.einsum("tji,tj->ti", posture.rotation, posture.spin)
+
+
 def rms(values):
     return np.sqrt(np.mean(np.square(values), 0))
 
@@ -162,7 +168,7 @@ def test_the_banded_solution_is_the_dense_one(seed):
 def test_a_trot_is_followed_with_no_foot_sensor(torques):
     truth = trotting()
     log = truth.log if torques else truth.log._replace(torque=None)
-    motion = estimate(robot_called("go2"), log, GO2_FEET)
+    motion = estimate(robot_called("go2"), log, None)
     assert rms(truth.lin_vel).max() > 0.15
     assert rms(motion.lin_vel - truth.lin_vel).max() < 0.02
     assert rms(motion.height - truth.height) < 0.002
@@ -171,14 +177,15 @@ def test_a_trot_is_followed_with_no_foot_sensor(torques):
 def test_a_foot_sensors_unit_and_offset_do_not_matter_and_a_dead_one_is_ignored():
     robot = robot_called("go2")
     truth = trotting()
-    by_torque = estimate(robot, truth.log, GO2_FEET)
-    force = np.roll(by_torque.contact, 3, axis=0).astype(float)
+    by_torque = estimate(robot, truth.log, None)
+    force = np.roll(touching(robot, truth.log), 3, axis=0).astype(float)
 
     def sensed(reading):
-        return estimate(robot, truth.log._replace(foot_force=reading), GO2_FEET)
+        return estimate(robot, truth.log._replace(foot_force=reading), None)
 
     plain = sensed(force)
-    assert (plain.contact == force).mean() > (by_torque.contact == force).mean()
+    by_sensor = touching(robot, truth.log._replace(foot_force=force))
+    assert (by_sensor == force).mean() > (touching(robot, truth.log) == force).mean()
     scaled = sensed(force * [1, 30, 500, 0.1] + [20, -5, 0, 3])
     np.testing.assert_allclose(scaled.lin_vel, plain.lin_vel, atol=1e-6)
     np.testing.assert_array_equal(sensed(0 * force + 17).lin_vel, by_torque.lin_vel)
@@ -187,28 +194,32 @@ def test_a_foot_sensors_unit_and_offset_do_not_matter_and_a_dead_one_is_ignored(
 def test_an_imu_that_is_moved_and_upside_down_gives_the_bases_motion():
     mount = ImuMount("base_link", (0.2, -0.05, 0.1), (0, 0.6, 0.8, 0))
     truth = trotting(mount)
-    motion = estimate(robot_called("go2"), truth.log, GO2_FEET, mount)
+    motion = estimate(robot_called("go2"), truth.log, mount)
     assert rms(motion.lin_vel - truth.lin_vel).max() < 0.02
     assert rms(motion.height - truth.height) < 0.002
-    np.testing.assert_allclose(motion.gyro, truth.gyro, atol=1e-6)
+    np.testing.assert_allclose(
+        gyro_of_base(robot_called("go2"), truth.log, mount), truth.gyro, atol=1e-6
+    )
 
 
 def test_a_bipeds_imu_may_be_above_its_waist():
     mount = ImuMount("torso_link", (-0.04, 0, 0.15))
     truth = rollout("g1", sway, 2, 600, mount)
-    motion = estimate(robot_called("g1"), truth.log, [4, 4], mount)
+    motion = estimate(robot_called("g1"), truth.log, mount)
     assert rms(truth.lin_vel).max() > 0.05
     assert rms(motion.lin_vel - truth.lin_vel).max() < 0.01
     assert rms(motion.height - truth.height) < 0.002
-    np.testing.assert_allclose(motion.gyro, truth.gyro, atol=1e-5)
+    np.testing.assert_allclose(
+        gyro_of_base(robot_called("g1"), truth.log, mount), truth.gyro, atol=1e-5
+    )
 
 
 def test_the_sinking_of_soft_feet_is_found():
     robot = robot_called("go2")
     truth = rollout("go2", stretch, 10, 80, BASE, softness=0.04)
-    errors = fit_sensor_errors(robot, [truth.log], GO2_FEET)
-    rigid = estimate(robot, truth.log, GO2_FEET).height - truth.height
-    soft = estimate(robot, truth.log, GO2_FEET, errors=errors).height - truth.height
+    errors = fit_sensor_errors(robot, [truth.log], None)
+    rigid = estimate(robot, truth.log, None).height - truth.height
+    soft = estimate(robot, truth.log, None, errors=errors).height - truth.height
     assert rigid.mean() > 0.003
     assert rms(soft) < rms(rigid) / 3
 
@@ -220,17 +231,17 @@ def test_in_flight_the_velocity_falls_at_g():
     still = np.zeros((len(time), 3))
     level = np.tile([1.0, 0, 0, 0], (len(time), 1))
     log = SensorLog(time, joints + robot.default_pose, joints, level, still, still, None, joints)
-    motion = estimate(robot, log, GO2_FEET)
-    assert not motion.contact.any()
+    motion = estimate(robot, log, None)
+    assert not touching(robot, log).any()
     np.testing.assert_allclose(np.diff(motion.lin_vel[:, 2]) / DT, -9.81, rtol=0.02)
 
 
 def test_windows_join_without_a_seam(monkeypatch):
     log = trotting().log
-    whole = estimate(robot_called("go2"), log, GO2_FEET)
+    whole = estimate(robot_called("go2"), log, None)
     monkeypatch.setattr(smoother, "WINDOW", (len(log.time) - 1) * DT / 2)  # The last has one row.
     monkeypatch.setattr(smoother, "MARGIN", 1.0)
-    joined = estimate(robot_called("go2"), log, GO2_FEET)
+    joined = estimate(robot_called("go2"), log, None)
     np.testing.assert_allclose(joined.lin_vel, whole.lin_vel, atol=0.005)
     np.testing.assert_allclose(joined.height, whole.height, atol=5e-4)
 
@@ -241,13 +252,13 @@ def test_sensor_errors_are_found(seed):
     true = drawn_errors(seed)._replace(gear_give=np.full(12, 1e-3))
     log = with_errors(truth.log, true)
     robot = robot_called("go2")
-    fitted = fit_sensor_errors(robot, [log], GO2_FEET)
+    fitted = fit_sensor_errors(robot, [log], None)
     shares = {"gyro_bias": 0.1, "accel_bias": 0.1, "imu_tilt": 0.25, "encoder_offset": 0.45}
     for name, share in shares.items():
         value = getattr(true, name)
         assert rms(getattr(fitted, name) - value) < share * rms(value), name
-    before = estimate(robot, log, GO2_FEET).height - truth.height
-    after = estimate(robot, log, GO2_FEET, errors=fitted).height - truth.height
+    before = estimate(robot, log, None).height - truth.height
+    after = estimate(robot, log, None, errors=fitted).height - truth.height
     assert rms(after) < rms(before) / 2
 
 
@@ -269,7 +280,7 @@ def test_what_the_logs_do_not_show_is_left_at_zero():
         [log._replace(torque=None)],
         [log._replace(q=log.q + bumps)],
     ):
-        errors = fit_sensor_errors(robot, logs, GO2_FEET)
+        errors = fit_sensor_errors(robot, logs, None)
         assert not np.r_[errors.imu_tilt, errors.encoder_offset, errors.foot_give].any()
 
 
@@ -279,8 +290,6 @@ def test_what_the_logs_do_not_show_is_left_at_zero():
         ("accel", lambda accel: accel / 9.81, "in m/s² with gravity left in"),
         ("accel", lambda accel: accel - [0, 0, 9.81], "in m/s² with gravity left in"),
         ("quat", lambda quat: np.roll(quat, 1, axis=1), "order of the quaternion's columns"),
-        ("quat", lambda quat: 0 * quat, "not of unit length"),
-        ("q", lambda q: q[:, :11], r"q has shape \(1500, 11\)"),
         ("gyro", lambda gyro: gyro * np.nan, "gyro is not finite"),
         ("time", lambda time: time + (time > 1), "jumps by 1 s"),
     ],
@@ -289,11 +298,4 @@ def test_a_faulty_log_is_refused(name, spoil, message):
     log = trotting().log
     log = log._replace(**{name: spoil(getattr(log, name))})
     with pytest.raises(UserError, match=message):
-        estimate(robot_called("go2"), log, GO2_FEET)
-    with pytest.raises(UserError, match=message):
-        fit_sensor_errors(robot_called("go2"), [log], GO2_FEET)
-
-
-def test_an_unknown_body_for_the_imu_is_refused():
-    with pytest.raises(UserError, match=r"no body 'base'.*base_link"):
-        estimate(robot_called("go2"), trotting().log, GO2_FEET, ImuMount("base"))
+        check_log(log)

@@ -99,7 +99,6 @@ def test_an_unnamed_foot_of_any_shape_keeps_its_sole_and_its_mass(shape, count, 
     text = walker(f'<geom pos="0 0 -0.15" {shape}/>', rest=asset)
     robot = load(tmp_path, text, **BY_BODY, default_pose=0)
     assert robot.foot_sizes == (count,) * 4
-    assert robot.foot_names == tuple(f"{leg}_shin" for leg in LEGS)
     centres, radii = spheres(robot, STRAIGHT)
     np.testing.assert_allclose(centres[:, 2] - radii, -0.3 - depth, atol=1e-6)
     middles = centres.reshape(4, count, 3).mean(1)

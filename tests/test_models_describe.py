@@ -34,7 +34,7 @@ def test_a_quadruped_drawn_with_straight_legs_is_made_to_crouch_and_trot(text, t
     config = described(save(tmp_path, text), tmp_path)
     robot = load_robot(config)
     assert config.robot.joints == tuple(JOINTS)
-    assert [name[:2] for name in robot.foot_names] == list(LEGS)
+    assert [foot[0][:2] for foot in config.robot.feet] == list(LEGS)
     assert config.robot.load_body == "trunk"
     assert config.robot.imu == ("imu_link" if "<robot" in text else None)
     assert is_same_gait(config.task.gait_offsets, [0, 0.5, 0.5, 0])

@@ -9,14 +9,12 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from wt_jax.compiling import jit
 from wt_jax.config.schema import DomainConfig
 from wt_jax.deploy.onboard import Onboard, SensorReading
-from wt_jax.sim.actuators import torque_range
 from wt_jax.sim.channels import ACCEL_NOISE, SENSOR_NOISE
 from wt_jax.sim.domain import make_domain, model_fields
 from wt_jax.sim.engines.c_engine import COPIED
-from wt_jax.sim.kinematics import locate
+from wt_jax.sim.models.plain import set_gains, silence_warnings
 from wt_jax.sim.robot import Robot
 from wt_jax.sim.terrain import height_at
 from wt_jax.types import Array, Command, UserError
@@ -50,18 +48,13 @@ class PlainWorld:
         to_model = np.argsort(self._motors)
         self._model = _make_model(robot, domain, onboard.kp[to_model], onboard.kd[to_model])
         self._model.opt.timestep = timestep
-        self._curves = make_domain(robot, domain).motors
         self._data = mujoco.MjData(self._model)
         self._qpos = np.array([self._model.joint(name).qposadr[0] for name in robot.sdk_joints])
         self._qvel = np.array([self._model.joint(name).dofadr[0] for name in robot.sdk_joints])
         self._lag = domain.delay / timestep
-        self._tip = None if robot.layout.floating else _find_tip(robot)
-        self._feet = _feet_of_geoms(robot)
         self._random = np.random.default_rng(seed)
         self._load_random = np.random.default_rng([seed, 1])
-        if mujoco.get_mju_user_warning() is None:
-            # A blow-up counts as a fall, and leaves no MUJOCO_LOG.TXT.
-            mujoco.set_mju_user_warning(lambda message: None)
+        silence_warnings()
         self.reset()
 
     def reset(self) -> None:
@@ -90,7 +83,6 @@ class PlainWorld:
         share = self._lag % 1
         self._data.ctrl[self._motors] = share * self._sent[0] + (1 - share) * self._sent[1]
         self._last_velocity = self._data.qvel[:3].copy()
-        self._limit_torques()
         mujoco.mj_step(self._model, self._data)
 
     def sense(self) -> SensorReading:
@@ -115,16 +107,18 @@ class PlainWorld:
         # `qacc` leaves out what the implicit integrator adds, so it would not sum to the velocity.
         acceleration = (data.qvel[:3] - self._last_velocity) / model.opt.timestep
         accel = (acceleration - model.opt.gravity) @ self._rotation()
-        noise = self._noise * self._load_random.standard_normal(3 + len(self._feet))
+        on_sphere = [on_geom[model.geom(name).id] for name in self._robot.point_names]
+        on_foot = np.add.reduceat(on_sphere, np.cumsum([0, *self._robot.foot_sizes[:-1]]))
+        noise = self._noise * self._load_random.standard_normal(3 + len(on_foot))
         return Loads(
             accel=accel + ACCEL_NOISE * noise[:3],
-            foot_force=self._feet @ on_geom + FOOT_FORCE_NOISE * noise[3:],
+            foot_force=on_foot + FOOT_FORCE_NOISE * noise[3:],
             torque=data.actuator_force.copy(),
         )
 
     def tip(self) -> Array:
         mujoco.mj_kinematics(self._model, self._data)
-        return self._data.site_xpos[self._tip].copy()
+        return self._data.site(self._robot.point_names[0]).xpos.copy()
 
     def velocity(self) -> Array:
         """The base's true forward, sideways and turning velocity, in its own frame."""
@@ -141,18 +135,6 @@ class PlainWorld:
     def joint_speed(self) -> float:
         """The true RMS over the joints, in rad/s."""
         return float(np.sqrt(np.square(self._data.qvel[self._qvel]).mean()))
-
-    def _limit_torques(self) -> None:
-        """To the motors' torque-speed curves at the present speeds, and the model's own limits."""
-        if self._curves is None:
-            return
-        own = self._robot.model
-        limits = np.column_stack(torque_range(self._curves, self._data.qvel[-own.nu :]))
-        capped = limits.clip(own.actuator_forcerange[:, :1], own.actuator_forcerange[:, 1:])
-        self._model.actuator_forcerange = np.where(
-            own.actuator_forcelimited[:, None], capped, limits
-        )
-        self._model.actuator_forcelimited = True
 
     def _rotation(self) -> Array:
         matrix = np.empty(9)
@@ -172,27 +154,5 @@ def _make_model(robot: Robot, domain: DomainConfig, kp: Array, kd: Array) -> muj
         getattr(model, name)[:] = getattr(fields, name)
     model.geom_friction[:, 0] = fields.friction
     mujoco.mj_setConst(model, mujoco.MjData(model))
-    model.actuator_gainprm[:, 0] = fields.kp
-    model.actuator_biasprm[:, 1] = -fields.kp
-    model.actuator_biasprm[:, 2] = -fields.kd
+    set_gains(model, fields.kp, fields.kd)
     return model
-
-
-def _feet_of_geoms(robot: Robot) -> Array:
-    """[F, geoms] whether a geom is of a foot, which is all that hangs on a leg's last joint."""
-    model = robot.model
-    points = robot.points
-    nearest = np.asarray(points.axis).any(-1).argmax(0)
-    last_joints = np.asarray(points.joint)[nearest, np.arange(len(nearest))]
-    names = [robot.layout.joints[joint] for joint in dict.fromkeys(last_joints.tolist())]
-    bodies = np.array([model.joint(name).bodyid[0] for name in names], int)
-    return bodies[:, None] == model.body_weldid[model.geom_bodyid]
-
-
-def _find_tip(robot: Robot) -> int:
-    """The site that lies where `robot.points` says the tip does."""
-    data = mujoco.MjData(robot.model)
-    data.qpos[:] = robot.default_pose
-    mujoco.mj_kinematics(robot.model, data)
-    tip = np.asarray(jit(lambda q: locate(robot.points, q))(robot.default_pose))[0]
-    return int(np.linalg.norm(data.site_xpos - tip, axis=-1).argmin())

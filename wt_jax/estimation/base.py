@@ -6,15 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from wt_jax.data.sensors import SensorLog, SensorRun, with_base
-from wt_jax.estimation.limbs import apply, find_posture
-from wt_jax.estimation.records import SensorErrors
+from wt_jax.data.sensors import SensorRun, with_base
+from wt_jax.estimation.limbs import apply, imu_pose
+from wt_jax.estimation.records import SensorErrors, check_log
 from wt_jax.estimation.sensor_errors import fit_sensor_errors
 from wt_jax.estimation.smoother import estimate
-from wt_jax.estimation.support import check_inputs
-from wt_jax.rows import map_rows
 from wt_jax.sim.channels import split
-from wt_jax.sim.kinematics import DOWN, orientation
 from wt_jax.sim.robot import ImuMount, Robot
 from wt_jax.types import Array, Transitions, UserError, f32
 
@@ -33,7 +30,7 @@ def smooth_base(
     warnings = {}
     for run in sensors:
         try:
-            check_inputs(robot, run.log, robot.foot_sizes)
+            check_log(run.log)
             usable.append(run)
         except UserError as error:
             warnings[int(data.recording[run.first_row])] = str(error)
@@ -42,10 +39,8 @@ def smooth_base(
     ]
     if not usable:
         return Smoothed(in_base_frame(robot, data, imu), None, said)
-    errors = fit_sensor_errors(robot, [run.log for run in usable], robot.foot_sizes, imu)
-    smoother = functools.partial(
-        estimate, robot, foot_sizes=robot.foot_sizes, imu=imu, errors=errors
-    )
+    errors = fit_sensor_errors(robot, [run.log for run in usable], imu)
+    smoother = functools.partial(estimate, robot, imu=imu, errors=errors)
     data = with_base(robot.layout, data, usable, smoother)
     data = in_base_frame(robot, _without_errors(robot, data, errors), imu)
     measured = np.isfinite(data.obs) & np.isfinite(data.next_obs)
@@ -60,12 +55,10 @@ def in_base_frame(robot: Robot, data: Transitions, imu: ImuMount | None) -> Tran
 
     def converted(obs: Array) -> Array:
         part = split(robot.layout, obs)
-        quat = map_rows(orientation, (), part["gravity"], np.zeros(len(obs), np.float32))
-        log = SensorLog(np.zeros(0), part["q"], part["dq"], quat, part["gyro"], 0 * part["gyro"])
-        posture = find_posture(robot, log, robot.foot_sizes, imu)
+        pose = imu_pose(robot, imu, part["q"])
         obs = obs.copy()
-        obs[:, groups["gyro"]] = apply(posture.rotation.mT, posture.spin)
-        obs[:, groups["gravity"]] = apply(posture.rotation.mT, DOWN)
+        obs[:, groups["gyro"]] = pose.base_spin(part["gyro"], part["dq"])
+        obs[:, groups["gravity"]] = apply(pose.rotation, part["gravity"])
         return obs
 
     return data._replace(obs=converted(data.obs), next_obs=converted(data.next_obs))

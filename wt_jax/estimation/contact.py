@@ -6,8 +6,9 @@ A load of 1 is an equal share of the model's weight. The torques leave out the l
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
+from wt_jax.data.sensors import SensorLog
 from wt_jax.estimation.limbs import Posture, Sole
-from wt_jax.estimation.records import GRAVITY, SensorLog
+from wt_jax.estimation.records import GRAVITY
 from wt_jax.sim.robot import Robot
 
 TOUCHING = 0.3  # the load from which a foot is in contact

@@ -3,29 +3,17 @@
 Vectors are along the world's axes, and places are measured from the base's origin.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
-import mujoco
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from wt_jax.config.checking import choices
-from wt_jax.estimation.records import GRAVITY, SensorLog
+from wt_jax.data.sensors import SensorLog
+from wt_jax.estimation.records import GRAVITY
+from wt_jax.sim.kinematics import ChainLink, chain_to_base
 from wt_jax.sim.robot import ImuMount, Robot
-from wt_jax.types import UserError
 
 UP = np.array([0.0, 0.0, 1.0])
-
-
-class ChainLink(NamedTuple):
-    """A fixed step from the frame before, then a turn about `axis` unless that is zero."""
-
-    pos: np.ndarray
-    quat: np.ndarray
-    joint: int = 0
-    axis: np.ndarray = np.zeros(3)
-    anchor: np.ndarray = np.zeros(3)
 
 
 class ChainPose(NamedTuple):
@@ -40,6 +28,10 @@ class ChainPose(NamedTuple):
     def jacobian(self, point: np.ndarray) -> np.ndarray:
         """[T, N, 3] how each joint moves `point` [T, 3] of the last frame."""
         return np.cross(self.axes, point[:, None] - self.anchors)
+
+    def base_spin(self, gyro: np.ndarray, dq: np.ndarray) -> np.ndarray:
+        """[T, 3] the base's angular velocity, from that of the last frame in its own axes."""
+        return apply(self.rotation, gyro) - np.einsum("tn,tni->ti", dq[:, self.joints], self.axes)
 
     def turned(self, rotation: np.ndarray) -> "ChainPose":
         return self._replace(
@@ -83,17 +75,22 @@ def apply(rotation: np.ndarray, vector: np.ndarray) -> np.ndarray:
     return np.einsum("...ij,...j->...i", rotation, vector)
 
 
-def find_posture(
-    robot: Robot, log: SensorLog, foot_sizes: Sequence[int], mount: ImuMount | None
-) -> Posture:
-    imu = _follow(_imu_chain(robot, mount), log.q, np.eye(3))
+def find_posture(robot: Robot, log: SensorLog, mount: ImuMount | None) -> Posture:
+    imu = imu_pose(robot, mount, log.q)
     rotation = _matrix(log.quat) @ imu.rotation.mT
     imu = imu.turned(rotation)
-    spin = apply(imu.rotation, log.gyro) - np.einsum("tn,tni->ti", log.dq[:, imu.joints], imu.axes)
     acceleration = apply(imu.rotation, log.accel) - GRAVITY
-    feet = np.split(np.arange(sum(foot_sizes)), np.cumsum(foot_sizes)[:-1])
+    feet = np.split(np.array(robot.point_names), np.cumsum(robot.foot_sizes)[:-1])
     soles = [_sole(robot, spheres, log.q, rotation) for spheres in feet]
-    return Posture(rotation, spin, imu, acceleration, soles)
+    return Posture(rotation, imu.base_spin(log.gyro, log.dq), imu, acceleration, soles)
+
+
+def imu_pose(robot: Robot, mount: ImuMount | None, q: np.ndarray) -> ChainPose:
+    """In the base's frame, which is also the IMU's if there is no `mount`."""
+    if mount is None:
+        return _follow([], q, np.eye(3))
+    chain = chain_to_base(robot.model, robot.layout.joints, robot.model.body(mount.body).id)
+    return _follow([ChainLink(pos=np.array(mount.pos), quat=mount.quat), *chain], q, np.eye(3))
 
 
 def _matrix(quat: np.ndarray) -> np.ndarray:
@@ -106,64 +103,30 @@ def _follow(chain: list[ChainLink], q: np.ndarray, base: np.ndarray) -> ChainPos
     joints: list[int] = []
     hinges = sum(bool(link.axis.any()) for link in chain)
     axes, anchors = np.zeros((2, len(q), hinges, 3))
-    for link in chain:
+    for link in reversed(chain):
         pos = pos + apply(rotation, link.pos)
         rotation = rotation @ _matrix(link.quat)
         if link.axis.any():
             anchor = pos + apply(rotation, link.anchor)
             anchors[:, len(joints)] = anchor
             axes[:, len(joints)] = apply(rotation, link.axis)
-            joints.append(int(link.joint))
-            rotation = rotation @ _turn(link.axis, q[:, link.joint])
+            joints.append(link.joint)
+            rotation = rotation @ Rotation.from_rotvec(q[:, [link.joint]] * link.axis).as_matrix()
             pos = anchor - apply(rotation, link.anchor)
     return ChainPose(rotation, pos, joints, axes, anchors)
 
 
-def _turn(axis: np.ndarray, angle: np.ndarray) -> np.ndarray:
-    """[T, 3, 3] by Rodrigues' formula."""
-    skew = np.cross(np.eye(3), axis)
-    angle = angle[:, None, None]
-    return np.eye(3) + np.sin(angle) * skew + (1 - np.cos(angle)) * (skew @ skew)
-
-
-def _sole(robot: Robot, spheres: np.ndarray, q: np.ndarray, base: np.ndarray) -> Sole:
-    table = robot.points
-    poses: dict[bytes, ChainPose] = {}  # Spheres on one body share their chain.
-    sphere_poses = []
-    for sphere in spheres:
-        fields = [getattr(table, name)[::-1, sphere] for name in ChainLink._fields]
-        key = b"".join(field.tobytes() for field in fields)
-        if key not in poses:
-            poses[key] = _follow([ChainLink(*link) for link in zip(*fields, strict=True)], q, base)
-        sphere_poses.append(poses[key])
+def _sole(robot: Robot, names: np.ndarray, q: np.ndarray, base: np.ndarray) -> Sole:
+    spheres = [robot.model.geom(name) for name in names]
+    poses = {
+        body: _follow(chain_to_base(robot.model, robot.layout.joints, body), q, base)
+        for body in {sphere.bodyid[0] for sphere in spheres}
+    }
     joints = sorted({joint for pose in poses.values() for joint in pose.joints})
     points = np.zeros((len(q), len(spheres), 3))
     jacobian = np.zeros((len(q), len(spheres), len(joints), 3))
-    for index, (sphere, pose) in enumerate(zip(spheres, sphere_poses, strict=True)):
-        centre = pose.pos + apply(pose.rotation, table.local[sphere])
-        points[:, index] = centre - table.radius[sphere] * UP
+    for index, sphere in enumerate(spheres):
+        pose = poses[sphere.bodyid[0]]
+        points[:, index] = pose.pos + apply(pose.rotation, sphere.pos) - sphere.size[0] * UP
         jacobian[:, index, np.searchsorted(joints, pose.joints)] = pose.jacobian(points[:, index])
     return Sole(joints, points, jacobian)
-
-
-def _imu_chain(robot: Robot, mount: ImuMount | None) -> list[ChainLink]:
-    if mount is None:
-        return []
-    model = robot.model
-    base = model.jnt_bodyid[model.jnt_type == mujoco.mjtJoint.mjJNT_FREE][0]
-    names = [model.body(i).name for i in range(model.nbody) if model.body_rootid[i] == base]
-    if mount.body not in names:
-        raise UserError(
-            f"The robot has no body '{mount.body}' for its IMU. {choices(mount.body, names)}"
-        )
-    chain = [ChainLink(np.array(mount.pos, float), np.array(mount.quat, float))]
-    body = model.body(mount.body).id
-    while body != base:
-        links = [ChainLink(model.body_pos[body], model.body_quat[body])]
-        for index in np.flatnonzero(model.jnt_bodyid == body):
-            hinge = model.joint(index)
-            joint = robot.layout.joints.index(hinge.name)
-            links.append(ChainLink(np.zeros(3), np.eye(4)[0], joint, hinge.axis, hinge.pos))
-        chain = links + chain
-        body = model.body_parentid[body]
-    return chain

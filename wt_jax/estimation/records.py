@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from wt_jax.data.sensors import SensorLog as SensorLog
+from wt_jax.data.sensors import SensorLog
 from wt_jax.types import UserError
 
 GRAVITY = np.array([0, 0, 9.81])  # m/s², as an accelerometer at rest reads it
@@ -16,9 +16,6 @@ GRAVITY_ROWS = 50_000  # at most, that are checked for gravity
 class BaseMotion(NamedTuple):
     lin_vel: np.ndarray  # [T, 3] m/s of the base's origin, in the base's frame
     height: np.ndarray  # [T] m over the floor under the lowest foot
-    quat: np.ndarray  # [T, 4] from the base's frame to the world's
-    gyro: np.ndarray  # [T, 3] rad/s in the base's frame
-    contact: np.ndarray  # [T, feet] bool
 
 
 class SensorErrors(NamedTuple):
@@ -63,16 +60,11 @@ def remove_sensor_errors(log: SensorLog, errors: SensorErrors) -> SensorLog:
     )
 
 
-def check_log(log: SensorLog, joints: int, feet: int) -> None:
-    rows = len(log.time)
-    widths = {"q": joints, "dq": joints, "quat": 4, "foot_force": feet, "torque": joints}
+def check_log(log: SensorLog) -> None:
     for name, signal in log.signals().items():
-        shape = (rows,) if name == "time" else (rows, widths.get(name, 3))
-        if signal.shape != shape:
-            raise UserError(f"The log's {name} has shape {signal.shape}. This robot needs {shape}.")
         if not np.isfinite(signal).all():
             raise UserError(f"The log's {name} is not finite everywhere. Cut the log at its gaps.")
-    if rows < 2 or log.dt <= 0:
+    if len(log.time) < 2 or log.dt <= 0:
         raise UserError("The base's motion needs a log of two rows or more, in the order of time.")
     intervals = np.diff(log.time)
     jumps = np.flatnonzero((intervals < 0) | (intervals > LONGEST_GAP))
@@ -81,8 +73,6 @@ def check_log(log: SensorLog, joints: int, feet: int) -> None:
             f"The log's time jumps by {intervals[jumps[0]]:.3g} s after row {jumps[0]}. "
             f"Cut it where time goes back or rows are over {LONGEST_GAP} s apart."
         )
-    if np.abs(np.linalg.norm(log.quat, axis=1) - 1).max() > 0.1:
-        raise UserError("The log's quat is not of unit length everywhere. Check its columns.")
     _check_gravity(log)
 
 

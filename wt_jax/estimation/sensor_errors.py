@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from wt_jax.data.sensors import SensorLog
 from wt_jax.estimation.limbs import apply
-from wt_jax.estimation.records import SensorErrors, SensorLog
+from wt_jax.estimation.records import SensorErrors
 from wt_jax.estimation.smoother import smooth
 from wt_jax.estimation.soles import fit_to_floors, floor_evidence
-from wt_jax.estimation.support import Support, check_inputs, find_support
+from wt_jax.estimation.support import Support, find_support
 from wt_jax.sim.robot import ImuMount, Robot
 
 STRETCH = 10.0  # s
@@ -25,18 +26,13 @@ ACCEL_ERROR = 0.05  # m/s²
 
 
 def fit_sensor_errors(
-    robot: Robot,
-    logs: Sequence[SensorLog],
-    foot_sizes: Sequence[int],
-    imu: ImuMount | None = None,
+    robot: Robot, logs: Sequence[SensorLog], imu: ImuMount | None
 ) -> SensorErrors:
     """One fit for recordings of one robot. What they do not show stays near zero.
 
     All but the biases need torques, and the robot's feet on an even floor.
     """
     logs = [log for log in logs if len(log.time) and np.ptp(log.time) > BLOCK]
-    for log in logs:
-        check_inputs(robot, log, foot_sizes)
     errors = SensorErrors.zero(len(robot.layout.joints))
     stretches = _stretches(logs)
     if not stretches:
@@ -49,7 +45,7 @@ def fit_sensor_errors(
     accel_blocks = []
     floors = []
     for log in stretches:
-        support = find_support(robot, log, foot_sizes, imu, errors)
+        support = find_support(robot, log, imu, errors)
         path = smooth(support)
         accel_blocks.append(_accel_equations(support, path.velocity))
         if log.torque is not None:

@@ -4,18 +4,17 @@ The unknowns of each row are the IMU's velocity and height, and a drift that tak
 of the errors in the acceleration. Along the world's axes they separate into banded problems.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
-from scipy.spatial.transform import Rotation
 
+from wt_jax.data.sensors import SensorLog
 from wt_jax.estimation.banded import Equations, solve
 from wt_jax.estimation.contact import TOUCHING
 from wt_jax.estimation.limbs import apply
-from wt_jax.estimation.records import BaseMotion, SensorErrors, SensorLog
-from wt_jax.estimation.support import Support, check_inputs, find_support
+from wt_jax.estimation.records import BaseMotion, SensorErrors
+from wt_jax.estimation.support import Support, find_support
 from wt_jax.sim.robot import ImuMount, Robot
 
 VELOCITY, DRIFT, HEIGHT = range(3)
@@ -51,17 +50,9 @@ class ImuPath(NamedTuple):
 
 
 def estimate(
-    robot: Robot,
-    log: SensorLog,
-    foot_sizes: Sequence[int],
-    imu: ImuMount | None = None,
-    errors: SensorErrors | None = None,
+    robot: Robot, log: SensorLog, imu: ImuMount | None, errors: SensorErrors | None = None
 ) -> BaseMotion:
-    """The base's motion at each row of `log`, which is as recorded, with `errors` still in it.
-
-    `foot_sizes` counts each foot's spheres. With no `imu`, the IMU's frame is the base's.
-    """
-    check_inputs(robot, log, foot_sizes)
+    """The base's motion at each row of `log`, which is as recorded, with `errors` still in it."""
     errors = errors or SensorErrors.zero(len(robot.layout.joints))
     window = round(WINDOW / log.dt)
     margin = round(MARGIN / log.dt)
@@ -69,7 +60,7 @@ def estimate(
     for start in range(0, len(log.time), window):
         first = max(start - margin, 0)
         rows = log.rows(first, start + window + margin)
-        motion = _base_motion(find_support(robot, rows, foot_sizes, imu, errors))
+        motion = _base_motion(find_support(robot, rows, imu, errors))
         parts.append([signal[start - first :][:window] for signal in motion])
     return BaseMotion._make(np.concatenate(signal) for signal in zip(*parts, strict=True))
 
@@ -144,7 +135,4 @@ def _base_motion(support: Support) -> BaseMotion:
     return BaseMotion(
         lin_vel=apply(posture.rotation.mT, path.velocity - support.imu_swing),
         height=path.height - posture.imu.pos[:, 2],
-        quat=Rotation.from_matrix(posture.rotation, assume_valid=True).as_quat(scalar_first=True),
-        gyro=apply(posture.rotation.mT, posture.spin),
-        contact=support.loads > TOUCHING,
     )

@@ -1,21 +1,15 @@
 """Which spheres rest on the ground, and what each then says of the IMU's motion."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d, minimum_filter1d
 
+from wt_jax.data.sensors import SensorLog
 from wt_jax.estimation.contact import SMOOTHING, TOUCHING, foot_loads
 from wt_jax.estimation.limbs import Posture, find_posture
-from wt_jax.estimation.records import (
-    SensorErrors,
-    SensorLog,
-    check_log,
-    remove_sensor_errors,
-)
+from wt_jax.estimation.records import SensorErrors, remove_sensor_errors
 from wt_jax.sim.robot import ImuMount, Robot
-from wt_jax.types import UserError
 
 SETTLING = 0.02  # s after touchdown and before lift-off in which a foot does not count
 SOLE_DEPTH = 0.004  # m above a foot's lowest sphere, at which another counts for little
@@ -36,20 +30,8 @@ class Support(NamedTuple):
     floor: np.ndarray  # [T] the floor's height under the lowest foot, from the base's origin
 
 
-def check_inputs(robot: Robot, log: SensorLog, foot_sizes: Sequence[int]) -> None:
-    if not robot.layout.floating:
-        raise UserError("A fixed base has no motion to estimate. Set sim.fixed_base = false.")
-    if sum(foot_sizes) != len(robot.points.radius):
-        raise ValueError(f"{foot_sizes} does not count the {len(robot.points.radius)} spheres")
-    check_log(log, len(robot.layout.joints), len(foot_sizes))
-
-
 def find_support(
-    robot: Robot,
-    log: SensorLog,
-    foot_sizes: Sequence[int],
-    imu: ImuMount | None,
-    errors: SensorErrors,
+    robot: Robot, log: SensorLog, imu: ImuMount | None, errors: SensorErrors
 ) -> Support:
     log = remove_sensor_errors(log, errors)
     torque = np.zeros_like(log.q)
@@ -57,7 +39,7 @@ def find_support(
         torque = gaussian_filter1d(log.torque, SMOOTHING / log.dt, axis=0)
     twist = errors.gear_give * torque
     log = log._replace(q=log.q - twist, dq=log.dq - np.gradient(twist, log.dt, axis=0))
-    posture = find_posture(robot, log, foot_sizes, imu)
+    posture = find_posture(robot, log, imu)
     loads = foot_loads(robot, log, posture)
     settled = minimum_filter1d(loads, 1 + 2 * round(SETTLING / log.dt), axis=0)
     firmness = np.clip(settled / TOUCHING - 1, 0, 1)

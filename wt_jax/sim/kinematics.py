@@ -1,15 +1,16 @@
 """Rotations, and where feet and tips are for given joint angles, with any leading axes."""
 
+from itertools import zip_longest
 from typing import NamedTuple
 
 import jax.numpy as jnp
 import mujoco
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from wt_jax.types import Array, f32
 
 DOWN = f32([0, 0, -1])
-SAME_FRAME = np.array([0.0, 0, 0, 1, 0, 0, 0])  # a position and a quaternion
 
 
 def rotate(quat: Array, vector: Array) -> Array:
@@ -37,30 +38,39 @@ def orientation(gravity: Array, yaw: Array) -> Array:
     return jnp.stack([c * w, c * x - s * y, c * y + s * x, s * w], -1)
 
 
+class ChainLink(NamedTuple):
+    """A fixed step from the parent's frame, then a turn about `axis` unless that is zero."""
+
+    joint: int = 0
+    axis: Array = np.zeros(3)
+    anchor: Array = np.zeros(3)  # the joint's place in its link
+    pos: Array = np.zeros(3)  # the link's frame in its parent's, at a joint angle of zero
+    quat: Array = np.eye(4)[0]
+
+
 class Points(NamedTuple):
-    """P points, each at the end of a chain of L links."""
+    """P points, each at the end of L `ChainLink`s that run from the point to the base."""
 
     local: Array  # [P, 3] in the last link's frame
     radius: Array  # [P]
-    joint: Array  # [L, P] index of the joint that turns each link, from the point to the base
-    axis: Array  # [L, P, 3]; zero for a link that does not turn
-    anchor: Array  # [L, P, 3] the joint's place in its link
-    pos: Array  # [L, P, 3] the link's frame in its parent's, at a joint angle of zero
+    joint: Array  # [L, P]
+    axis: Array  # [L, P, 3]
+    anchor: Array  # [L, P, 3]
+    pos: Array  # [L, P, 3]
     quat: Array  # [L, P, 4]
 
 
 def find_points(
-    model: mujoco.MjModel, joints: tuple[str, ...], spheres: list[str], tip: str | None
+    model: mujoco.MjModel, joints: tuple[str, ...], spheres: tuple[str, ...], tip: str | None
 ) -> Points:
     elements = [model.site(tip)] if tip else [model.geom(name) for name in spheres]
-    chains = [_chain(model, joints, int(element.bodyid[0])) for element in elements]
-    depth = max(map(len, chains), default=0)
-    padded = [chain + [_fixed_link(SAME_FRAME)] * (depth - len(chain)) for chain in chains]
-    links = np.array(padded, np.float32).reshape(len(chains), depth, 14).swapaxes(0, 1)
-    joint, axis, anchor, pos, quat = np.split(links, [1, 4, 7, 10], axis=-1)
-    local = np.array([element.pos for element in elements], np.float32).reshape(-1, 3)
-    radius = np.array([0.0 if tip else element.size[0] for element in elements], np.float32)
-    return Points(local, radius, joint[..., 0].astype(int), axis, anchor, pos, quat)
+    chains = [chain_to_base(model, joints, int(element.bodyid[0])) for element in elements]
+    padded = zip_longest(*chains, fillvalue=ChainLink())
+    rows = [[np.hstack(link) for link in depth] for depth in padded]
+    joint, *frames = np.split(f32(rows).reshape(len(rows), len(chains), 14), [1, 4, 7, 10], axis=-1)
+    local = f32([element.pos for element in elements]).reshape(-1, 3)
+    radius = f32([0 if tip else element.size[0] for element in elements])
+    return Points(local, radius, joint[..., 0].astype(int), *frames)
 
 
 def locate(points: Points, q: Array) -> Array:
@@ -74,37 +84,29 @@ def locate(points: Points, q: Array) -> Array:
     return place
 
 
-def _fixed_link(frame: Array) -> Array:
-    return np.concatenate([np.zeros(7), frame])
-
-
-def _hinge_link(model: mujoco.MjModel, joint: int, index: int, frame: Array) -> Array:
-    """A hinge turns its link by the angle less `ref`. The turn by `-ref` goes into the frame."""
-    axis = model.jnt_axis[joint]
-    anchor = model.jnt_pos[joint]
-    back = np.empty(4)
-    mujoco.mju_axisAngle2Quat(back, axis, -model.qpos0[model.jnt_qposadr[joint]])
-    turned = np.empty(3)
-    mujoco.mju_rotVecQuat(turned, anchor, back)
-    pos = np.empty(3)
-    mujoco.mju_rotVecQuat(pos, anchor - turned, frame[3:])
-    quat = np.empty(4)
-    mujoco.mju_mulQuat(quat, frame[3:], back)
-    return np.concatenate([[index], axis, anchor, frame[:3] + pos, quat])
-
-
-def _chain(model: mujoco.MjModel, joints: tuple[str, ...], body: int) -> list[Array]:
+def chain_to_base(model: mujoco.MjModel, joints: tuple[str, ...], body: int) -> list[ChainLink]:
     """The links from `body` up to the base. A fixed base's frame is the world's."""
-    chain = []
+    chain: list[ChainLink] = []
     while body:
         own = np.flatnonzero(model.jnt_bodyid == body)
         if (model.jnt_type[own] == mujoco.mjtJoint.mjJNT_FREE).any():
             break
-        frame = np.concatenate([model.body_pos[body], model.body_quat[body]])
-        for joint in reversed(own):
-            index = joints.index(model.joint(joint).name)
-            chain.append(_hinge_link(model, joint, index, frame if joint == own[0] else SAME_FRAME))
-        if not own.size:
-            chain.append(_fixed_link(frame))
+        links = [ChainLink(pos=model.body_pos[body], quat=model.body_quat[body])]
+        links += [ChainLink() for _ in own[1:]]
+        for place, joint in enumerate(own.tolist()):
+            links[place] = _with_hinge(model, joints, joint, links[place])
+        chain += reversed(links)
         body = model.body_parentid[body]
     return chain
+
+
+def _with_hinge(
+    model: mujoco.MjModel, joints: tuple[str, ...], joint: int, link: ChainLink
+) -> ChainLink:
+    """A hinge turns its link by the angle less `ref`. The turn by `-ref` goes into the frame."""
+    hinge = model.joint(joint)
+    frame = Rotation.from_quat(np.array(link.quat), scalar_first=True)
+    back = Rotation.from_rotvec(-hinge.qpos0 * hinge.axis)
+    pos = link.pos + frame.apply(hinge.pos - back.as_matrix() @ hinge.pos)
+    quat = (frame * back).as_quat(scalar_first=True)
+    return ChainLink(joints.index(hinge.name), hinge.axis, hinge.pos, pos, quat)

@@ -45,8 +45,8 @@ class Robot:
     limits: Array  # [J, 2] rad
     load_body: int
     points: Points  # the foot spheres, foot by foot, or an arm's tip
+    point_names: tuple[str, ...]  # of their geoms, or of the tip's site
     foot_sizes: tuple[int, ...]  # how many of the points each foot has; empty for a tip
-    foot_names: tuple[str, ...]
     imu: ImuMount | None  # None if its frame is the base's
     changes: tuple[str, ...]  # what loading changed in the model, a sentence each
     ground: Array | None  # the height field in metres; None on a flat floor
@@ -81,7 +81,7 @@ def _build(description: RobotConfig, sim: SimConfig, relief: float) -> Robot:
     order = [description.joints.index(name) for name in joints]
     tip = None if assembly.layout.floating else assembly.tip
     feet = () if tip else assembly.feet
-    spheres = [name for foot in feet for name in foot.spheres]
+    spheres = tuple(name for foot in feet for name in foot)
     return Robot(
         model=model,
         layout=assembly.layout,
@@ -93,8 +93,8 @@ def _build(description: RobotConfig, sim: SimConfig, relief: float) -> Robot:
         limits=np.array([_range(model, name) for name in joints], np.float32),
         load_body=model.body(description.load_body).id,
         points=find_points(model, joints, spheres, tip),
-        foot_sizes=tuple(len(foot.spheres) for foot in feet),
-        foot_names=tuple(foot.name for foot in feet),
+        point_names=(tip,) if tip else spheres,
+        foot_sizes=tuple(len(foot) for foot in feet),
         imu=_mount(model, assembly.imu) if assembly.imu else None,
         changes=tuple(assembly.changes.sentences),
         ground=assembly.ground,

@@ -3,6 +3,7 @@
 import math
 from pathlib import Path
 
+import jax
 import numpy as np
 from tqdm import tqdm
 
@@ -12,6 +13,7 @@ from wt_jax.deploy.onboard import Onboard, SensorReading
 from wt_jax.deploy.trial import take_over
 from wt_jax.deploy.world import Loads, PlainWorld
 from wt_jax.files import new_folder
+from wt_jax.sim.domain import draw_wrenches
 from wt_jax.sim.robot import Robot, load_robot
 from wt_jax.types import Array, UserError
 
@@ -100,7 +102,7 @@ def record_run(
     step_us = round(onboard.file.step_dt * 1e6)
     timestep_us = _timestep_us(onboard.file.step_dt)
     joystick = _joystick(onboard, steps, random)
-    wrenches = _wrenches(hidden, steps, random)
+    wrenches = np.asarray(draw_wrenches(hidden, jax.random.key(random.integers(2**31)), steps))
     readings = [world.sense()]
     loads = [world.loads()]
     targets: list[Array] = []
@@ -139,11 +141,3 @@ def _joystick(onboard: Onboard, steps: int, random: np.random.Generator) -> Arra
     holds = np.ceil(random.uniform(*HOLD_SECONDS, count) / step_dt).astype(int)
     low, high = np.clip(onboard.file.command_ranges or [USUAL_RANGE] * 3, -1, 1).T
     return np.repeat(random.uniform(low, high, (len(holds), 3)), holds, 0)[:steps]
-
-
-def _wrenches(hidden: HiddenConfig, steps: int, random: np.random.Generator) -> Array:
-    """[steps, 6] the hidden wrench, which each step redraws by chance."""
-    deviations = hidden.scale * np.array([*hidden.force, *hidden.torque])
-    draws = deviations * random.standard_normal((steps, 6))
-    redrawn = random.random(steps) < hidden.redraw
-    return draws[np.maximum.accumulate(np.arange(steps) * redrawn)]

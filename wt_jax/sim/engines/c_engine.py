@@ -8,12 +8,12 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-import mujoco
 import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
 from mujoco import batch as mujoco_batch
 
 from wt_jax.sim.domain import ModelFields
+from wt_jax.sim.models.plain import silence_warnings
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Array, State
 
@@ -37,10 +37,7 @@ class CEngine:
         self._model.opt.tolerance = TOLERANCE
         self._batches: dict[int, mujoco_batch.Batch] = {}
         self._lock = threading.Lock()
-        if mujoco.get_mju_user_warning() is None:
-            mujoco.set_mju_user_warning(
-                lambda message: None
-            )  # blow-ups are reported as flags, not in MUJOCO_LOG.TXT
+        silence_warnings()
 
     def __call__(
         self, fields: ModelFields, state: State, targets: Array, wrench: Array

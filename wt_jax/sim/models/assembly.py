@@ -67,7 +67,7 @@ def assemble(description: RobotConfig, sim: SimConfig, relief: float) -> Assembl
     joints.remove_other_bodies(file, robot_bodies, changes)
     _remove_dead_sensors(spec, changes)
     ground = terrain.heights(relief) if relief and floating else None
-    spheres = [name for foot in feet for name in foot.spheres] if floating else []
+    spheres = [name for foot in feet for name in foot] if floating else []
     contacts.add_ground(spec, spheres, ground, changes)
     contacts.set_friction_model(spec, spheres, bool(description.simple_contacts), changes)
     _compensate_gravity(spec, description.gravity_compensation, changes)

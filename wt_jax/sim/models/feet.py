@@ -1,9 +1,5 @@
 """Feet, named by geom or by body, as the spheres that meet the ground."""
 
-import os
-import string
-from typing import NamedTuple
-
 import mujoco
 import numpy as np
 
@@ -20,9 +16,7 @@ PAIR_FIELDS = ("solref", "solimp", "margin", "gap", "adhesion")
 CONTACT_FIELDS = (*PAIR_FIELDS, "condim", "friction", "priority")
 
 
-class Foot(NamedTuple):
-    name: str
-    spheres: tuple[str, ...]  # names of geoms
+Foot = tuple[str, ...]  # the names of its spheres
 
 
 def foot_geoms(
@@ -44,17 +38,17 @@ def make_feet(
     changes: ModelChanges,
 ) -> tuple[Foot, ...]:
     made: list[Foot] = []
-    for name, members in zip(_short_names(feet), geoms, strict=True):
+    for names, members in zip(feet, geoms, strict=True):
         spheres: list[mujoco.MjsGeom] = []
         for geom in members:
             spheres += _as_spheres(file, geom, data, spheres)
         for index, sphere in enumerate(spheres):
             sphere.name = sphere.name or f"wt_foot{len(made)}_{index}"
-        made.append(Foot(name, tuple(sphere.name for sphere in spheres)))
+        made.append(tuple(sphere.name for sphere in spheres))
         kinds = [shapes.shape_name(file.original, geom) for geom in members]
         if set(kinds) != {"sphere"}:
             count = "one sphere" if len(spheres) == 1 else f"{len(spheres)} spheres"
-            changes.note(f"The foot {name} ({listing(kinds)}) becomes {count}.")
+            changes.note(f"The foot {names[0]} ({listing(kinds)}) becomes {count}.")
     return tuple(made)
 
 
@@ -179,15 +173,3 @@ def _copy_pair(model: mujoco.MjModel, pair: int, sphere: mujoco.MjsGeom) -> None
     sphere.condim = model.pair_dim[pair]
     sphere.friction = model.pair_friction[pair, [0, 2, 3]]
     sphere.priority = model.geom_priority.max() + 1
-
-
-def _stem(names: tuple[str, ...]) -> str:
-    prefix = os.path.commonprefix(names)  # noqa: RUF071 (these are not paths)
-    return prefix.rstrip(string.digits + "_-.")
-
-
-def _short_names(feet: tuple[tuple[str, ...], ...]) -> list[str]:
-    """What the names of each foot's parts begin with, if that tells the feet apart."""
-    stems = [_stem(foot) if len(foot) > 1 else foot[0] for foot in feet]
-    is_clear = all(stems) and len(set(stems)) == len(stems)
-    return stems if is_clear else [foot[0] for foot in feet]

@@ -124,7 +124,8 @@ def _gains(
     ids = [original.joint(model.actuator(motor).name).id for motor in range(model.nu)]
     own_kp, own_kd = np.transpose([_servo_gains(original, joint) for joint in ids])
     limit = np.array([np.abs(torque_limits(original, joint)).max() for joint in ids])
-    inertia = _inertias(model, data)[-model.nu :]
+    diagonal = model.M_rowadr + model.M_rownnz - 1  # each row of the mass matrix ends there
+    inertia = data.M[diagonal][-model.nu :]
     guessed = np.where(np.isfinite(limit), limit / FULL_TORQUE_ERROR, inertia * FREQUENCY**2)
     kp = np.where(own_kp > 0, own_kp, guessed)
     is_damped = (own_kp > 0) & (own_kd + model.dof_damping[-model.nu :] > 0)
@@ -147,14 +148,6 @@ def _servo_gains(model: mujoco.MjModel, joint: int) -> Array:
     return np.maximum(-reflected @ model.actuator_biasprm[servos, 1:3], 0)
 
 
-def _inertias(model: mujoco.MjModel, data: mujoco.MjData) -> Array:
-    """The diagonal of the mass matrix."""
-    matrix = np.zeros((model.nv, model.nv))
-    for column, unit in zip(matrix, np.eye(model.nv), strict=True):
-        mujoco.mj_mulM(model, data, column, unit)
-    return np.diag(matrix)
-
-
 def _least_stiffening(
     model: mujoco.MjModel, pose: Array, kp: Array, kd: Array
 ) -> tuple[float, Stance]:
@@ -167,7 +160,7 @@ def _least_stiffening(
 
 
 def _walking(assembly: Assembly, data: mujoco.MjData, height: float) -> Table:
-    places = [[data.geom(name).xpos for name in foot.spheres] for foot in assembly.feet]
+    places = [[data.geom(name).xpos for name in foot] for foot in assembly.feet]
     is_biped = len(places) == 2
     height = max(height, 0.01)  # a base's origin may be drawn on the ground
     scale = np.sqrt(height / GO2_HEIGHT)

@@ -29,11 +29,6 @@ def listed_joints(file: ModelFile, description: RobotConfig) -> set[int]:
     return {ids[name] for name in description.joints}
 
 
-def roots_of(model: mujoco.MjModel, joints: set[int]) -> set[int]:
-    """The children of the world that hold `joints`."""
-    return set(model.body_rootid[model.jnt_bodyid[sorted(joints)]].tolist())
-
-
 def set_joints(
     file: ModelFile,
     description: RobotConfig,
@@ -44,7 +39,7 @@ def set_joints(
     """Returns whether the base floats. `ends` are the bodies of the feet and of the tip."""
     model = file.original
     listed = listed_joints(file, description)
-    roots = roots_of(model, listed)
+    roots = set(model.body_rootid[model.jnt_bodyid[sorted(listed)]].tolist())
     own = set(np.flatnonzero(np.isin(model.body_rootid[model.jnt_bodyid], list(roots))).tolist())
     free = {joint for joint in own if model.jnt_type[joint] == FREE}
     floating = not fixed_base and bool(free or (file.is_urdf and description.feet))

@@ -35,7 +35,8 @@ def torque_limits(model: mujoco.MjModel, joint: int) -> Array:
     """[2] what the file lets its actuators give at `joint`; infinite if it sets no limit."""
     each = [_actuator_limits(model, actuator) for actuator in actuators_of(model, joint)]
     limits = np.sum(each, axis=0) if each else UNLIMITED
-    return np.clip(limits, *model.jnt_actfrcrange[joint]) if _is_capped(model, joint) else limits
+    cap = model.jnt_actfrcrange[joint]
+    return np.clip(limits, *cap) if cap.any() else limits
 
 
 def remove_actuators(file: ModelFile, changes: ModelChanges) -> None:
@@ -70,10 +71,6 @@ def add_motors(file: ModelFile, joints: tuple[str, ...], changes: ModelChanges) 
     changes.note(f"Each of the {len(joints)} listed joints gets a PD motor.")
     if unlimited:
         changes.note(f"The file sets no torque limit, so there is none, for: {listing(unlimited)}.")
-
-
-def _is_capped(model: mujoco.MjModel, joint: int) -> bool:
-    return bool(model.jnt_actfrcrange[joint].any())
 
 
 def _actuator_limits(model: mujoco.MjModel, actuator: int) -> Array:

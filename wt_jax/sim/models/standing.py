@@ -7,6 +7,7 @@ import mujoco
 import numpy as np
 
 from wt_jax.config.schema import DomainConfig
+from wt_jax.sim.models.plain import set_gains, silence_warnings
 from wt_jax.types import Array
 
 SECONDS = 3.0
@@ -25,15 +26,12 @@ class Stance(NamedTuple):
 def try_standing(model: mujoco.MjModel, pose: Array, kp: Array, kd: Array) -> Stance:
     """`model` is one that loading made, on a flat floor. Arrays follow the order of its joints."""
     model = copy.copy(model)
-    model.actuator_gainprm[:, 0] = kp
-    model.actuator_biasprm[:, 1] = -kp
-    model.actuator_biasprm[:, 2] = -kd
+    set_gains(model, kp, kd)
     model.geom_friction[:, 0] = DomainConfig().friction
     floating = model.nq > len(pose)
     data = _placed(model, pose, floating)
     start_height = data.qpos[2] if floating else 0.0
-    if mujoco.get_mju_user_warning() is None:
-        mujoco.set_mju_user_warning(lambda message: None)  # or it writes MUJOCO_LOG.TXT
+    silence_warnings()
     speeds = []
     for _ in range(round(SECONDS / model.opt.timestep)):
         mujoco.mj_step(model, data)
