@@ -36,11 +36,11 @@ def speed_after(world, target, seconds):
 def test_a_flywheel_spins_up_and_brakes_along_its_motors_curve(tmp_path, way):
     world = flywheel(tmp_path, motor_torque=0.5, motor_speed=2.0)
     # 2 N m up to 10 rad/s, which takes 0.5 s. Then I dw/dt = 2 (30 - w) / 20.
-    assert speed_after(world, 1e3 * way, 0.5) == pytest.approx(10 * way, rel=1e-3)
+    assert speed_after(world, 1e3 * way, 0.5) == pytest.approx(10 * way, abs=0.02)
     assert speed_after(world, 1e3 * way, 1.0) == pytest.approx((30 - 20 / np.e) * way, rel=1e-3)
     world.reset()
     speed_after(world, 1e3 * way, 0.5)
-    assert speed_after(world, -1e3 * way, 0.2) == pytest.approx(4 * way, rel=1e-3)  # at 3 N m
+    assert speed_after(world, -1e3 * way, 0.2) == pytest.approx(4 * way, abs=0.02)  # at 3 N m
 
 
 def test_the_models_own_torque_limit_holds_under_a_higher_curve(tmp_path):

@@ -11,6 +11,7 @@ import numpy as np
 
 from wt_jax.config.schema import DomainConfig
 from wt_jax.deploy.onboard import Onboard, SensorReading
+from wt_jax.sim.actuators import torque_range
 from wt_jax.sim.channels import ACCEL_NOISE, SENSOR_NOISE
 from wt_jax.sim.domain import make_domain, model_fields
 from wt_jax.sim.engines.c_engine import COPIED
@@ -48,6 +49,7 @@ class PlainWorld:
         to_model = np.argsort(self._motors)
         self._model = _make_model(robot, domain, onboard.kp[to_model], onboard.kd[to_model])
         self._model.opt.timestep = timestep
+        self._curves = make_domain(robot, domain).motors
         self._data = mujoco.MjData(self._model)
         self._qpos = np.array([self._model.joint(name).qposadr[0] for name in robot.sdk_joints])
         self._qvel = np.array([self._model.joint(name).dofadr[0] for name in robot.sdk_joints])
@@ -83,6 +85,7 @@ class PlainWorld:
         share = self._lag % 1
         self._data.ctrl[self._motors] = share * self._sent[0] + (1 - share) * self._sent[1]
         self._last_velocity = self._data.qvel[:3].copy()
+        self._limit_torques()
         mujoco.mj_step(self._model, self._data)
 
     def sense(self) -> SensorReading:
@@ -135,6 +138,18 @@ class PlainWorld:
     def joint_speed(self) -> float:
         """The true RMS over the joints, in rad/s."""
         return float(np.sqrt(np.square(self._data.qvel[self._qvel]).mean()))
+
+    def _limit_torques(self) -> None:
+        """To the motors' torque-speed curves at the present speeds, and the model's own limits."""
+        if self._curves is None:
+            return
+        own = self._robot.model
+        limits = np.column_stack(torque_range(self._curves, self._data.qvel[-own.nu :]))
+        capped = limits.clip(own.actuator_forcerange[:, :1], own.actuator_forcerange[:, 1:])
+        self._model.actuator_forcerange = np.where(
+            own.actuator_forcelimited[:, None], capped, limits
+        )
+        self._model.actuator_forcelimited = True
 
     def _rotation(self) -> Array:
         matrix = np.empty(9)
