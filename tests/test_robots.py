@@ -9,20 +9,25 @@ from scipy.spatial.transform import Rotation
 
 from wt_jax.sim import terrain
 from wt_jax.sim.channels import clearance, foot_positions, observe, overwrite, place, split
-from wt_jax.sim.domain import draw_spot
+from wt_jax.sim.domain import draw_spot, make_domain
 from wt_jax.sim.footing import find_footing
 from wt_jax.sim.kinematics import locate
 from wt_jax.sim.robot import load_robot
 from wt_jax.types import State, UserError
 
 CONFIGS = {"go2": "go2_flat", "g1": "g1_flat", "r5": "r5_free"}
+SHEETS = {"g1": "g1_rev_1_0"}
+# Unitree's: the two speeds, the driving and braking torque, dry and viscous friction, armature.
+N7520_14 = (22.63, 35.52, 71, 83.3, 1.6, 0.16, 0.01018)
+N7520_22 = (14.5, 22.7, 111, 131, 2.4, 0.24, 0.0251)
+N5020 = (30.86, 40.13, 24.8, 31.9, 0.6, 0.06, 0.00361)
+W4010 = (15.3, 24.76, 4.8, 8.6, 0.6, 0.06, 0.00425)
 
 
 @pytest.fixture(params=CONFIGS)
 def robot_and_sheet(request, shared):
-    return load_robot(smoke(CONFIGS[request.param])), json.loads(
-        (shared / "robots" / f"{request.param}.json").read_text()
-    )
+    sheet = shared / "robots" / f"{SHEETS.get(request.param, request.param)}.json"
+    return load_robot(smoke(CONFIGS[request.param])), json.loads(sheet.read_text())
 
 
 def test_links_and_joints_have_the_makers_figures(robot_and_sheet):
@@ -42,18 +47,10 @@ def test_links_and_joints_have_the_makers_figures(robot_and_sheet):
         )
         if joint.get("torque_limit"):
             ours = model.joint(joint["name"])
-            found = [
-                *ours.range,
-                model.actuator(joint["name"]).forcerange[1],
-                *ours.armature,
-                *ours.damping,
-                *ours.frictionloss,
-            ]
-            expected = [
-                *joint["range"],
-                *(joint[key] for key in ("torque_limit", "armature", "damping", "frictionloss")),
-            ]
-            np.testing.assert_allclose(found, expected, atol=1e-6)
+            found = [*ours.range, model.actuator(joint["name"]).forcerange[1]]
+            np.testing.assert_allclose(found, [*joint["range"], joint["torque_limit"]], atol=1e-6)
+            for key in {"armature", "damping", "frictionloss"} & set(joint):
+                assert getattr(ours, key)[0] == pytest.approx(joint[key], abs=1e-6)
     spheres = sheet.get("foot_spheres") or []
     assert model.geom_contype.sum() == len(spheres)
     if spheres:
@@ -63,6 +60,20 @@ def test_links_and_joints_have_the_makers_figures(robot_and_sheet):
         np.testing.assert_allclose(
             robot.points.radius, [sphere["radius"] for sphere in spheres], atol=1e-7
         )
+
+
+def test_each_of_the_g1s_joints_has_its_motors_figures():
+    config = smoke("g1")
+    robot = load_robot(config)
+    pair = np.multiply(N5020, [1, 1, 2, 2, 2, 2, 2])
+    leg = [N7520_14, N7520_22, N7520_14, N7520_22, pair, pair]
+    arm = [N5020] * 5 + [W4010] * 2
+    curves = make_domain(robot, config.source).motors
+    model = robot.model
+    losses = (model.dof_frictionloss[6:], model.dof_damping[6:], model.dof_armature[6:])
+    found = [curves.knee_speed, curves.top_speed, curves.driving, curves.braking, *losses]
+    expected = [*leg, *leg, N7520_14, pair, pair, *arm, *arm]
+    np.testing.assert_allclose(np.transpose(found), expected, rtol=1e-6)
 
 
 def test_reference_poses_match_the_makers_model(robot_and_sheet):
