@@ -88,8 +88,11 @@ class Body:
             position @ matrix(self.uphill), quat, rotation, linear @ rotation, angular @ rotation
         )
 
-    def world_velocity(self) -> np.ndarray:
-        return np.array(pb.getBaseVelocity(self.id)[0])
+    def world_velocity(self, at: tuple[float, ...]) -> np.ndarray:
+        """Of the point `at` of the base, along the world's axes."""
+        linear, angular = pb.getBaseVelocity(self.id)
+        arm = matrix(pb.getBasePositionAndOrientation(self.id)[1]) @ at
+        return linear + np.cross(angular, arm)
 
     def joint_states(self) -> np.ndarray:
         """[2, J] angles and speeds, on the links' side of the gearboxes."""

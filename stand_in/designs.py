@@ -40,6 +40,7 @@ class Design:
     motors: dict[str, MotorKind]  # by a part of the joint's name; the first match counts
     solids: tuple[Solid, ...]  # beside the sheet's foot spheres
     feet: dict[str, str]  # each foot's link, by its name in the logs
+    imu_at: Vector  # m, in the base's frame
     has_foot_sensors: bool
     foot_stiffness: float  # N/m at each point of contact
     foot_damping: float  # N s/m
@@ -133,6 +134,7 @@ GO2 = Design(
         *(Solid(f"{leg}_thigh", 'sphere radius="0.025"', (0, 0, -0.213)) for leg in GO2_LEGS),
     ),
     feet={leg: f"{leg}_calf" for leg in GO2_LEGS},
+    imu_at=(-0.02557, 0, 0.04232),
     has_foot_sensors=True,
     foot_stiffness=3e4,
     foot_damping=300,
@@ -169,6 +171,7 @@ G1 = Design(
         *(Solid(f"{side}_knee_link", 'sphere radius="0.05"') for side in G1_SIDES),
     ),
     feet={side: f"{side}_ankle_roll_link" for side in G1_SIDES},
+    imu_at=(0.04525, 0, -0.08339),
     has_foot_sensors=False,
     foot_stiffness=5e4,
     foot_damping=500,

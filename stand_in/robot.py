@@ -91,9 +91,9 @@ class StandIn:
                 sensed = self._measure()
                 stamp = self._stamp()
             truth = self.body.base()
-            before = self.body.world_velocity()
+            before = self.body.world_velocity(self.design.imu_at)
             self._tick(push)
-            change = self.body.world_velocity() - before
+            change = self.body.world_velocity(self.design.imu_at) - before
             accel = sensors.accelerometer(self.unit, sensed.quat, change, self.rng)
             foot_force = self.body.contact_forces()[0].round()
             torque = self.motors.torque

@@ -1,4 +1,4 @@
-"""What the robot measures. The IMU is at the base's origin.
+"""What the robot measures. The IMU is where the maker mounts it, off the base's origin.
 
 Its orientation and accelerometer are tilted from the base's frame, and its gyro is not.
 """

@@ -188,7 +188,7 @@ def test_the_imu_is_placed_in_the_bases_frame(tmp_path):
       <site name="sensor" pos="0.1 0 0" euler="0.3 0 0"/></body>"""
     joints = {"joints": [*JOINTS, "neck"], "default_pose": [0] * 12 + [np.pi / 2]}
     robot = load(tmp_path, walker(trunk=head), imu="sensor", **joints)
-    assert robot.imu.body == "head"
+    assert robot.imu.body == robot.model.body("head").id
 
     # The base is level and turns about x. The head looks left, so its x is the base's y.
     turn = Rotation.from_euler("ZX", [np.pi / 2, 0.3])
@@ -197,7 +197,7 @@ def test_the_imu_is_placed_in_the_bases_frame(tmp_path):
     data = in_base_frame(robot, Transitions(obs, obs, *[None] * 6), robot.imu)
     np.testing.assert_allclose(data.obs[0, 26:32], [1, 0, 0, 0, 0, -1], atol=1e-5)
 
-    assert load(tmp_path, urdf(), imu="imu_link").imu.body in ("trunk", "imu_link", "root")
+    np.testing.assert_allclose(load(tmp_path, urdf(), imu="imu_link").imu.pos, [0.03, 0, 0.02])
     assert load(tmp_path, urdf()).imu is None
 
 

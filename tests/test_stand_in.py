@@ -1,4 +1,4 @@
-"""The stand-in robot: equal to its reference, apart from the project, and plain about mistakes."""
+"""The stand-in robot: true to its reference, apart from the project, and plain about mistakes."""
 
 import ast
 import importlib.util
@@ -12,6 +12,12 @@ import onnx
 import pandas as pd
 import pytest
 import yaml
+from scipy.spatial.transform import Rotation
+
+from wt_jax import load_config
+from wt_jax.data.sensors import SensorLog
+from wt_jax.estimation.smoother import estimate
+from wt_jax.sim.robot import load_robot
 
 pb = pytest.importorskip("pybullet", reason="needs the `stand-in` extra")
 
@@ -26,6 +32,8 @@ from stand_in.walks import WalkPlan, walk  # noqa: E402
 
 ROOT = Path(__file__).parents[1]
 TRUTH = ["lin_vel_x", "lin_vel_y", "lin_vel_z", "height"]
+ACCEL = ["accel_x", "accel_y", "accel_z"]
+IMU_PLACES = {"go2": (-0.02557, 0, 0.04232), "g1": (0.04525, 0, -0.08339)}
 
 
 @pytest.fixture(scope="module")
@@ -81,14 +89,58 @@ def test_the_go2s_logs_equal_the_references(shared, reference, unit, trial):
     log = []
     for _ in range(65):
         robot.step(command, log=log)
-    ours = np.column_stack(list(recording.columns(robot, log, truth=True).values()))
+    table = pd.DataFrame(recording.columns(robot, log, truth=True))
 
     other = reference.Robot(bundle, reference.Unit(unit), 100, **reference.TRIALS[trial])
     other.reset()
-    theirs = []
+    rows = []
+    levers = []
+    tick = other.tick
+
+    def lever_velocity():
+        _, rotation, _, spin = other.truth()
+        return rotation @ np.cross(spin, IMU_PLACES["go2"])
+
+    def watched_tick(push):
+        before = lever_velocity()
+        tick(push)
+        levers.append((lever_velocity() - before) / reference.DT)
+
+    other.tick = watched_tick
     for _ in range(65):
-        other.step(command, rows=theirs)
-    np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-9)
+        other.step(command, rows=rows)
+    # The reference's IMU is at the base's origin. All else is the same to the last digits.
+    theirs = pd.DataFrame(rows, columns=table.columns)
+    seen = Rotation.from_quat(theirs.filter(like="quat").to_numpy(copy=True))
+    theirs[ACCEL] += seen.apply(levers[::2], inverse=True)
+    np.testing.assert_allclose(table, theirs, rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize("name", IMU_PLACES)
+def test_the_estimator_and_the_stand_in_both_have_the_imu_where_unitree_does(shared, name):
+    """The logs fit the legs best with the maker's place, and the shipped model names that one."""
+    walker = StandIn(shared / f"policies/{name}_velocity", 1, 0, Conditions())
+    walker.reset()
+    log = []
+    for _ in range(100):
+        walker.step(np.array([0.5, 0, 0.5]), log=log)
+    table = pd.DataFrame(recording.columns(walker, log, truth=True))
+    robot = load_robot(load_config(f"{name}_flat", {}))
+    np.testing.assert_allclose(robot.imu.pos, IMU_PLACES[name])
+
+    def by_joint(signal):
+        return table[[f"{joint}_{signal}" for joint in robot.layout.joints]].to_numpy()
+
+    quat = table[[f"quat_{axis}" for axis in "wxyz"]].to_numpy()
+    imu = (quat, table.filter(like="gyro").to_numpy(), table[ACCEL].to_numpy())
+    signals = (by_joint("q"), by_joint("dq"), *imu, None, by_joint("tau_est"))
+    sensors = SensorLog(table["time"].to_numpy(), *signals)
+
+    def error_over_20_ms(mount):
+        error = estimate(robot, sensors, mount).lin_vel - table[TRUTH[:3]].to_numpy()
+        return np.sqrt(np.square(error[260:] - error[250:-10]).mean())
+
+    assert error_over_20_ms(robot.imu) < 0.5 * error_over_20_ms(None)
 
 
 @pytest.mark.slow

@@ -16,7 +16,7 @@ from wt_jax.sim.channels import ACCEL_NOISE, SENSOR_NOISE
 from wt_jax.sim.domain import make_domain, model_fields
 from wt_jax.sim.engines.c_engine import COPIED
 from wt_jax.sim.models.plain import set_gains, silence_warnings
-from wt_jax.sim.robot import Robot
+from wt_jax.sim.robot import ImuMount, Robot
 from wt_jax.sim.terrain import height_at
 from wt_jax.types import Array, Command, UserError
 
@@ -28,7 +28,7 @@ FOOT_FORCE_NOISE = 2.0  # N at `noise = 1`: a guess at a Unitree robot's
 class Loads(NamedTuple):
     """What the last physics step did, as a walker's further sensors report it."""
 
-    accel: Array  # [3] m/s², the specific force at the base's origin, in its frame
+    accel: Array  # [3] m/s², the specific force at the IMU, in its frame
     foot_force: Array  # [F] N, normal to the ground, in the order of the description's feet
     torque: Array  # [J] N m, in the model's order
 
@@ -51,6 +51,7 @@ class PlainWorld:
         self._model.opt.timestep = timestep
         self._curves = make_domain(robot, domain).motors
         self._data = mujoco.MjData(self._model)
+        self._after_step = mujoco.MjData(self._model)
         self._qpos = np.array([self._model.joint(name).qposadr[0] for name in robot.sdk_joints])
         self._qvel = np.array([self._model.joint(name).dofadr[0] for name in robot.sdk_joints])
         self._lag = domain.delay / timestep
@@ -65,7 +66,6 @@ class PlainWorld:
         data = self._data
         mujoco.mj_resetData(model, data)
         data.qpos[self._qpos] = self._pose
-        self._last_velocity = np.zeros(3)
         length = int(self._lag) + 2
         self._sent = collections.deque([self._pose] * length, length)
         if self._robot.layout.floating:
@@ -84,7 +84,6 @@ class PlainWorld:
         self._sent.append(target)
         share = self._lag % 1
         self._data.ctrl[self._motors] = share * self._sent[0] + (1 - share) * self._sent[1]
-        self._last_velocity = self._data.qvel[:3].copy()
         self._limit_torques()
         mujoco.mj_step(self._model, self._data)
 
@@ -107,14 +106,11 @@ class PlainWorld:
         for index, geoms in enumerate(data.contact.geom):
             mujoco.mj_contactForce(model, data, index, wrench)
             on_geom[geoms] += wrench[0]
-        # `qacc` leaves out what the implicit integrator adds, so it would not sum to the velocity.
-        acceleration = (data.qvel[:3] - self._last_velocity) / model.opt.timestep
-        accel = (acceleration - model.opt.gravity) @ self._rotation()
         on_sphere = [on_geom[model.geom(name).id] for name in self._robot.point_names]
         on_foot = np.add.reduceat(on_sphere, np.cumsum([0, *self._robot.foot_sizes[:-1]]))
         noise = self._noise * self._load_random.standard_normal(3 + len(on_foot))
         return Loads(
-            accel=accel + ACCEL_NOISE * noise[:3],
+            accel=self._specific_force() + ACCEL_NOISE * noise[:3],
             foot_force=on_foot + FOOT_FORCE_NOISE * noise[3:],
             torque=data.actuator_force.copy(),
         )
@@ -139,6 +135,19 @@ class PlainWorld:
         """The true RMS over the joints, in rad/s."""
         return float(np.sqrt(np.square(self._data.qvel[self._qvel]).mean()))
 
+    def _specific_force(self) -> Array:
+        """From the IMU's change of velocity, as `qacc` leaves out what the integrator adds."""
+        model = self._model
+        after = self._after_step
+        after.qpos = self._data.qpos
+        after.qvel = self._data.qvel
+        mujoco.mj_kinematics(model, after)
+        mujoco.mj_comPos(model, after)
+        mujoco.mj_comVel(model, after)
+        velocity, rotation = _imu_motion(self._robot, after)
+        before, _ = _imu_motion(self._robot, self._data)  # a step leaves its starting kinematics
+        return ((velocity - before) / model.opt.timestep - model.opt.gravity) @ rotation
+
     def _limit_torques(self) -> None:
         """To the motors' torque-speed curves at the present speeds, and the model's own limits."""
         if self._curves is None:
@@ -152,13 +161,27 @@ class PlainWorld:
         self._model.actuator_forcelimited = True
 
     def _rotation(self) -> Array:
-        matrix = np.empty(9)
-        mujoco.mju_quat2Mat(matrix, self._data.qpos[3:7])
-        return matrix.reshape(3, 3)
+        return _matrix(self._data.qpos[3:7])
 
     def _noisy(self, group: str, values: Array) -> Array:
         deviation = self._noise * SENSOR_NOISE[group]
         return values + deviation * self._random.standard_normal(len(values))
+
+
+def _matrix(quat: Array) -> Array:
+    matrix = np.empty(9)
+    mujoco.mju_quat2Mat(matrix, quat)
+    return matrix.reshape(3, 3)
+
+
+def _imu_motion(robot: Robot, data: mujoco.MjData) -> tuple[Array, Array]:
+    """The IMU's velocity and its rotation, in the world."""
+    mount = robot.imu or ImuMount(body=robot.model.jnt_bodyid[0])
+    body = data.body(mount.body)
+    twist = np.empty(6)
+    mujoco.mj_objectVelocity(robot.model, data, mujoco.mjtObj.mjOBJ_XBODY, body.id, twist, 0)
+    rotation = body.xmat.reshape(3, 3)
+    return twist[3:] + np.cross(twist[:3], rotation @ mount.pos), rotation @ _matrix(mount.quat)
 
 
 def _make_model(robot: Robot, domain: DomainConfig, kp: Array, kd: Array) -> mujoco.MjModel:

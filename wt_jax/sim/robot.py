@@ -23,9 +23,9 @@ BASES = {
 
 
 class ImuMount(NamedTuple):
-    """The IMU's frame in that of the model's body called `body`."""
+    """The IMU's frame in that of one of the model's bodies."""
 
-    body: str
+    body: str | int  # its name or its id
     pos: Array = (0, 0, 0)  # m
     quat: Array = (1, 0, 0, 0)  # w x y z
 
@@ -110,4 +110,4 @@ def _range(model: mujoco.MjModel, name: str) -> Array:
 
 def _mount(model: mujoco.MjModel, name: str) -> ImuMount:
     site = model.site(name)
-    return ImuMount(model.body(site.bodyid[0]).name, site.pos, site.quat)
+    return ImuMount(int(site.bodyid[0]), site.pos, site.quat)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
+from scipy.spatial.transform import Rotation
 from tqdm import tqdm
 
 from wt_jax.config.schema import Config, HiddenConfig
@@ -12,6 +13,7 @@ from wt_jax.data.logs import BagRun, write_bag
 from wt_jax.deploy.onboard import Onboard, SensorReading
 from wt_jax.deploy.trial import take_over
 from wt_jax.deploy.world import Loads, PlainWorld
+from wt_jax.estimation.limbs import imu_pose
 from wt_jax.files import new_folder
 from wt_jax.sim.domain import draw_wrenches
 from wt_jax.sim.robot import Robot, load_robot
@@ -119,12 +121,13 @@ def record_run(
     order = [robot.sdk_joints.index(name) for name in robot.layout.joints]
     target = np.array(targets)[:, order]
     stacked = Loads(*map(np.array, zip(*loads, strict=True)))
+    quat, gyro = _in_imu_frame(robot, sensed, order)
     return BagRun(
         time=np.arange(len(readings)) * STATE_PERIOD_US / 1e6,
         q=sensed.q[:, order],
         dq=sensed.dq[:, order],
-        quat=sensed.quat,
-        gyro=sensed.gyro,
+        quat=quat,
+        gyro=gyro,
         command_time=np.arange(len(target)) * step_us / 1e6,
         target=target,
         kp=np.broadcast_to(onboard.kp[order], target.shape),
@@ -132,6 +135,15 @@ def record_run(
         velocity_command=joystick[: len(target)],
         **stacked._asdict(),
     )
+
+
+def _in_imu_frame(robot: Robot, sensed: SensorReading, order: list[int]) -> tuple[Array, Array]:
+    """The policy sees the base's orientation and gyro, and a log holds the IMU's own."""
+    imu = imu_pose(robot, robot.imu, sensed.q[:, order])
+    turn = Rotation.from_matrix(imu.rotation)
+    orientation = Rotation.from_quat(sensed.quat, scalar_first=True) * turn
+    by_joints = np.einsum("tn,tni->ti", sensed.dq[:, order][:, imu.joints], imu.axes)
+    return orientation.as_quat(scalar_first=True), turn.apply(sensed.gyro + by_joints, inverse=True)
 
 
 def _joystick(onboard: Onboard, steps: int, random: np.random.Generator) -> Array:

@@ -1,4 +1,4 @@
-"""A simulated walker's accelerometer and foot sensors."""
+"""A simulated walker's foot sensors, and an accelerometer at the origin of its base."""
 
 import numpy as np
 
