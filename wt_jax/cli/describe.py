@@ -20,6 +20,7 @@ WIDTH = 100
 HEADINGS = {
     "robot": "Guessed from the model. Put in the joint order, gains and pose of your controller.",
     "task": "Sized from the robot in its default pose.",
+    "source": "The delay of the model's actuators.",
     "target": "A simulated stand-in for the real robot, to try the method on without logs.",
 }
 

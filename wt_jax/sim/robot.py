@@ -48,6 +48,7 @@ class Robot:
     point_names: tuple[str, ...]  # of their geoms, or of the tip's site
     foot_sizes: tuple[int, ...]  # how many of the points each foot has; empty for a tip
     imu: ImuMount | None  # None if its frame is the base's
+    file_delay: float  # s, of the file's actuators; only a domain's delay is simulated
     changes: tuple[str, ...]  # what loading changed in the model, a sentence each
     ground: Array | None  # the height field in metres; None on a flat floor
     control_dt: float
@@ -60,6 +61,9 @@ def load_robot(config: Config) -> Robot:
         needs_free_base, advice = BASES[config.task.kind]
         if robot.layout.floating != needs_free_base:
             raise UserError(f"{config.robot.mjcf} {advice}")
+    if robot.file_delay and not config.source.delay:
+        advice = f"Set source.delay = {robot.file_delay:g} to simulate it."
+        _warn(config.robot.mjcf, f"The actuators' own delay is left out. {advice}")
     return robot
 
 
@@ -76,7 +80,7 @@ def _build(description: RobotConfig, sim: SimConfig, relief: float) -> Robot:
     assembly = assemble(description, sim, relief)
     model = assembly.compile()
     for warning in assembly.changes.warnings:
-        print(f"warning: {description.mjcf}: {warning}", file=sys.stderr)
+        _warn(description.mjcf, warning)
     joints = assembly.layout.joints
     order = [description.joints.index(name) for name in joints]
     tip = None if assembly.layout.floating else assembly.tip
@@ -96,11 +100,18 @@ def _build(description: RobotConfig, sim: SimConfig, relief: float) -> Robot:
         point_names=(tip,) if tip else spheres,
         foot_sizes=tuple(len(foot) for foot in feet),
         imu=_mount(model, assembly.imu) if assembly.imu else None,
+        file_delay=assembly.delay,
         changes=tuple(assembly.changes.sentences),
         ground=assembly.ground,
         control_dt=sim.control_dt,
         substeps=sim.substeps,
     )
+
+
+@functools.cache
+def _warn(file: str, warning: str) -> None:
+    """Once, however often the robot is loaded."""
+    print(f"warning: {file}: {warning}", file=sys.stderr)
 
 
 def _range(model: mujoco.MjModel, name: str) -> Array:

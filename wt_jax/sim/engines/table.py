@@ -14,7 +14,7 @@ from wt_jax.sim.actuators import Reading, TorqueLaw
 from wt_jax.sim.domain import ModelFields
 from wt_jax.sim.engines.c_engine import CEngine
 from wt_jax.sim.engines.tree.engine import TreeEngine
-from wt_jax.sim.engines.tree.support import unsupported
+from wt_jax.sim.engines.tree.support import polynomials, unsupported
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Array, State, UserError
 
@@ -70,7 +70,7 @@ def _mjx(robot: Robot, solver_iterations: int, warp: bool = False) -> Engine:
 ENGINES = {
     "tree": EngineEntry(TreeEngine, "float32", True, unsupported, needs_our_jit=True),
     "mujoco": EngineEntry(_c_engine, "float64", False),
-    "mjx": EngineEntry(_mjx, "float32, highest", True),
+    "mjx": EngineEntry(_mjx, "float32, highest", True, polynomials),
     "warp": EngineEntry(functools.partial(_mjx, warp=True), "float32, highest", False),
 }
 
@@ -83,7 +83,8 @@ def engine_for(robot: Robot, backend: str) -> str:
     features = ", ".join(ENGINES[backend].unsupported(robot.model))
     if not features:
         return backend
-    general = "mujoco" if jax.default_backend() == "cpu" else "mjx"
+    suits_mjx = jax.default_backend() != "cpu" and not any(polynomials(robot.model))
+    general = "mjx" if suits_mjx else "mujoco"
     print(
         f"This model has {features}, which --backend={backend} cannot step. Using {general}.",
         file=sys.stderr,

@@ -34,6 +34,7 @@ class Assembly:
     feet: tuple[Foot, ...]
     tip: str | None  # a site
     imu: str | None  # a site
+    delay: float  # s, of the file's actuators; the motors that replace them have none
     changes: ModelChanges
 
     def compile(self) -> mujoco.MjModel:
@@ -58,6 +59,7 @@ def assemble(description: RobotConfig, sim: SimConfig, relief: float) -> Assembl
     robot_bodies = model.jnt_bodyid[sorted(listed)].tolist()
     _check_on_robot(file, robot_bodies, [load_body, *ends, *imu_bodies])
 
+    delay = motors.own_delay(model, listed, changes)
     motors.remove_actuators(file, changes)
     contacts.remove_pairs(spec, changes)
     floating = joints.set_joints(file, description, sim.fixed_base, ends, changes)
@@ -77,7 +79,7 @@ def assemble(description: RobotConfig, sim: SimConfig, relief: float) -> Assembl
     if spec.compiler.fusestatic:
         file.bodies[load_body].fuse = False
         changes.note("Links that are fixed to their parents are merged with them.")
-    return Assembly(file.name, spec, layout, ground, feet, tip, imu, changes)
+    return Assembly(file.name, spec, layout, ground, feet, tip, imu, delay, changes)
 
 
 def _load_body(file: ModelFile, name: str) -> int:

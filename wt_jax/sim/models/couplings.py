@@ -10,7 +10,15 @@ from wt_jax.sim.models.reading import ModelFile
 from wt_jax.sim.models.tree import joint_names, joints_between
 from wt_jax.types import UserError
 
-TENDON_FORCES = ("stiffness", "damping", "frictionloss", "armature", "limited")
+TENDON_FORCES = (
+    "stiffness",
+    "stiffnesspoly",
+    "damping",
+    "dampingpoly",
+    "frictionloss",
+    "armature",
+    "limited",
+)
 
 
 class Coupling(NamedTuple):
@@ -90,4 +98,4 @@ def _pulls(model: mujoco.MjModel, tendon: int) -> bool:
     """Whether it exerts a force once the file's actuators are gone."""
     is_tendon = (model.eq_type == mujoco.mjtEq.mjEQ_TENDON) & model.eq_active0.astype(bool)
     is_tied = tendon in (*model.eq_obj1id[is_tendon], *model.eq_obj2id[is_tendon])
-    return is_tied or any(getattr(model, f"tendon_{name}")[tendon] for name in TENDON_FORCES)
+    return is_tied or any(getattr(model, f"tendon_{name}")[tendon].any() for name in TENDON_FORCES)

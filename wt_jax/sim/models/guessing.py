@@ -69,6 +69,9 @@ def _complete(file: ModelFile, description: RobotConfig, pose_origin: str) -> Gu
     target = {"payload": _rounded(payload), "kp": 0.8}
     origins = {"default_pose": pose_origin, "kp": gains_origin}
     config = {"robot": robot, "task": task, "target": target}
+    if assembly.delay:
+        config["source"] = {"delay": assembly.delay}
+        target["delay"] = assembly.delay
     return Guess(config, origins, stance, stiffening, assembly.changes)
 
 

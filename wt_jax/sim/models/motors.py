@@ -39,6 +39,20 @@ def torque_limits(model: mujoco.MjModel, joint: int) -> Array:
     return np.clip(limits, *cap) if cap.any() else limits
 
 
+def own_delay(model: mujoco.MjModel, joints: set[int], changes: ModelChanges) -> float:
+    """The mean over the file's actuators on `joints`, in seconds. A domain has one for all."""
+    delays = model.actuator_delay[np.concatenate([actuators_of(model, joint) for joint in joints])]
+    if not delays.any():
+        return 0.0
+    changes.note("The actuators' own delay gives way to source.delay.")
+    if np.ptp(delays):
+        changes.warn(
+            f"The actuators' delays run from {delays.min():g} to {delays.max():g} s, "
+            "and all joints are simulated with the one source.delay."
+        )
+    return round(float(delays.mean()), 6)
+
+
 def remove_actuators(file: ModelFile, changes: ModelChanges) -> None:
     """The keyframes go too, since they hold a value for each actuator and joint."""
     spec = file.spec
@@ -90,4 +104,5 @@ def _keep_rotor(file: ModelFile, joint: int) -> None:
     for actuator in actuators_of(model, joint):
         reflected = model.actuator_gear[actuator, 0] ** 2
         file.joints[joint].armature += reflected * model.actuator_armature[actuator]
-        file.joints[joint].damping[0] += reflected * model.actuator_damping[actuator]
+        damping = np.append(model.actuator_damping[actuator], model.actuator_dampingpoly[actuator])
+        file.joints[joint].damping += reflected * damping

@@ -23,4 +23,13 @@ def unsupported(model: mujoco.MjModel) -> Iterator[str]:
         "a fluid around it": model.opt.density or model.opt.viscosity,
         "gravity compensation through its motors": model.jnt_actgravcomp.any(),
     }
-    return (name for name, present in features.items() if present)
+    yield from (name for name, present in features.items() if present)
+    yield from polynomials(model)
+
+
+def polynomials(model: mujoco.MjModel) -> Iterator[str]:
+    """Forces that are not linear in a stretch or a speed. MJX would drop them without a word."""
+    if model.jnt_stiffnesspoly.any() or model.tendon_stiffnesspoly.any():
+        yield "polynomial stiffness"
+    if model.dof_dampingpoly.any() or model.tendon_dampingpoly.any():
+        yield "polynomial damping"
