@@ -78,7 +78,7 @@ def rollout(name, moves, seconds, kp, mount, softness=0.01):
         geom.solref = (softness, 1)
         geom.solimp[:3] = (0.9, 0.95, 0.001)
     spec.body(mount.body).add_site(name="probe", pos=mount.pos, quat=mount.quat)
-    for kind in ("FRAMEQUAT", "GYRO", "ACCELEROMETER"):
+    for kind in ("FRAMEQUAT", "GYRO", "FRAMELINVEL"):
         sensor = getattr(mujoco.mjtSensor, f"mjSENS_{kind}")
         spec.add_sensor(name=kind, type=sensor, objtype=mujoco.mjtObj.mjOBJ_SITE, objname="probe")
     model = spec.compile()
@@ -96,7 +96,10 @@ def rollout(name, moves, seconds, kp, mount, softness=0.01):
         mujoco.mj_step(model, data)
         rows.append((*state, data.sensordata[-10:].copy(), data.actuator_force.copy()))
     qpos, qvel, imu, torque = (np.array(signal)[time >= 0] for signal in zip(*rows, strict=True))
-    quat, gyro, accel = np.split(imu, [4, 7], axis=1)
+    quat, gyro, velocity = np.split(imu, [4, 7], axis=1)
+    # MuJoCo's accelerometer leaves out the implicit damping, so it would not sum to the velocity.
+    specific_force = np.gradient(velocity, DT, axis=0) + np.array([0, 0, 9.81])
+    accel = Rotation.from_quat(quat, scalar_first=True).apply(specific_force, inverse=True)
     log = SensorLog(time[time >= 0], qpos[:, 7:], qvel[:, 6:], quat, gyro, accel, None, torque)
     lin_vel = Rotation.from_quat(qpos[:, 3:7], scalar_first=True).inv().apply(qvel[:, :3])
     return Rollout(log, lin_vel, qpos[:, 2], qvel[:, 3:6])

@@ -24,10 +24,10 @@ MARGIN = 4.0  # s on either side of a window, solved and left out
 REWEIGHTINGS = 3
 
 # Noise is given as a density, so that it means the same at every rate.
-ACCEL_NOISE = 0.02  # m/s in √s
-ALIASING = 0.3  # the share of a jump between two readings by which their mean may be wrong
-DRIFT_WALK = 0.05  # m/s² in √s
-FOOT_NOISE = 0.006  # m/s × √s
+ACCEL_NOISE = 0.015  # m/s in √s
+ALIASING = 0.2  # the share of a jump between two readings by which their mean may be wrong
+DRIFT_WALK = 0.03  # m/s² in √s
+FOOT_NOISE = 0.009  # m/s × √s
 HEIGHT_NOISE = 3e-4  # m × √s
 LEVEL_WALK = 5e-4  # m in √s, of a flat floor
 ROUGH_WALK = 1.0  # more of that for each metre between the stance feet's heights
