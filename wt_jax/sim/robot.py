@@ -23,9 +23,9 @@ BASES = {
 
 
 class ImuMount(NamedTuple):
-    """The IMU's frame in that of the model's body called `body`."""
+    """The IMU's frame in that of one of the model's bodies."""
 
-    body: str
+    body: str | int  # its name or its id
     pos: Array = (0, 0, 0)  # m
     quat: Array = (1, 0, 0, 0)  # w x y z
 
@@ -45,9 +45,10 @@ class Robot:
     limits: Array  # [J, 2] rad
     load_body: int
     points: Points  # the foot spheres, foot by foot, or an arm's tip
+    point_names: tuple[str, ...]  # of their geoms, or of the tip's site
     foot_sizes: tuple[int, ...]  # how many of the points each foot has; empty for a tip
-    foot_names: tuple[str, ...]
     imu: ImuMount | None  # None if its frame is the base's
+    file_delay: float  # s, of the file's actuators; only a domain's delay is simulated
     changes: tuple[str, ...]  # what loading changed in the model, a sentence each
     ground: Array | None  # the height field in metres; None on a flat floor
     control_dt: float
@@ -60,6 +61,9 @@ def load_robot(config: Config) -> Robot:
         needs_free_base, advice = BASES[config.task.kind]
         if robot.layout.floating != needs_free_base:
             raise UserError(f"{config.robot.mjcf} {advice}")
+    if robot.file_delay and not config.source.delay:
+        advice = f"Set source.delay = {robot.file_delay:g} to simulate it."
+        _warn(config.robot.mjcf, f"The actuators' own delay is left out. {advice}")
     return robot
 
 
@@ -76,12 +80,12 @@ def _build(description: RobotConfig, sim: SimConfig, relief: float) -> Robot:
     assembly = assemble(description, sim, relief)
     model = assembly.compile()
     for warning in assembly.changes.warnings:
-        print(f"warning: {description.mjcf}: {warning}", file=sys.stderr)
+        _warn(description.mjcf, warning)
     joints = assembly.layout.joints
     order = [description.joints.index(name) for name in joints]
     tip = None if assembly.layout.floating else assembly.tip
     feet = () if tip else assembly.feet
-    spheres = [name for foot in feet for name in foot.spheres]
+    spheres = tuple(name for foot in feet for name in foot)
     return Robot(
         model=model,
         layout=assembly.layout,
@@ -93,14 +97,21 @@ def _build(description: RobotConfig, sim: SimConfig, relief: float) -> Robot:
         limits=np.array([_range(model, name) for name in joints], np.float32),
         load_body=model.body(description.load_body).id,
         points=find_points(model, joints, spheres, tip),
-        foot_sizes=tuple(len(foot.spheres) for foot in feet),
-        foot_names=tuple(foot.name for foot in feet),
+        point_names=(tip,) if tip else spheres,
+        foot_sizes=tuple(len(foot) for foot in feet),
         imu=_mount(model, assembly.imu) if assembly.imu else None,
+        file_delay=assembly.delay,
         changes=tuple(assembly.changes.sentences),
         ground=assembly.ground,
         control_dt=sim.control_dt,
         substeps=sim.substeps,
     )
+
+
+@functools.cache
+def _warn(file: str, warning: str) -> None:
+    """Once, however often the robot is loaded."""
+    print(f"warning: {file}: {warning}", file=sys.stderr)
 
 
 def _range(model: mujoco.MjModel, name: str) -> Array:
@@ -110,4 +121,4 @@ def _range(model: mujoco.MjModel, name: str) -> Array:
 
 def _mount(model: mujoco.MjModel, name: str) -> ImuMount:
     site = model.site(name)
-    return ImuMount(model.body(site.bodyid[0]).name, site.pos, site.quat)
+    return ImuMount(int(site.bodyid[0]), site.pos, site.quat)

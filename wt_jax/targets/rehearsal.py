@@ -3,7 +3,9 @@
 import math
 from pathlib import Path
 
+import jax
 import numpy as np
+from scipy.spatial.transform import Rotation
 from tqdm import tqdm
 
 from wt_jax.config.schema import Config, HiddenConfig
@@ -11,7 +13,9 @@ from wt_jax.data.logs import BagRun, write_bag
 from wt_jax.deploy.onboard import Onboard, SensorReading
 from wt_jax.deploy.trial import take_over
 from wt_jax.deploy.world import Loads, PlainWorld
+from wt_jax.estimation.limbs import imu_pose
 from wt_jax.files import new_folder
+from wt_jax.sim.domain import draw_wrenches
 from wt_jax.sim.robot import Robot, load_robot
 from wt_jax.types import Array, UserError
 
@@ -100,7 +104,7 @@ def record_run(
     step_us = round(onboard.file.step_dt * 1e6)
     timestep_us = _timestep_us(onboard.file.step_dt)
     joystick = _joystick(onboard, steps, random)
-    wrenches = _wrenches(hidden, steps, random)
+    wrenches = np.asarray(draw_wrenches(hidden, jax.random.key(random.integers(2**31)), steps))
     readings = [world.sense()]
     loads = [world.loads()]
     targets: list[Array] = []
@@ -117,12 +121,13 @@ def record_run(
     order = [robot.sdk_joints.index(name) for name in robot.layout.joints]
     target = np.array(targets)[:, order]
     stacked = Loads(*map(np.array, zip(*loads, strict=True)))
+    quat, gyro = _in_imu_frame(robot, sensed, order)
     return BagRun(
         time=np.arange(len(readings)) * STATE_PERIOD_US / 1e6,
         q=sensed.q[:, order],
         dq=sensed.dq[:, order],
-        quat=sensed.quat,
-        gyro=sensed.gyro,
+        quat=quat,
+        gyro=gyro,
         command_time=np.arange(len(target)) * step_us / 1e6,
         target=target,
         kp=np.broadcast_to(onboard.kp[order], target.shape),
@@ -132,6 +137,15 @@ def record_run(
     )
 
 
+def _in_imu_frame(robot: Robot, sensed: SensorReading, order: list[int]) -> tuple[Array, Array]:
+    """The policy sees the base's orientation and gyro, and a log holds the IMU's own."""
+    imu = imu_pose(robot, robot.imu, sensed.q[:, order])
+    turn = Rotation.from_matrix(imu.rotation)
+    orientation = Rotation.from_quat(sensed.quat, scalar_first=True) * turn
+    by_joints = np.einsum("tn,tni->ti", sensed.dq[:, order][:, imu.joints], imu.axes)
+    return orientation.as_quat(scalar_first=True), turn.apply(sensed.gyro + by_joints, inverse=True)
+
+
 def _joystick(onboard: Onboard, steps: int, random: np.random.Generator) -> Array:
     """[steps, 3] commands within the policy's ranges and a stick's travel, each held a while."""
     step_dt = onboard.file.step_dt
@@ -139,11 +153,3 @@ def _joystick(onboard: Onboard, steps: int, random: np.random.Generator) -> Arra
     holds = np.ceil(random.uniform(*HOLD_SECONDS, count) / step_dt).astype(int)
     low, high = np.clip(onboard.file.command_ranges or [USUAL_RANGE] * 3, -1, 1).T
     return np.repeat(random.uniform(low, high, (len(holds), 3)), holds, 0)[:steps]
-
-
-def _wrenches(hidden: HiddenConfig, steps: int, random: np.random.Generator) -> Array:
-    """[steps, 6] the hidden wrench, which each step redraws by chance."""
-    deviations = hidden.scale * np.array([*hidden.force, *hidden.torque])
-    draws = deviations * random.standard_normal((steps, 6))
-    redrawn = random.random(steps) < hidden.redraw
-    return draws[np.maximum.accumulate(np.arange(steps) * redrawn)]

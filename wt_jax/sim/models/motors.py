@@ -35,7 +35,22 @@ def torque_limits(model: mujoco.MjModel, joint: int) -> Array:
     """[2] what the file lets its actuators give at `joint`; infinite if it sets no limit."""
     each = [_actuator_limits(model, actuator) for actuator in actuators_of(model, joint)]
     limits = np.sum(each, axis=0) if each else UNLIMITED
-    return np.clip(limits, *model.jnt_actfrcrange[joint]) if _is_capped(model, joint) else limits
+    cap = model.jnt_actfrcrange[joint]
+    return np.clip(limits, *cap) if cap.any() else limits
+
+
+def own_delay(model: mujoco.MjModel, joints: set[int], changes: ModelChanges) -> float:
+    """The mean over the file's actuators on `joints`, in seconds. A domain has one for all."""
+    delays = model.actuator_delay[np.concatenate([actuators_of(model, joint) for joint in joints])]
+    if not delays.any():
+        return 0.0
+    changes.note("The actuators' own delay gives way to source.delay.")
+    if np.ptp(delays):
+        changes.warn(
+            f"The actuators' delays run from {delays.min():g} to {delays.max():g} s, "
+            "and all joints are simulated with the one source.delay."
+        )
+    return round(float(delays.mean()), 6)
 
 
 def remove_actuators(file: ModelFile, changes: ModelChanges) -> None:
@@ -72,10 +87,6 @@ def add_motors(file: ModelFile, joints: tuple[str, ...], changes: ModelChanges) 
         changes.note(f"The file sets no torque limit, so there is none, for: {listing(unlimited)}.")
 
 
-def _is_capped(model: mujoco.MjModel, joint: int) -> bool:
-    return bool(model.jnt_actfrcrange[joint].any())
-
-
 def _actuator_limits(model: mujoco.MjModel, actuator: int) -> Array:
     force = UNLIMITED
     is_torque_motor = model.actuator_biastype[actuator] == mujoco.mjtBias.mjBIAS_NONE
@@ -93,4 +104,5 @@ def _keep_rotor(file: ModelFile, joint: int) -> None:
     for actuator in actuators_of(model, joint):
         reflected = model.actuator_gear[actuator, 0] ** 2
         file.joints[joint].armature += reflected * model.actuator_armature[actuator]
-        file.joints[joint].damping[0] += reflected * model.actuator_damping[actuator]
+        damping = np.append(model.actuator_damping[actuator], model.actuator_dampingpoly[actuator])
+        file.joints[joint].damping += reflected * damping
