@@ -4,8 +4,9 @@ from pathlib import Path
 
 from wt_jax.compiling import jit
 from wt_jax.config.schema import DomainConfig
+from wt_jax.deploy.stock import stock_faults
 from wt_jax.deploy.trial import run_trial, take_over
-from wt_jax.deploy.walking import AFTER_A_FALL, policy_warnings
+from wt_jax.deploy.walking import AFTER_A_FALL
 from wt_jax.errors import Refused, UserError
 from wt_jax.files import new_folder
 from wt_jax.policy.formats.imported import write_checked
@@ -45,7 +46,8 @@ def export(
         tried = f"From its files alone, in plain MuJoCo, the {robot} {trial}."
         if trial.fell and not force:
             raise Refused(f"{tried} Nothing was written. {AFTER_A_FALL}")
-    warnings = ["The policy falls in the simulator."] * trial.fell + policy_warnings(world, actor)
+        faults = stock_faults(draft / packaging.file_name, world.robot)
+    warnings = ["The policy falls in the simulator."] * trial.fell + [*packaging.warnings, *faults]
     return [
         f"Wrote {out / packaging.file_name}. Its actions are within {error:.1e} of JAX's.",
         tried,

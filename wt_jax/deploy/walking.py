@@ -3,6 +3,7 @@
 import dataclasses
 
 from wt_jax.deploy.onboard import Onboard
+from wt_jax.deploy.phase_at_rest import AT_REST, STILL
 from wt_jax.deploy.trial import BundleTrial, run_trial
 from wt_jax.policy.formats.description import check_description
 from wt_jax.policy.formats.imported import ImportedPolicy
@@ -14,8 +15,6 @@ from wt_jax.tasks.world import World
 from wt_jax.types import Actor, Packaging, UserError
 
 SECONDS = 4.0
-AT_REST = (0.0, 0.0, 0.0)
-STILL = 0.1  # rad/s: the RMS speed of the joints below which a robot stands still
 LEAST_SHARE = 0.3  # of the commanded speed, below which a policy does not follow it
 AFTER_A_FALL = (
     "Check that --config names its robot, and that its description has the joint order, gains, "

@@ -74,7 +74,9 @@ class Env:
             draw=draw,
             strides=no_strides(self.robot, count) if self.task.rewards_strides else None,
         )
-        return state._replace(history=self.controller.first_history(self._frames(state)))
+        # The robot's controller fills the history as it resets, a step before it first acts.
+        history = self.controller.first_history(self._frames(state._replace(age=state.age - 1)))
+        return state._replace(history=push_history(history, self._frames(state)))
 
     def step(self, state: EnvState, action: Array, key: Key) -> tuple[EnvState, Timestep]:
         chex.assert_equal_shape([action, state.last_action])

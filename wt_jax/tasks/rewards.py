@@ -142,12 +142,17 @@ def alive(step: RewardInputs) -> Array:
     return jnp.ones_like(step.move.time)
 
 
+def _gait_time(step: RewardInputs) -> Array:
+    """The clock that the policy read when it chose this step."""
+    return step.move.time + step.task.robot.control_dt
+
+
 def gait(step: RewardInputs) -> Array:
     """1 when each foot lifts for its half of the cycle, and rests without sliding for the other."""
     robot = step.task.robot
     config = step.task.config
     offsets = np.repeat(config.gait_offsets, robot.foot_sizes)
-    phase = step.move.time[:, None] / config.gait_period + offsets
+    phase = _gait_time(step)[:, None] / config.gait_period + offsets
     swing = jnp.maximum(jnp.sin(2 * np.pi * phase), 0.0)
     feet = foot_positions(robot, step.move.after)
     lift = clearance(robot, feet) / max(config.foot_lift, 1e-3)
@@ -159,7 +164,7 @@ def gait(step: RewardInputs) -> Array:
 def guide(step: RewardInputs) -> Array:
     """1 when the joints keep to the stepping pattern of `tasks.gait`."""
     task = step.task
-    angle = 2 * np.pi * step.move.time / task.config.gait_period
+    angle = 2 * np.pi * _gait_time(step) / task.config.gait_period
     pattern = plan_gait(task.robot, task.config, task.robot.foot_sizes)
     wanted = task.robot.default_pose + pattern.pose(step.move.goal, angle)
     return jnp.exp(-3 * square(step.channels["q"] - wanted))
