@@ -3,6 +3,7 @@
 from typing import Annotated, Literal, Self
 
 from pydantic import (
+    ConfigDict,
     Field,
     NonNegativeFloat,
     PositiveFloat,
@@ -12,7 +13,6 @@ from pydantic import (
 
 from wt_jax.config.checking import Section
 from wt_jax.config.numbers import traced
-from wt_jax.config.rewards import LocomotionRewards, ReachingRewards, RewardWeights
 from wt_jax.config.robot import RobotConfig
 from wt_jax.types import is_on
 
@@ -27,6 +27,13 @@ Factor = NonNegativeFloat | tuple[NonNegativeFloat, ...]
 Sizes = Annotated[tuple[PositiveInt, ...], Field(min_length=1)]
 Budget = Literal["smoke", "cpu", "full"]
 Range = tuple[NonNegativeFloat, NonNegativeFloat]
+
+
+class RewardWeights(Section):
+    """By the names of `tasks.rewards.REWARDS`, over the task's own. Zero removes a term."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, float] = Field(init=False)
 
 
 class SimConfig(Section):
@@ -135,7 +142,7 @@ class LocomotionConfig(Section):
     height: PositiveFloat = 0.3  # m, the rewarded height of the base
     fall_height: NonNegativeFloat = 0.15
     fall_tilt: Annotated[float, Field(gt=0, le=180)] = 53.0  # degrees
-    rewards: LocomotionRewards = LocomotionRewards()  # what is scored
+    rewards: RewardWeights = RewardWeights()  # what is scored
     shaping: RewardWeights = RewardWeights()  # added in training, and never scored
     # The rest is the gait that `pretrain` teaches.
     gait_period: PositiveFloat = 0.4  # s
@@ -152,7 +159,7 @@ class ReachingConfig(Section):
     centre: Vector = (0.35, 0.0, 0.3)  # m, of the box that the target moves in
     reach: Deviations = (0.1, 0.2, 0.12)  # m, its half sizes
     max_frequency: PositiveFloat = 0.4  # Hz
-    rewards: ReachingRewards = ReachingRewards()  # what is scored
+    rewards: RewardWeights = RewardWeights()  # what is scored
     shaping: RewardWeights = RewardWeights()  # added in training, and never scored
 
 

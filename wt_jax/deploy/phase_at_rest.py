@@ -9,7 +9,7 @@ from wt_jax.config.schema import DomainConfig
 from wt_jax.deploy.onboard import Onboard
 from wt_jax.deploy.trial import BundleTrial, run_sequence
 from wt_jax.policy.formats.imported import ImportedPolicy
-from wt_jax.policy.formats.metadata import ZERO_BELOW
+from wt_jax.policy.observations import ZERO_BELOW
 from wt_jax.sim.robot import Robot
 
 # By `zero_below`: who has the rule.

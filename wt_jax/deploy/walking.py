@@ -1,15 +1,13 @@
 """The closed-loop trial that an imported policy goes through before any work is done on it."""
 
-import dataclasses
-
 from wt_jax.deploy.onboard import Onboard
 from wt_jax.deploy.phase_at_rest import AT_REST, STILL
 from wt_jax.deploy.trial import BundleTrial, run_trial
 from wt_jax.policy.formats.description import check_description
 from wt_jax.policy.formats.imported import ImportedPolicy
-from wt_jax.policy.formats.metadata import ZERO_BELOW
 from wt_jax.policy.formats.specs import spec_table
 from wt_jax.policy.network import Network
+from wt_jax.policy.observations import with_other_phase_rule
 from wt_jax.policy.store import Policy
 from wt_jax.tasks.world import World
 from wt_jax.types import Actor, Packaging, UserError
@@ -65,16 +63,11 @@ def _phase_at_rest(world: World, actor: Actor) -> list[str]:
     own = _trial(world, actor, AT_REST)
     if _stands_still(own):
         return []
-    is_zeroed = any(term.zero_below for term in spec.terms)
-    zero_below = 0.0 if is_zeroed else ZERO_BELOW
-    terms = tuple(
-        dataclasses.replace(term, zero_below=zero_below) if term.period else term
-        for term in spec.terms
-    )
-    other = _trial(world, actor._replace(spec=dataclasses.replace(spec, terms=terms)), AT_REST)
-    if not _stands_still(other):
+    other = with_other_phase_rule(spec)
+    if not _stands_still(_trial(world, actor._replace(spec=other), AT_REST)):
         return []
-    rule = "runs on" if is_zeroed else "is (0, 0)"
+    zero_below = max(term.zero_below for term in other.terms)
+    rule = "is (0, 0)" if zero_below else "runs on"
     return [
         f"The policy stands still under no command only if gait_phase {rule} at rest. If it was "
         f"trained so, set the term's params.zero_below to {zero_below:g}, and check that the "

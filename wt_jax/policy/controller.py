@@ -6,9 +6,9 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from wt_jax.policy.observations import TermInputs, term_frames, term_size
+from wt_jax.policy.observations import TermInputs, term_frames, term_size, with_other_phase_rule
 from wt_jax.sim.robot import Robot
-from wt_jax.types import Array, Command, Metrics, PolicySpec, Term, TermName, UserError, f32
+from wt_jax.types import Array, Command, Metrics, PolicySpec, Term, TermName, UserError, f32, where
 
 REACHER_TERMS: tuple[TermName, ...] = ("tip_target", "tip_error")
 JOINT_TERMS: tuple[TermName, ...] = ("joint_pos_rel", "joint_vel_rel", "last_action")
@@ -74,6 +74,7 @@ def joint_settings(robot: Robot, spec: PolicySpec) -> JointSettings:
 class Controller:
     robot: Robot
     spec: PolicySpec
+    either_phase_rule: bool = False  # every second environment has the other one
 
     def __post_init__(self) -> None:
         joint_settings(self.robot, self.spec)
@@ -112,7 +113,10 @@ class Controller:
         """The newest frame [N, size] of each part of the input that has a history of its own."""
         pose = joint_settings(self.robot, self.spec).pose
         inputs = TermInputs(self.spec, self.robot.layout, pose, obs, last_action, time, task_terms)
-        return term_frames(inputs)
+        if not self.either_phase_rule:
+            return term_frames(inputs)
+        other = inputs._replace(spec=with_other_phase_rule(self.spec))
+        return where(jnp.arange(len(obs)) % 2 == 1, term_frames(other), term_frames(inputs))
 
     def first_history(self, frames: tuple[Array, ...]) -> tuple[Array, ...]:
         lengths = history_lengths(self.spec)

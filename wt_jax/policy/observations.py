@@ -1,5 +1,6 @@
 """The terms of an actor's input. A new one needs a row of `TERMS`, and one in `deploy.onboard`."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -7,6 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from wt_jax.types import Array, Layout, Metrics, PolicySpec, Term, TermName, UserError, f32
+
+ZERO_BELOW = 0.1  # the command under which the phase is zero in Unitree's mjlab tasks
 
 
 class TermInputs(NamedTuple):
@@ -74,6 +77,16 @@ def gait_phase(term: Term, inputs: TermInputs) -> Array | None:
     if command is None:
         return None
     return phase * (xp.linalg.norm(command, axis=-1, keepdims=True) >= term.zero_below)
+
+
+def with_other_phase_rule(spec: PolicySpec) -> PolicySpec:
+    """Of the stock controllers' two: at rest the phase runs on, or it is (0, 0)."""
+    zero_below = 0.0 if any(term.zero_below for term in spec.terms) else ZERO_BELOW
+    terms = tuple(
+        dataclasses.replace(term, zero_below=zero_below) if term.period else term
+        for term in spec.terms
+    )
+    return dataclasses.replace(spec, terms=terms)
 
 
 TERMS: dict[TermName, TermKind] = {

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from wt_jax.config.schema import LocomotionConfig
+from wt_jax.policy.observations import ZERO_BELOW
 from wt_jax.sim.kinematics import locate
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Array, f32
@@ -22,7 +23,12 @@ class Gait(NamedTuple):
         """[N, J] relative to the default pose, at `angle` [N] radians into the cycle."""
         angles = angle[:, None] + 2 * np.pi * self.offsets
         stride = jnp.einsum("nf,nc,fcj->nj", -jnp.cos(angles), command, self.stride)
-        return jnp.maximum(jnp.sin(angles), 0.0) @ self.lift + stride
+        return (jnp.maximum(jnp.sin(angles), 0.0) @ self.lift + stride) * is_moving(command)
+
+
+def is_moving(command: Array) -> Array:
+    """[N, 1]. Under a smaller command a controller may stop the clock, so the robot is to stand."""
+    return jnp.linalg.norm(command, axis=-1, keepdims=True) >= ZERO_BELOW
 
 
 @functools.cache

@@ -8,8 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from wt_jax.config.rewards import RewardWeights
-from wt_jax.config.schema import LocomotionConfig
+from wt_jax.config.schema import LocomotionConfig, RewardWeights
 from wt_jax.sim import terrain
 from wt_jax.sim.channels import clearance, foot_positions, observe, split
 from wt_jax.sim.kinematics import DOWN, locate, rotate
@@ -23,12 +22,23 @@ from wt_jax.tasks.task import Move, Outcome
 from wt_jax.types import Array, Check, Key, Metrics, PolicySpec, State, Transitions, f32, where
 
 CLEARANCE = 0.003  # m under the lowest foot at the start
-ZERO_AXIS = 0.25  # under `own_gait`, the chance that a component of a command is zero
+ZERO_AXIS = 0.25  # in training, the chance that a component of a command is zero
 STANDING = 0.08  # that all three are
 SLOW = 0.3  # that a command is scaled down, to between a fifth and a half
 FIRST_SPEED = 0.5  # m/s
 OFF_LEGS = 20.0  # how much more firmly arms and waist are held to the original's actions
 TERMS = ("base_ang_vel", "projected_gravity", "velocity_commands", "gait_phase")  # of a new policy
+SCORED = {
+    "lin_vel_tracking": 1.5,
+    "yaw_rate_tracking": 0.75,
+    "vertical_speed": -1.0,
+    "roll_pitch_rate": -0.05,
+    "tilt": -2.5,
+    "action_rate": -0.01,
+    "posture": -0.1,
+    "height": -30.0,
+    "joint_speed": -2e-4,
+}
 # Added to the scored reward in fine-tuning, in the place of the terms that teach a gait.
 FINE_TUNING = {
     "lin_vel_precision": 1.5,
@@ -52,7 +62,9 @@ class Locomotion:
     config: LocomotionConfig = struct.field(pytree_node=False)
     reward: Reward = struct.field(pytree_node=False)
     command_ranges: Array  # [3, 2]
-    own_gait: OwnGait | None = None  # with it, commands include slow, single-axis and zero ones
+    own_gait: OwnGait | None = None
+    # Whether commands include slow, single-axis and zero ones.
+    varied_commands: bool = struct.field(pytree_node=False, default=False)
     # With them, a knee on the ground is a fall.
     knee_links: tuple[int, ...] = struct.field(pytree_node=False, default=())
 
@@ -98,7 +110,7 @@ class Locomotion:
         low, high = self.command_ranges.T
         unit = jax.random.uniform(key, (count, 3), minval=-1.0)
         goal = (low + high) / 2 + (high - low) / 2 * unit
-        if self.own_gait is None:
+        if not self.varied_commands:
             return goal
         axes, standing, slow, share = jnp.split(
             jax.random.uniform(jax.random.fold_in(key, 1), (count, 6)), [3, 4, 5], -1
@@ -150,6 +162,9 @@ class Locomotion:
     def coverage(self, achieved: Array) -> list[Check]:
         return [coverage_check(achieved, self.command_ranges, self.robot.control_dt)]
 
+    def for_pretraining(self) -> "Locomotion":
+        return dataclasses.replace(self, varied_commands=True)
+
     def for_fine_tuning(
         self, spec: PolicySpec, logged: Transitions, nominal: Transitions, shaping: RewardWeights
     ) -> "Locomotion":
@@ -160,6 +175,7 @@ class Locomotion:
             reward=self.reward._replace(shaping=terms),
             command_ranges=f32(spec.command_ranges or self.command_ranges),
             own_gait=own_gait(self.robot, nominal),
+            varied_commands=True,
             knee_links=knee_links(self.robot),
         )
 
@@ -189,7 +205,7 @@ def make_locomotion(robot: Robot, config: LocomotionConfig, spec: PolicySpec) ->
         "guide": config.guide_weight,
     }
     reward = Reward(
-        scored=weighted_terms(dict(config.rewards), REACHING),
+        scored=weighted_terms(SCORED | dict(config.rewards), REACHING),
         shaping=weighted_terms(shaping | dict(config.shaping), REACHING),
     )
     return Locomotion(robot, config, reward, ranges.astype(np.float32))

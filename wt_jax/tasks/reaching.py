@@ -8,14 +8,21 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from wt_jax.config.rewards import RewardWeights
-from wt_jax.config.schema import ReachingConfig
+from wt_jax.config.schema import ReachingConfig, RewardWeights
 from wt_jax.sim.kinematics import locate
 from wt_jax.sim.robot import Robot
 from wt_jax.tasks.rewards import WALKING, Reward, RewardInputs, square, weighted_terms
 from wt_jax.tasks.standards import REACHING, TrialPlan
 from wt_jax.tasks.task import Move, Outcome
 from wt_jax.types import Array, Check, Key, Metrics, PolicySpec, State, Transitions, f32
+
+SCORED = {
+    "tip_fine": 1.0,
+    "tip_coarse": 1.0,
+    "action_rate": -0.05,
+    "posture": -0.02,
+    "joint_speed": -2e-3,
+}
 
 
 @struct.dataclass
@@ -92,6 +99,9 @@ class Reaching:
     def coverage(self, achieved: Array) -> list[Check]:
         return []
 
+    def for_pretraining(self) -> "Reaching":
+        return self
+
     def for_fine_tuning(
         self, spec: PolicySpec, logged: Transitions, nominal: Transitions, shaping: RewardWeights
     ) -> "Reaching":
@@ -103,5 +113,5 @@ class Reaching:
 
 
 def make_reaching(robot: Robot, config: ReachingConfig) -> Reaching:
-    scored = weighted_terms(dict(config.rewards), WALKING)
+    scored = weighted_terms(SCORED | dict(config.rewards), WALKING)
     return Reaching(robot, config, Reward(scored, weighted_terms(dict(config.shaping), WALKING)))

@@ -10,7 +10,7 @@ import numpy as np
 
 from wt_jax.config.checking import choices
 from wt_jax.sim.channels import clearance, foot_positions, observe, split
-from wt_jax.tasks.gait import plan_gait
+from wt_jax.tasks.gait import is_moving, plan_gait
 from wt_jax.tasks.task import Move
 from wt_jax.types import Array, Metrics, UserError, f32
 
@@ -153,7 +153,7 @@ def gait(step: RewardInputs) -> Array:
     config = step.task.config
     offsets = np.repeat(config.gait_offsets, robot.foot_sizes)
     phase = _gait_time(step)[:, None] / config.gait_period + offsets
-    swing = jnp.maximum(jnp.sin(2 * np.pi * phase), 0.0)
+    swing = jnp.maximum(jnp.sin(2 * np.pi * phase), 0.0) * is_moving(step.move.goal)
     feet = foot_positions(robot, step.move.after)
     lift = clearance(robot, feet) / max(config.foot_lift, 1e-3)
     shift = feet[..., :2] - foot_positions(robot, step.move.before)[..., :2]

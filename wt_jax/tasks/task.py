@@ -2,7 +2,7 @@
 
 from typing import ClassVar, NamedTuple, Protocol
 
-from wt_jax.config.rewards import RewardWeights
+from wt_jax.config.schema import RewardWeights
 from wt_jax.tasks.gait import Gait
 from wt_jax.tasks.standards import Standards, TrialPlan
 from wt_jax.types import Array, Check, Command, Key, Metrics, PolicySpec, State, Transitions
@@ -80,6 +80,9 @@ class Task(Protocol):
 
     def coverage(self, achieved: Array) -> list[Check]:
         """Whether recordings in which the robot did this, step by step, can teach the task."""
+
+    def for_pretraining(self) -> "Task":
+        """With every kind of command that a user will give."""
 
     def for_fine_tuning(
         self, spec: PolicySpec, logged: Transitions, nominal: Transitions, shaping: RewardWeights

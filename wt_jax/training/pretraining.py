@@ -24,7 +24,13 @@ def untrained(world: World) -> Policy:
 
 def train_in_source(world: World, policy: Policy, from_scratch: bool, workdir: Path) -> Policy:
     agent = policy.agent
-    env = dataclasses.replace(world.env(agent.spec, world.source), events=world.config.events)
+    env = world.env(agent.spec, world.source)
+    env = dataclasses.replace(
+        env,
+        task=env.task.for_pretraining(),
+        controller=dataclasses.replace(env.controller, either_phase_rule=True),
+        events=world.config.events,
+    )
     guide = env.task.guide if from_scratch else None
     ppo = Ppo(
         agent, world.config.pretrain, from_scratch, guide and Guidance(agent, world.robot, guide)

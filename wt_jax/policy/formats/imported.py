@@ -23,6 +23,7 @@ from wt_jax.policy.formats.description import (
 from wt_jax.policy.formats.plain_yaml import dump_table, load_table
 from wt_jax.policy.formats.specs import export_table, make_spec
 from wt_jax.policy.network import Network, Runtime, brief, compare
+from wt_jax.policy.observations import ZERO_BELOW
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Actor, Array, Packaging, PolicySpec, UserError
 
@@ -172,10 +173,10 @@ def _zero_the_phase(table: dict[str, Any], description: Description) -> list[str
     warnings = []
     for key in description.observations:
         if TERM_NAMES[key] == "gait_phase" and description.params(key).zero_below is None:
-            entries_of(table)[key]["params"]["zero_below"] = metadata.ZERO_BELOW
+            entries_of(table)[key]["params"]["zero_below"] = ZERO_BELOW
             warnings.append(
                 f"The graph's metadata name mjlab's `phase`, so {key} is taken to be (0, 0) under "
-                f"a command below {metadata.ZERO_BELOW}. "
+                f"a command below {ZERO_BELOW}. "
                 "If the phase ran on at rest in training, set its params.zero_below to 0."
             )
     return warnings

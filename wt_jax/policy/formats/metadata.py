@@ -25,7 +25,6 @@ TERM_LISTS = {
     "observation_history_lengths": "history_length",
 }
 TRAINING_NAMES = {"joint_pos": "joint_pos_rel"}  # to a controller, joint_pos is the plain angle
-ZERO_BELOW = 0.1  # the command under which `phase` is zero in Unitree's mjlab tasks
 
 
 def read_metadata(metadata: tuple[tuple[str, str], ...]) -> dict[str, Any]:
