@@ -1,9 +1,10 @@
 """Worlds and data that several test files share."""
 
+import atexit
 import functools
 import json
+import shutil
 import tempfile
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -11,19 +12,20 @@ import numpy as np
 from wt_jax.cli.main import main
 from wt_jax.compiling import jit
 from wt_jax.config.load import load_config
-from wt_jax.evaluation.evaluator import Evaluator
-from wt_jax.evaluation.inputs import read_inputs
 from wt_jax.learning.dataset import Buffer, Dataset
 from wt_jax.learning.fitting import Fitter
 from wt_jax.learning.replay import next_observations
 from wt_jax.learning.scales import fit_scales
 from wt_jax.runs.methods import DEFAULT, LEARNERS
+from wt_jax.runs.problem import Problem
+from wt_jax.sim.randomization import Ranges
 from wt_jax.tasks.world import World
-from wt_jax.training.trainer import Trainer
+from wt_jax.training import recipe
 from wt_jax.types import Model, Step
 
 # The C engine needs no compiling, so tests use it unless they are about another.
 QUICK = {"budget": "smoke", "backend": "mujoco"}
+QUICK_FLAGS = ("--budget=smoke", "--backend=mujoco")
 
 
 def smoke(name, **overrides):
@@ -36,20 +38,23 @@ def world(name, **overrides):
 
 
 @functools.cache
+def problem(name, **overrides):
+    folder = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, folder)
+    return Problem(smoke(name, **overrides), folder)
+
+
 def study(name, **overrides):
     """An `Evaluator`: a world, its policy, and the target's data and truth."""
-    inputs = read_inputs(smoke(name, **overrides))
-    with tempfile.TemporaryDirectory() as scratch:
-        return Evaluator(inputs.world, *inputs.target(Path(scratch)), inputs.policy)
+    return problem(name, **overrides)._evaluator
 
 
-def trainer(own, folder=None):
-    return Trainer(own.world, own.data, read_inputs(own.world.config).initial, folder)
-
-
-def main_loop(own):
+def loop_parts(own):
+    """The translator's fitting and a fine-tuning, both on the source."""
+    known = (own.world, own.data, own.policy)
     source = own.world.source
-    return trainer(own).loop(source, LEARNERS[DEFAULT](own.world.config), Model(source))
+    fitting = recipe.fitting(*known, source, LEARNERS[DEFAULT](own.world.config))
+    return fitting, recipe.tuning(*known, recipe.fine_tuning_task(*known), Model(source), Ranges())
 
 
 def stepped(own, domain, cases=None):
@@ -109,5 +114,5 @@ def fit(learner, config, data):
 
 
 def command(name, folder, *flags):
-    assert main([name, "--budget=smoke", "--backend=mujoco", f"--workdir={folder}", *flags]) == 0
+    assert main([name, *QUICK_FLAGS, f"--workdir={folder}", *flags]) == 0
     return json.loads((folder / "results.json").read_text())

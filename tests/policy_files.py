@@ -14,7 +14,6 @@ from onnx import helper, numpy_helper
 
 from wt_jax.config.load import load_config
 from wt_jax.policy.agent import Agent
-from wt_jax.policy.controller import default_spec
 from wt_jax.policy.store import Policy
 from wt_jax.tasks.world import World
 from wt_jax.types import Actor
@@ -274,7 +273,7 @@ def jax_policy(actor):
 
 
 def random_actor(name, gain=1.0, **changes):
-    spec = default_spec(robot_of(name), world_of(name).config)
+    spec = world_of(name).new_spec()
     spec = dataclasses.replace(spec, hidden_sizes=(8, 8), **changes)
     random = np.random.default_rng(1)
     sizes = (spec.input_size, 8, 8, len(spec.joints))

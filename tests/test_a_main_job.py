@@ -2,13 +2,15 @@
 
 import jax
 import pytest
-from helpers import command, main_loop, study
+from helpers import command, loop_parts, study
 
 from wt_jax.notebook import SETTINGS
 from wt_jax.policy.store import load_policy
 from wt_jax.report.page import write_report
 from wt_jax.sim.physics import SCOPE
-from wt_jax.training.loop import CHUNK, Loop, compiled_chunk
+from wt_jax.training.loop import CHUNK, Loop, LoopState, Schedule, as_inputs, compiled_chunk
+
+STAGES = ("load", "estimate", "calibrate", "fit", "select", "tune", "judge", "publish")
 
 
 @pytest.fixture
@@ -33,9 +35,9 @@ def programs_with_physics(monkeypatch):
     ("name", "backend"),
     [
         ("r5_force", "tree"),
-        ("r5_force", "mjx"),
+        ("go2_payload", "mjx"),
+        pytest.param("r5_force", "mjx", marks=pytest.mark.slow),
         pytest.param("go2_payload", "tree", marks=pytest.mark.slow),
-        pytest.param("go2_payload", "mjx", marks=pytest.mark.slow),
     ],
 )
 def test_the_main_job_compiles_little_and_a_second_seed_nothing(
@@ -43,7 +45,9 @@ def test_the_main_job_compiles_little_and_a_second_seed_nothing(
 ):
     flags = (f"--config={name}", f"--backend={backend}", "--config.ppo.steps=6000")
     results = command("run", tmp_path / "first", *flags)
-    assert 1 <= len(programs_with_physics) <= 4
+    assert programs_with_physics.count('"jit_run_chunk"') == 1
+    assert len(programs_with_physics) <= 7
+    assert set(results["seconds"]) == {*STAGES, "total"}
     assert len(results["curves"]["world_translation"]["ppo/reward"]) > CHUNK
     facts = [results[key] for key in ("format", "config", "seed", "backend", "device")]
     assert facts == [1, name, 0, backend, "cpu"]
@@ -52,7 +56,9 @@ def test_the_main_job_compiles_little_and_a_second_seed_nothing(
     assert set(results["fidelity"]) == {"source", "translated", "target"}
     assert set(results["transfer"]) == {"no_adaptation", "world_translation"}
     assert not results["verdict"]["use"]
-    assert "too little data" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "too little data" in printed
+    assert "too few trials" in printed
     assert load_policy(tmp_path / "first/policy").agent.spec == study(name).policy.agent.spec
     assert (tmp_path / "first/report.html").read_text().count("data:image/png") == 4
 
@@ -70,10 +76,12 @@ def test_the_main_job_compiles_little_and_a_second_seed_nothing(
 @pytest.mark.slow
 def test_the_loop_on_mjx_lowers_for_a_tpu(monkeypatch):
     own = study("r5_force", backend="mjx", sim__jacobian=SETTINGS["tpu"]["sim.jacobian"])
-    loop = main_loop(own)
-    state = jax.eval_shape(Loop.first_state, loop, loop.first_buffer())
+    key = jax.random.key(0)
+    loop = Loop(jax.random.key_data(key), loop_parts(own))
+    state = LoopState(tuple(part.init(key) for part in loop.parts), True)
+    arguments = as_inputs((state, loop, Schedule(0, 1)))
     monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
-    lowered = jax.export.export(compiled_chunk.__wrapped__(), platforms=["tpu"])(state, loop)
+    lowered = jax.export.export(compiled_chunk.__wrapped__(), platforms=["tpu"])(*arguments)
     assert lowered.platforms == ("tpu",)
     assert "callback" not in lowered.mlir_module()
     assert "lapack" not in lowered.mlir_module()

@@ -99,7 +99,7 @@ def test_logs(log_samples, tmp_path, reader):
 @given(EDITS)
 def test_configs(good, name, edits):
     with damaged(good / "config", name, edits) as folder:
-        assert dump_config(load_config(str(folder / name))).startswith("format = 1")
+        assert dump_config(load_config(str(folder / name))).startswith("format = 2")
 
 
 @pytest.mark.parametrize("name", ["params/deploy.yaml", "exported/policy.onnx"])

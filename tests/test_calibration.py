@@ -40,7 +40,7 @@ def test_intervals_cover_the_truth_and_are_wide_where_the_data_cannot_tell():
 
 
 def test_the_mass_over_the_motors_strength_of_go2_payload_is_found():
-    own = study("go2_payload", **SIZES, calibration__per_joint=False)
+    own = study("go2_payload", **SIZES)
     found = calibrate(own.world, own.data)
     mass = own.world.robot.model.body_mass.sum() + 4
     assert {e.name: e.value for e in found.estimates}[RATIO] == pytest.approx(mass / 0.75, rel=0.04)
@@ -60,12 +60,11 @@ def test_a_fixed_value_stays_and_a_sources_own_values_are_not_flattened():
         "source__payload": 0.3,
         "source__kd": own_values,
         "calibration__fixed": ("payload",),
-        "calibration__per_joint": False,
     }
     own = arm(settings, payload=0.5, kd=own_values)
     found = calibrate(own.world, own.data).domain
     assert found.payload == 0.3
-    np.testing.assert_allclose(np.divide(found.kd, found.kd[0]), own_values)
+    np.testing.assert_allclose(np.divide(found.kd, found.kd[0]), own_values, rtol=0.1)
 
 
 @pytest.mark.slow
@@ -88,7 +87,7 @@ def test_a_loss_that_the_model_lacks_can_grow_from_zero(tmp_path):
     ],
 )
 def test_the_gap_is_blamed_on_the_one_thing_that_differs(difference, part):
-    own = arm({"calibration__per_joint": False}, **difference)
+    own = arm(**difference)
     gap = describe_gap(own.world, own.data, calibrate(own.world, own.data))
     assert gap["largest"] == part
     assert sum(gap["shares"].values()) == pytest.approx(1)

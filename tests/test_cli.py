@@ -9,14 +9,13 @@ from helpers import smoke
 
 from wt_jax.cli.main import main
 from wt_jax.cli.table import COMMANDS
-from wt_jax.evaluation.inputs import RunInputs
 from wt_jax.runs import workdir
 
 
 @pytest.fixture(autouse=True)
 def nothing_slow(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(RunInputs, "target", lambda *_: pytest.fail("the work began"))
+    monkeypatch.setattr("wt_jax.runs.problem.load", lambda *_: pytest.fail("the work began"))
 
 
 def refused(capsys, *words):
@@ -64,6 +63,7 @@ def refused(capsys, *words):
         ("run --config=go2_flat --config.ppo.steps=1e18", "ppo.steps"),
         ("run --config=go2_flat --config.translator.latent=10000000000", "translator.latent"),
         ("run --config=go2_flat --config.sim.substeps=2000000000", "sim.substeps"),
+        ("run --config=go2_flat --config.robust.enabled=false", "is gone"),
         ("gap --config=go2_flat --strict", "is a flag of"),
     ],
 )

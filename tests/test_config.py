@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 from helpers import smoke
 from hypothesis import given, settings
@@ -5,7 +7,8 @@ from hypothesis import strategies as st
 
 from wt_jax.config.bundled import bundled_configs
 from wt_jax.config.load import dump_config, load_config, parse_value
-from wt_jax.config.resuming import flatten, without_guessed_wrench
+from wt_jax.config.upgrade import REMOVED, flatten
+from wt_jax.targets.logged import without_guessed_wrench
 from wt_jax.types import UserError
 
 
@@ -41,7 +44,7 @@ def test_later_layers_win_and_a_file_from_windows_loads(tmp_path):
     ("text", "message"),
     [
         ('extends = "mine.toml"', "extends itself"),
-        ("format = 2", "config format 2"),
+        ("format = 3", "config format 3"),
         ("a = " + "[" * 5000, "nested past"),
         ("[ppo", "not valid TOML"),
         ('extends = "go2_flat"\n[task]\nhieght = 1', "no key 'task.hieght'. Did you mean 'height'"),
@@ -61,6 +64,13 @@ def test_a_wrong_file_is_refused_by_its_cause(text, message, tmp_path):
 )
 def test_logs_get_no_wrench_unless_the_user_gives_one(changes, scale):
     assert without_guessed_wrench(smoke("go2_payload", **changes)).hidden.scale == scale
+
+
+@pytest.mark.parametrize("key", REMOVED)
+def test_a_removed_key_names_its_upgrade_step_as_the_changelog_does(key):
+    with pytest.raises(UserError, match=f"'{key}' is gone"):
+        load_config("go2_payload", {key: 1})
+    assert f"`{key}`" in (Path(__file__).parents[1] / "CHANGELOG.md").read_text()
 
 
 KEYS = sorted(
@@ -87,4 +97,4 @@ def test_any_override_gives_a_config_or_one_line_of_advice(key, text):
     except UserError as error:
         assert str(error).endswith(".")
     else:
-        assert dump_config(config).startswith("format = 1")
+        assert dump_config(config).startswith("format = 2")

@@ -45,7 +45,7 @@ def test_the_translator_carries_the_hidden_variable_across_from_unpaired_data():
 
 
 @pytest.mark.parametrize("stretch", [1, 4])
-def test_stretches_keep_a_lingering_hidden_variable_from_passing_for_a_gap(stretch):
+def test_stretches_keep_a_lingering_hidden_variable_from_passing_for_a_gap(stretch, monkeypatch):
     """o' = h in both domains, so o is the last h. Stepwise, the target seems to add half of o."""
     hidden = HiddenConfig(force=(1, 1, 0))
     target, source = (draw_wrenches(hidden, jax.random.key(seed), 6000)[:, :2] for seed in range(2))
@@ -57,7 +57,8 @@ def test_stretches_keep_a_lingering_hidden_variable_from_passing_for_a_gap(stret
             steps, np.arange(2999) > 0, scales, Buffer(draws, np.zeros((5998, 0))), 0 * steps.obs
         )
     )
-    translator = Translator(OURS.model_copy(update={"stretch": stretch}), FIT, hidden)
+    monkeypatch.setattr("wt_jax.translation.model.STRETCH", stretch)
+    translator = Translator(OURS, FIT, hidden)
     added = (
         translator.corrector(fit(translator, FIT, data), scales).apply(None, steps)[1]
         - steps.next_obs

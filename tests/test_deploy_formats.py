@@ -287,7 +287,7 @@ def test_a_checkpoint_s_critic_is_used_if_its_inputs_can_be_given(torch, tmp_pat
     torch.save(rsl_rl_checkpoint(torch, torch_mlp(torch, (45, 8, 12)), critic), path)
     settings = {"critic_observations": ["base_lin_vel", *USUAL_TERMS], "critic_lin_vel_scale": 2}
     save_yaml(tmp_path / "model.yaml", sidecar_table(activation="elu", **settings))
-    agent, weights, _ = find_policy(world_of("go2_flat"), str(path)).policy
+    agent, weights, _ = find_policy(world_of("go2_flat"), str(path))
     further = np.random.default_rng(1).uniform(-1, 1, (len(INPUTS), agent.critic_inputs - 45))
     seen = np.float32(np.hstack([2 * further[:, :3], INPUTS]))
     expected = critic(torch.from_numpy((seen - 0.3) / 0.5)).detach()[:, 0]

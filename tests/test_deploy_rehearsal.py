@@ -8,7 +8,6 @@ from wt_jax.config.load import load_config
 from wt_jax.data.logs import read_logs
 from wt_jax.deploy.trial import take_over
 from wt_jax.deploy.world import PlainWorld
-from wt_jax.policy.controller import default_spec
 from wt_jax.policy.formats.bundle import write_bundle
 from wt_jax.policy.network import Network
 from wt_jax.sim.channels import SENSOR_NOISE
@@ -16,6 +15,7 @@ from wt_jax.sim.robot import load_robot
 from wt_jax.targets import rehearsal
 from wt_jax.targets.original import action_mismatch
 from wt_jax.targets.rehearsal import record_run, rehearse
+from wt_jax.tasks.world import World
 from wt_jax.types import Actor, Term, UserError, take
 
 RANGES = ((0.2, 1.5), (-0.3, -0.1), (0.4, 0.5))
@@ -33,7 +33,7 @@ def linear_bundle(folder, terms, gain):
     config = make_config()
     robot = load_robot(config)
     spec = dataclasses.replace(
-        default_spec(robot, config),
+        World(config).new_spec(),
         terms=terms,
         command_ranges=RANGES,
         kp=tuple(range(50, 62)),

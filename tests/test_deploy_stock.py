@@ -199,7 +199,7 @@ def test_the_phase_is_two_steps_ahead_and_the_reset_s_reading_fills_its_history(
 def shipped(tmp_path_factory):
     @functools.cache
     def bundle(config):
-        agent, weights, _ = find_policy(world_of(config)).policy
+        agent, weights, _ = find_policy(world_of(config))
         return write(tmp_path_factory.mktemp(config), agent.to_actor(weights), config)
 
     return bundle

@@ -26,6 +26,7 @@ from wt_jax.deploy.export import export
 from wt_jax.deploy.trial import take_over, try_bundle
 from wt_jax.deploy.walking import policy_warnings
 from wt_jax.deploy.world import PlainWorld
+from wt_jax.errors import Refused
 from wt_jax.policy.formats.bundle import read_bundle, write_bundle
 from wt_jax.policy.network import Network
 from wt_jax.sim.channels import observe
@@ -69,7 +70,7 @@ def test_a_public_policy_walks_stands_still_and_exports_with_the_same_actions(
 @pytest.mark.parametrize("goal", [FORWARD, AT_REST], ids=["forward", "at rest"])
 def test_a_public_policy_follows_its_command_in_our_environment(shared, name, goal):
     world = world_of(PUBLIC[name])
-    agent, weights, _ = find_policy(world, str(shared / "policies" / name)).policy
+    agent, weights, _ = find_policy(world, str(shared / "policies" / name))
     env = world.env(agent.spec, world.source)
 
     class Fixed(type(env.task)):
@@ -124,7 +125,7 @@ def test_a_policy_that_stands_still_only_with_a_zero_phase_is_warned_of(shared, 
 
 def test_the_check_passes_a_walker_and_warns_of_a_policy_that_only_stands(tmp_path):
     world = world_of("go2_flat")
-    assert check_walks(world, find_policy(world).policy) == []
+    assert check_walks(world, find_policy(world)) == []
     standing = read_bundle(save_bundle(tmp_path, deploy_table(), gain=0.0), world.robot)
     (warning,) = check_walks(world, as_policy(standing))
     assert "hardly follows" in warning
@@ -138,7 +139,22 @@ def test_a_fall_is_reported_by_the_trial_the_check_and_the_export(tmp_path):
     policy = as_policy(read_bundle(folder, world.robot))
     with pytest.raises(UserError, match=r"falls in the simulator: it fell after.*joint order"):
         check_walks(world, policy)
-    assert export(world, policy, tmp_path / "out")[-1].startswith("Warning: The policy falls")
+    with pytest.raises(Refused, match="fell after"):
+        export(world, policy, tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+    forced = export(world, policy, tmp_path / "out", force=True)
+    assert "Warning: The policy falls in the simulator." in forced
+
+
+def test_the_export_is_tried_on_the_identified_robot_with_its_motor_curves(tmp_path):
+    world = world_of("go2_flat")
+    policy = find_policy(world)
+    curves = world_of("go2").config.source
+    sound = export(world, policy, tmp_path / "sound", identified=curves)
+    assert "the identified robot" in sound[1]
+    worn = curves.model_copy(update={"motor_torque": 0.1})
+    with pytest.raises(Refused, match="identified robot fell"):
+        export(world, policy, tmp_path / "worn", identified=worn)
 
 
 def test_the_plain_world_moves_as_our_physics_does(tmp_path):

@@ -14,7 +14,6 @@ FLAGS = (
     "--config=r5_force",
     "--config.fit.steps=4",
     "--config.fit.steps_per_iteration=2",
-    "--config.fit.warmup=0",
     "--config.data.minutes=0.1",
 )
 

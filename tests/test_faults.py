@@ -1,17 +1,14 @@
 """Signals, a full disk, sizes that cannot fit, and files from other versions."""
 
-import json
 import resource
-import shutil
 import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import command
+from helpers import QUICK_FLAGS, command
 
 from wt_jax.cli.main import main
 from wt_jax.training import checkpoints
@@ -32,10 +29,40 @@ def die(event, paths):
 sys.addaudithook(die)
 main(sys.argv[1:])
 """
+SIGNAL_WHILE_IMPORTING = """
+import signal, sys
+from wt_jax.cli.main import main
+def interrupt(event, arguments):
+    if event == "import" and arguments[0] == "jax":
+        try:
+            signal.raise_signal(signal.SIGTERM)
+        except BaseException:
+            if not swallowed:
+                raise
+sys.addaudithook(interrupt)
+sys.exit(main(["run", "--config=nowhere"]))
+"""
 
 
 def saved(folder):
-    return checkpoints.iterations(folder / "checkpoints" / "source_only")
+    return checkpoints.iterations(folder / "checkpoints" / "source_only-tuned")
+
+
+def figures(results):
+    return results | {"seconds": None}
+
+
+def test_a_killed_run_resumes_to_the_same_end(tmp_path):
+    flags = (*FLAGS, "--config.ppo.steps=12000")
+    words = [sys.executable, "-m", "wt_jax", "run", *QUICK_FLAGS, *flags]
+    with subprocess.Popen([*words, f"--workdir={tmp_path / 'killed'}"]) as process:
+        while not saved(tmp_path / "killed"):
+            assert process.poll() is None
+            time.sleep(0.01)
+        process.kill()
+    assert saved(tmp_path / "killed") == [10]
+    resumed, whole = (command("run", tmp_path / name, *flags) for name in ("killed", "whole"))
+    assert figures(resumed) == figures(whole)
 
 
 @pytest.mark.slow
@@ -65,11 +92,12 @@ def test_a_run_that_is_stopped_in_every_way_ends_as_an_unbroken_one(tmp_path):
         == -signal.SIGKILL
     )
     assert saved(folder) == before
-    assert len(list((folder / "checkpoints" / "source_only").iterdir())) > len(
+    assert len(list((folder / "checkpoints" / "source_only-tuned").iterdir())) > len(
         before
     )  # the half-written one
     assert not (folder / "results.json").exists()
-    assert command("run", folder, *FLAGS) == command("run", tmp_path / "whole", *FLAGS)
+    resumed, whole = (command("run", own, *FLAGS) for own in (folder, tmp_path / "whole"))
+    assert figures(resumed) == figures(whole)
 
 
 def test_a_full_disk_is_named_and_the_checkpoint_before_is_kept(tmp_path):
@@ -113,24 +141,15 @@ def test_a_newer_checkpoint_is_refused_by_name(tmp_path, monkeypatch):
         checkpoints.restore(tmp_path)
 
 
-def test_a_folder_from_before_calibration_came_first_goes_on_as_it_began(tmp_path, capsys):
-    shutil.unpack_archive(Path(__file__).with_name("data") / "uncalibrated_run.zip", tmp_path)
-    stored = json.loads((tmp_path / "results.json").read_text())
-    with np.load(tmp_path / "policy" / "weights.npz") as file:
-        weights = dict(file)
-    flags = (
-        "--config=r5_force",
-        "--config.data.minutes=0.02",
-        "--config.data.recording_steps=30",
-        "--config.fit.width=8",
-        "--config.translator.gan_width=4",
-    )
-    results = command("run", tmp_path, *flags)
-    assert "calibration" not in results
-    assert results["curves"] == stored["curves"]
-    with np.load(tmp_path / "policy" / "weights.npz") as file:
-        assert all((file[name] == weights[name]).all() for name in weights)
-
+def test_newer_results_are_refused_by_name(tmp_path, capsys):
+    command("score", tmp_path, "--config=r5_force")
     (tmp_path / "results.json").write_text('{"format": 2}')
-    assert main(["run", "--budget=smoke", f"--workdir={tmp_path}", *flags]) == 2
+    assert main(["score", *QUICK_FLAGS, "--config=r5_force", f"--workdir={tmp_path}"]) == 2
     assert "results format 2" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("swallowed", [False, True])
+def test_sigterm_while_the_program_starts_gives_143(swallowed):
+    """Even where the exception is dropped, as some imports and every finaliser drop it."""
+    script = f"swallowed = {swallowed}" + SIGNAL_WHILE_IMPORTING
+    assert subprocess.run([sys.executable, "-c", script], timeout=120).returncode == 143

@@ -4,17 +4,23 @@ import json
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
-from helpers import command, smoke
+import yaml
+from helpers import QUICK_FLAGS, command, smoke
 
+from stand_in.cli import main as stand_in
+from stand_in.designs import GO2
+from stand_in.units import draw_unit
 from wt_jax.cli.main import main
-from wt_jax.evaluation.judge import Judge
 from wt_jax.evaluation.match import distance
 from wt_jax.policy.formats.bundle import write_bundle
 from wt_jax.policy.store import load_policy
 from wt_jax.runs.problem import Problem
-from wt_jax.training.trainer import Method, Trained
-from wt_jax.types import Corrector, Model
+from wt_jax.runs.stages.calibrate import Calibrated
+from wt_jax.runs.stages.select import select
+from wt_jax.training.trainer import Fitted, Method
+from wt_jax.types import Corrector, Model, UserError
 
 REHEARSED = "--config=go2_payload_proprio"
 
@@ -40,11 +46,12 @@ def problem(home):
 
 def variant(problem, out, change):
     """A bundle whose last layer is changed."""
+    world = problem._files.world
     agent, weights, _ = problem.policy
     actor = agent.to_actor(weights)
     actor = actor._replace(layers=(*actor.layers[:-1], tuple(map(change, actor.layers[-1]))))
-    weights = agent.from_actor(actor, problem._world.key("critic"))
-    write_bundle(out, problem._world.robot, actor, lambda x: agent.distribution(weights, x)[0])
+    weights = agent.from_actor(actor, world.key("critic"))
+    write_bundle(out, world.robot, actor, lambda x: agent.distribution(weights, x)[0])
     return out
 
 
@@ -59,13 +66,13 @@ def test_a_corrector_that_helps_one_step_and_spoils_the_closed_loop_is_turned_do
     errors = own.predictions({"plain": plain, "drifting": drifting})
     assert errors["drifting"]["mse"] < errors["plain"]["mse"]
 
-    judge = Judge(world, own.data, own.policy, problem._inputs.logs.as_logged)
+    calibrated = Calibrated(world, own.data, (own.policy,), None, "made up")
     method = Method("calibrated")
-    candidates = {"drifting": Trained(method, drifting), "plain": Trained(method, plain)}
-    assert judge.choose(candidates) == "plain"
-    assert distance(judge.matches["plain"]) < 0.5 * distance(judge.matches["drifting"])
-    assert not judge.judge("drifting", candidates["drifting"], {}).verdict["use"]
-    assert judge.judge("plain", candidates["plain"], {}).verdict["use"]
+    fitted = {"drifting": Fitted(method, drifting), "plain": Fitted(method, plain)}
+    chosen, verdicts, matches = select(problem._store, calibrated, fitted, [], "drifting")
+    assert chosen == "plain"
+    assert distance(matches["plain"]) < 0.5 * distance(matches["drifting"])
+    assert [verdicts[name]["use"] for name in fitted] == [False, True]
 
 
 def test_logs_of_a_robot_that_only_stood_are_refused_before_any_training(problem, home, tmp_path):
@@ -73,7 +80,6 @@ def test_logs_of_a_robot_that_only_stood_are_refused_before_any_training(problem
     flags = ("--config=go2", f"--policy={home / 'bundle'}", f"--target_logs={tmp_path / 'bags'}")
     verdict = command("run", tmp_path / "work", *flags)["verdict"]
     assert "do not cover the task" in " ".join(verdict["reasons"])
-    assert "did not make these logs" in " ".join(verdict["reasons"])
     assert not verdict["policy"]["use"]
     assert not (tmp_path / "work/checkpoints").exists()
     assert main(["export", f"--workdir={tmp_path / 'work'}", f"--out={tmp_path / 'out'}"]) == 2
@@ -91,24 +97,66 @@ def test_assess_sees_that_a_standing_robot_misses_its_commands(problem, home, tm
     assert "before" in capsys.readouterr().out
 
 
-def test_a_fine_tuning_that_gains_nothing_hands_back_the_original(home, tmp_path, capsys):
-    bags = shutil.copytree(home / "bags", tmp_path / "here/bags")
+@pytest.fixture(scope="module")
+def stand_in_logs(home):
+    pytest.importorskip("pybullet", reason="needs the `stand-in` extra")
+    words = ["record", str(home / "bundle"), str(home / "logs"), "--unit=2", "--minutes=0.3"]
+    assert stand_in(words) == 0
+    return home / "logs"
+
+
+def test_a_stand_ins_logs_go_through_run_export_and_assess(home, stand_in_logs, tmp_path, capsys):
+    logs = shutil.copytree(stand_in_logs, tmp_path / "here/logs")
     flags = ("--config=go2", f"--policy={home / 'bundle'}", "--methods=calibrated")
-    results = command("run", tmp_path / "here/work", *flags, f"--target_logs={bags}")
+    results = command("run", tmp_path / "here/work", *flags, f"--target_logs={logs}")
     assert set(results["trials"]["after"]) >= {"standing", "pushes", "slippery", "bumps", "no_load"}
-    assert results["verdict"]["simulator"] == "calibrated"
-    assert not results["verdict"]["policy"]["use"]
+    assert results["identified"]["delay"] == pytest.approx(draw_unit(GO2, 2).delay, abs=0.004)
+    assert "too few trials" in " ".join(results["verdict"]["policy"]["reasons"])
 
     there = (tmp_path / "here").rename(tmp_path / "there")
     work = there / "work"
-    again = ["run", "--budget=smoke", "--backend=mujoco", f"--workdir={work}", *flags, "--strict"]
-    assert main([*again, f"--target_logs={there / 'bags'}"]) == 3
+    again = ["run", *QUICK_FLAGS, f"--workdir={work}", *flags, "--strict"]
+    assert main([*again, f"--target_logs={there / 'logs'}"]) == 3
+    assert not (work / "superseded").exists()
     out = tmp_path / "out"
-    assert main(["export", f"--workdir={work}", f"--out={out}", "--strict"]) == 3
+    assert main(["export", f"--workdir={work}", f"--out={out}"]) == 3
     assert not out.exists()
-    capsys.readouterr()
-    assert main(["export", "--config=go2", f"--policy={work}", f"--out={out}"]) == 0
-    assert "Warning: Keep the original policy" in capsys.readouterr().out
     assert load_policy(work / "policy").origin["verdict"]["policy"]["is_original"]
-    for name in ("params/deploy.yaml", "exported/policy.onnx"):
-        assert (out / name).read_bytes() == (home / "bundle" / name).read_bytes()
+    capsys.readouterr()
+    assert main(["export", "--config=go2", f"--policy={work}", f"--out={out}", "--force"]) == 0
+    assert "the identified robot" in capsys.readouterr().out
+    assert "Do not put a new policy" in (out / "verdict.txt").read_text()
+    is_same = [
+        (out / name).read_bytes() == (home / "bundle" / name).read_bytes()
+        for name in ("params/deploy.yaml", "exported/policy.onnx")
+    ]
+    assert is_same == [True, False]
+
+    assert stand_in(["record", str(out), str(tmp_path / "new"), "--unit=2", "--minutes=0.3"]) == 0
+    words = ["assess", str(tmp_path / "new"), f"--before={there / 'logs'}", "--config=go2"]
+    assert main([*words, f"--out={tmp_path / 'found.json'}"]) == 0
+    found = json.loads((tmp_path / "found.json").read_text())
+    assert found["lin_vel_rmse"] == pytest.approx(found["before"]["lin_vel_rmse"], rel=0.3)
+
+
+@pytest.mark.parametrize("changed", ["accel_x", "FL_calf_tau_est", "foot_force_FL", "stiffness"])
+def test_a_change_to_any_channel_or_to_the_bundle_is_noticed(
+    changed, home, stand_in_logs, tmp_path
+):
+    bundle = shutil.copytree(home / "bundle", tmp_path / "bundle")
+    table = pd.read_csv(stand_in_logs / "walk_00.csv", nrows=2000)
+
+    def opened():
+        table.to_csv(tmp_path / "walk.csv", index=False)
+        return Problem(smoke("go2"), tmp_path / "work", tmp_path / "walk.csv", bundle)
+
+    with opened()._working():
+        opened().check()
+    if changed == "stiffness":
+        description = yaml.safe_load((bundle / "params/deploy.yaml").read_text())
+        description["stiffness"][0] += 1
+        (bundle / "params/deploy.yaml").write_text(yaml.safe_dump(description, sort_keys=False))
+    else:
+        table[changed] *= 1.02
+    with pytest.raises(UserError, match="have changed since"):
+        opened().check()

@@ -3,15 +3,15 @@
 import jax
 import numpy as np
 import pytest
-from helpers import command, smoke, study
+from helpers import command, problem, smoke, study
 
 from wt_jax import Problem
+from wt_jax.calibration.fit import Calibration
 from wt_jax.calibration.hidden import lasting_part, read_hidden
 from wt_jax.config.schema import HiddenConfig
-from wt_jax.evaluation.inputs import read_inputs
 from wt_jax.learning.ground import read_relief
 from wt_jax.sim.domain import draw_wrenches
-from wt_jax.training.trainer import Trained, Trainer
+from wt_jax.training.trainer import Trainer
 
 
 @pytest.mark.parametrize(("size", "redraw"), [(2.0, 0.5), (1.0, 0.1), (0.0, 0.5)])
@@ -26,7 +26,7 @@ def test_what_lasts_is_told_from_a_contacts_error_and_a_sensors_noise(size, redr
 
 
 def test_an_arms_wrench_is_found_and_reported_though_the_source_is_told_nothing(tmp_path):
-    told_nothing = read_inputs(smoke("r5_force", hidden__read=True)).known_world()
+    told_nothing = problem("r5_force", hidden__read=True)._loaded.world
     assert not told_nothing.config.hidden.has_wrench
     sizes = ("--config.calibration.transitions=1024", "--config.calibration.iterations=6")
     flags = ("--config=r5_force", "--config.hidden.read=true", "--config.data.minutes=2", *sizes)
@@ -39,17 +39,17 @@ def test_an_arms_wrench_is_found_and_reported_though_the_source_is_told_nothing(
 
 @pytest.mark.parametrize("name", ["world_translation_uncalibrated", "residual"])
 def test_a_corrector_allows_for_the_duration_that_was_read(tmp_path, monkeypatch, name):
-    learners = []
+    def read(world, data):
+        return HiddenConfig(force=(7, 7, 7), redraw=0.25), Calibration(world.config.source, [])
 
-    def train(self, name, method, base, learner, tuned_in):
-        learners.append(learner)
-        return Trained(method, None)
+    def fit(trainer, *_):
+        learner = trainer._fittings[0].fitter.learner
+        raise LookupError(float(learner.stretches.correlation))
 
-    read = HiddenConfig(force=(7, 7, 7), redraw=0.25)
-    monkeypatch.setattr("wt_jax.runs.problem.hidden_in", lambda *_: read)
-    monkeypatch.setattr(Trainer, "train", train)
-    Problem(smoke("r5_force", hidden__read=True), tmp_path).train_translator(name)
-    assert [learner.stretches.correlation for learner in learners] == [0.75]
+    monkeypatch.setattr("wt_jax.runs.stages.calibrate.read_hidden", read)
+    monkeypatch.setattr(Trainer, "fit", fit)
+    with pytest.raises(LookupError, match=r"0\.75"):
+        Problem(smoke("r5_force", hidden__read=True), tmp_path).train_translator(name)
 
 
 def test_nothing_is_found_where_nothing_is_hidden():

@@ -19,7 +19,7 @@ SCRIPT = Path(__file__).parents[1] / "experiments" / "run.py"
 
 @pytest.mark.slow
 def test_a_killed_run_resumes_on_another_count_of_devices(tmp_path):
-    flags = ["--config=r5_force", "--config.ppo.steps=60000", "--config.translator.calibrate=false"]
+    flags = ["--config=r5_force", "--config.ppo.steps=60000", "--methods=world_translation"]
     words = [
         sys.executable,
         SCRIPT,
@@ -29,12 +29,12 @@ def test_a_killed_run_resumes_on_another_count_of_devices(tmp_path):
         *flags,
     ]
     with subprocess.Popen(words, env=os.environ | {"JAX_NUM_CPU_DEVICES": "2"}) as process:
-        while not (tmp_path / "killed" / "checkpoints" / "world_translation" / "10").exists():
+        while not (tmp_path / "killed" / "checkpoints" / "world_translation-tuned" / "10").exists():
             assert process.poll() is None
             time.sleep(0.02)
         process.kill()
     assert not (tmp_path / "killed" / "results.json").exists()
-    first = checkpoints.restore(tmp_path / "killed/checkpoints/world_translation").curves
+    first = checkpoints.restore(tmp_path / "killed/checkpoints/world_translation-tuned").curves
     curves = command("run", tmp_path / "killed", *flags)["curves"]["world_translation"]
     np.testing.assert_allclose(
         np.float32(curves["ppo/reward"][:10]), first["ppo/reward"][:10], 1e-5
@@ -54,6 +54,9 @@ def test_evaluate_measures_every_predictor(tmp_path):
         "rssm",
         "calibrated",
         "calibrated_residual",
+        "calibrated_rssm",
+        "calibrated_paper",
+        "residual_rssm",
         "world_translation",
         "world_translation_paper",
         "world_translation_uncalibrated",
@@ -74,8 +77,6 @@ def test_real_logs_are_calibrated_and_then_translated(shared, tmp_path):
     sizes = (
         "--config.calibration.transitions=256",
         "--config.calibration.iterations=6",
-        "--config.verdict.rivals=false",
-        "--config.translator.calibrate=false",
     )
     first = command(
         "calibrate",
@@ -87,7 +88,7 @@ def test_real_logs_are_calibrated_and_then_translated(shared, tmp_path):
     )
     assert first["prediction"]["calibrated"]["mse"] < 0.5 * first["prediction"]["raw_sim"]["mse"]
     assert 0.003 < load_config(str(out)).source.delay < 0.008
-    second = command("run", tmp_path / "second", f"--config={out}")
+    second = command("run", tmp_path / "second", f"--config={out}", "--methods=world_translation")
     assert second["prediction"]["raw_sim"]["mse"] == pytest.approx(
         first["prediction"]["calibrated"]["mse"], rel=1e-3
     )
@@ -101,12 +102,15 @@ def test_fine_tuning_beats_no_adaptation_and_each_policy_is_exported_with_its_ow
     work = tmp_path / "work"
     sizes = {
         "data.minutes": 1,
+        "calibration.transitions": 256,
+        "robust.trial_runs": 128,
         "ppo.steps": 120_000,
         "ppo.envs": 128,
         "score.envs": 64,
-        "score.steps": 100,
+        "score.steps": 200,
     }
-    flags = ["--config=r5_free", *(f"--config.{key}={size}" for key, size in sizes.items())]
+    flags = ["--config=r5_free", "--budget=cpu"]
+    flags += [f"--config.{key}={size}" for key, size in sizes.items()]
     results = command("run", work, *flags, "--methods=calibrated", "--strict")
     before, after = (results["transfer"][name] for name in ("no_adaptation", "calibrated"))
     assert after["reward"] > before["reward"] + 0.05

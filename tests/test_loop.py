@@ -6,24 +6,28 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import main_loop, study
+from helpers import loop_parts, study
 from jax.tree_util import Partial
 
 from wt_jax.errors import Stopped, TrainingError
 from wt_jax.learning.collect import Replay, fill, renew
 from wt_jax.training import checkpoints, driver
 from wt_jax.training.loop import CHUNK, compiled_chunk
+from wt_jax.training.trainer import Trainer
 
 SIZES = {"fit__steps": 60, "fit__steps_per_iteration": 4, "ppo__steps": 2048, "ppo__envs": 8}
 
 
-def drive(folder, loop=None, **changes):
+def drive(folder, poison=1.0, **changes):
+    """The translator's weights and curves, and then those of the policy that was tuned with it."""
     own = study("r5_force", **SIZES, **changes)
-    return driver.drive(own.world, loop or main_loop(own), folder, "test")
-
-
-def saved(folder):
-    return checkpoints.iterations(driver.checkpoint_folder(folder, "test"))
+    fitting, tuning = loop_parts(own)
+    target = fitting.dataset.target
+    target = target._replace(next_obs=target.next_obs * np.float32(poison))
+    fitting = fitting._replace(dataset=fitting.dataset._replace(target=target))
+    trainer = Trainer(own.world, {"test": fitting}, tuning)
+    fitted = trainer.fit("test", folder / "checkpoints/fit")
+    return *fitted, *trainer.tune("test", tuning, folder / "checkpoints/tuned")
 
 
 def assert_same(run, other):
@@ -33,22 +37,22 @@ def assert_same(run, other):
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
     folder = tmp_path_factory.mktemp("loop")
-    return folder, drive(folder)
+    programs = compiled_chunk()._cache_size()
+    return folder, drive(folder), compiled_chunk()._cache_size() - programs
 
 
-def test_the_translator_and_the_policy_learn_in_one_loop(finished):
-    folder, run = finished
-    fitted, tuned = (np.isfinite(run.curves[name]) for name in ("model/loss", "ppo/reward"))
-    assert len(fitted) > 2 * CHUNK
-    assert (fitted.sum(), tuned.sum()) == (15, 16)
-    assert (fitted & tuned).any()
-    assert list((folder / "tensorboard" / "test").glob("events.*"))
+def test_the_translator_and_the_policy_learn_in_one_program(finished):
+    folder, (_, fitted, _, tuned), programs = finished
+    assert programs == 1
+    assert np.isfinite(fitted["model/loss"]).tolist() == [True] * 15
+    assert np.isfinite(tuned["ppo/reward"]).tolist() == [True] * 16
+    assert list((folder / "tensorboard" / "tuned").glob("events.*"))
 
 
 def test_seeds_domains_and_numbers_share_the_program_and_still_take_effect(finished, tmp_path):
     def moved(run):
-        ppo = run.state.ppo
-        changes = jax.tree.map(np.subtract, ppo.learner.weights.params, ppo.original.params)
+        original = study("r5_force").policy.weights.params
+        changes = jax.tree.map(np.subtract, run[2][-1].params, original)
         return max(np.abs(leaf).max() for leaf in jax.tree.leaves(changes))
 
     programs = compiled_chunk()._cache_size()
@@ -59,9 +63,9 @@ def test_seeds_domains_and_numbers_share_the_program_and_still_take_effect(finis
 
 
 def test_a_damaged_checkpoint_gives_way_to_the_one_before(finished, tmp_path, capsys):
-    folder, whole = finished
+    folder, whole, _ = finished
     shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
-    for path in (tmp_path / "checkpoints" / "test" / str(saved(folder)[0])).rglob("*"):
+    for path in (tmp_path / "checkpoints/tuned/16").rglob("*"):
         if path.is_file():
             path.write_bytes(path.read_bytes()[:10])
     assert_same(drive(tmp_path), whole)
@@ -71,21 +75,17 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(finished, tmp_path, ca
 def test_a_signal_saves_and_a_loss_that_is_not_finite_spoils_nothing(
     finished, tmp_path, monkeypatch
 ):
-    def interrupted(state, loop):
+    def interrupted(*arguments):
         signal.raise_signal(signal.SIGTERM)
-        return compiled_chunk()(state, loop)
+        return compiled_chunk()(*arguments)
 
     with monkeypatch.context() as patch, pytest.raises(Stopped):
         patch.setattr(driver, "compiled_chunk", lambda: interrupted)
         drive(tmp_path)
-    assert saved(tmp_path) == [CHUNK]
+    assert checkpoints.iterations(tmp_path / "checkpoints/fit") == [CHUNK]
 
-    loop = main_loop(study("r5_force", **SIZES))
-    dataset = loop.fitting.dataset
-    target = dataset.target._replace(next_obs=dataset.target.next_obs * np.nan)
-    poisoned = loop.fitting._replace(dataset=dataset._replace(target=target))
     with pytest.raises(TrainingError, match="not finite"):
-        drive(tmp_path, dataclasses.replace(loop, fitting=poisoned))
+        drive(tmp_path, poison=np.nan)
     assert_same(drive(tmp_path), finished[1])
 
 

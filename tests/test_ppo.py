@@ -5,21 +5,24 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from brax.envs.wrappers import training
+from brax.training.agents.ppo.losses import compute_gae
 from flax import struct
 from helpers import study, world
 from jax.tree_util import Partial
 
-from wt_jax.config.schema import PpoConfig
-from wt_jax.policy.agent import ACTIVATIONS, Agent
-from wt_jax.policy.controller import default_spec
+from wt_jax.config.schema import PpoConfig, RobustConfig
+from wt_jax.policy.agent import ACTIVATIONS, Agent, Inputs
 from wt_jax.policy.store import load_policy, save_policy
 from wt_jax.ppo.brax_env import BraxEnv
 from wt_jax.ppo.experience import REWARD_SCALE
+from wt_jax.ppo.fine_tuning import FineTuning, LoggedStates, kept_weights
 from wt_jax.ppo.guidance import Guidance
+from wt_jax.ppo.loss import Sample, ppo_loss
 from wt_jax.ppo.trainer import Ppo
 from wt_jax.sim.kinematics import locate
-from wt_jax.tasks.env import Inputs
+from wt_jax.sim.randomization import Randomizer, Ranges
 from wt_jax.tasks.reaching import Reaching
+from wt_jax.tasks.rollout import play
 from wt_jax.tasks.task import Outcome
 from wt_jax.types import UserError
 
@@ -32,27 +35,38 @@ def servo(domain, state, command, wrench):
 
 def toy_env(physics=servo):
     arm = world("r5_free")
-    env = arm.env(default_spec(arm.robot, arm.config), arm.source)
+    env = arm.env(arm.new_spec(), arm.source)
     return dataclasses.replace(env, physics=Partial(physics))
 
 
-def train(env, iterations, episode_steps=100, **settings):
-    agent = Agent(env.controller.spec, env.critic_inputs, (32,), 0.2)
-    config = PpoConfig(
-        steps=iterations * 64 * 16,
-        envs=64,
-        learning_rate=2e-3,
-        discount=0.8,
-        episode_steps=episode_steps,
-    )
-    ppo, key = Ppo(agent, config, **{"from_scratch": True} | settings), jax.random.key(0)
-    steps = jax.random.split(key, iterations)
-    state, metrics = jax.jit(
-        lambda: jax.lax.scan(
-            lambda s, k: ppo.step(env, s, k), ppo.init(env, agent.init(key), key), steps
-        )
+def scanned(ppo, env, weights):
+    key = jax.random.key(0)
+    keys = jax.random.split(key, ppo.iterations)
+    return jax.jit(
+        lambda: jax.lax.scan(lambda s, k: ppo.step(env, s, k), ppo.init(env, weights, key), keys)
     )()
-    return agent, state, metrics
+
+
+def ppo_config(iterations, episode_steps=100):
+    steps = iterations * 64 * 16
+    return PpoConfig(
+        steps=steps, envs=64, learning_rate=2e-3, discount=0.8, episode_steps=episode_steps
+    )
+
+
+def train(env, iterations, episode_steps=100):
+    agent = Agent(env.controller.spec, env.critic_inputs, (32,), 0.2)
+    ppo = Ppo(agent, ppo_config(iterations, episode_steps), from_scratch=True)
+    return agent, *scanned(ppo, env, agent.init(jax.random.key(0)))
+
+
+def with_reward(env, reward):
+    @struct.dataclass
+    class Toy(Reaching):
+        def assess(self, move):
+            return Outcome(reward(move), 0 * move.time, move.time < 0, {}, {})
+
+    return dataclasses.replace(env, task=Toy(env.robot, env.task.config, env.task.reward))
 
 
 def test_ppo_learns_to_follow_a_target():
@@ -60,24 +74,47 @@ def test_ppo_learns_to_follow_a_target():
     assert error[-10:].mean() < 0.35 * error[:3].mean()
 
 
-def test_a_time_out_is_bootstrapped_and_a_frozen_actor_stays():
-    @struct.dataclass
-    class Constant(Reaching):
-        def assess(self, move):
-            return Outcome(jnp.ones_like(move.time), 0 * move.time, move.time < 0, {}, {})
-
-    env = toy_env()
-    env = dataclasses.replace(env, task=Constant(env.robot, env.task.config, env.task.reward))
-    agent, state, _ = train(env, 80, episode_steps=2, critic_warmup=80, from_scratch=False)
+def test_a_time_out_is_bootstrapped():
+    env = with_reward(toy_env(), lambda move: jnp.ones_like(move.time))
+    agent, state, _ = train(env, 80, episode_steps=2)
     value = agent.value(state.learner.weights, env.inputs(state.envs)) / REWARD_SCALE
-    assert value.mean() == pytest.approx(
-        1 / (1 - 0.8), rel=0.05
-    )  # it would be under 2 if a time-out ended all
-    jax.tree.map(
-        np.testing.assert_array_equal,
-        state.learner.weights.params.policy,
-        state.original.params.policy,
-    )
+    assert value.mean() == pytest.approx(1 / (1 - 0.8), rel=0.05)  # under 2 if a time-out ended all
+
+
+def test_fine_tuning_finds_the_known_best_action_once_its_critic_is_warm():
+    """Each action is paid for being 0.3, and the original's are about zero."""
+    env = with_reward(toy_env(), lambda move: 2 - jnp.square(move.action - 0.3).sum(-1))
+    env = env.randomized(Randomizer(env.robot, Ranges()))
+    agent = Agent(env.controller.spec, env.critic_inputs, (32,), 0.2)
+    original = agent.init(jax.random.key(0))
+    inputs = env.inputs(env.reset(jax.random.key(1), 64))
+    logged = LoggedStates(inputs.actor, inputs.state, agent.distribution(original, inputs.actor)[0])
+    tuning = FineTuning(Ppo(agent, ppo_config(60)), RobustConfig(), logged, np.ones(6, np.float32))
+    state, metrics = scanned(tuning, env, original)
+
+    def miss(weights):
+        steps = play(env, agent.act(weights), jax.random.key(2), 16, 20)[1]
+        return np.abs(steps.last.last_action - 0.3).mean()
+
+    assert miss(original) == pytest.approx(0.3, abs=0.02)
+    assert miss(kept_weights(state)[-1]) < 0.06
+    assert np.abs(metrics["kl"][:6]).max() < 1e-6 < metrics["kl"][10]
+
+
+def test_the_value_loss_is_against_the_returns_that_brax_finds():
+    random = np.random.default_rng(0)
+    reward, value = random.normal(size=(2, 4, 9)).astype(np.float32)
+    ended = random.random((4, 9)) < 0.2
+    invalid = ended & (random.random((4, 9)) < 0.5)
+    final = random.normal(size=4).astype(np.float32)
+    config = PpoConfig()
+    signals = (invalid.T, (ended & ~invalid).T, reward.T, value.T)
+    returns, _ = compute_gae(*map(np.float32, signals), final, config.gae_lambda, config.discount)
+    gaussian = np.zeros((4, 9, 1)), np.ones((4, 9, 1))
+    batch = Sample(None, gaussian[0], gaussian, reward, ended, invalid, ended, reward)
+    found = ppo_loss(gaussian, value, final, batch, config)[1]
+    assert found["value_loss"] == pytest.approx(np.square(returns.T - value).mean() / 4, rel=1e-5)
+    assert found["kl"] == 0
 
 
 def test_diverged_environments_are_reset_and_counted_and_reach_no_weights():
@@ -146,11 +183,12 @@ def test_the_stepping_pattern_lifts_each_foot_in_turn_and_the_guide_leaves_the_a
     robot, agent = own.world.robot, own.policy.agent
     gait = own.world.env(agent.spec, own.world.source).task.guide
     poses = robot.default_pose + gait.pose(
-        np.float32([[0, 0, 0], [0.5, 0, 0]]), np.float32([np.pi / 2, np.pi])
+        np.float32([[0.1, 0, 0], [0.5, 0, 0], [0.09, 0, 0]]), np.pi * np.float32([0.5, 1, 0.5])
     )
     shift = locate(robot.points, poses) - locate(robot.points, robot.default_pose)
     np.testing.assert_allclose(shift[0], [[0, 0, 0.09]] * 4 + [[0, 0, 0]] * 4, atol=2e-3)
     np.testing.assert_allclose(shift[1, :, 0], np.repeat([1, -1], 4) * 0.5 * 0.6 / 4, atol=0.015)
+    assert not shift[2].any()
     weights = agent.init(jax.random.key(0))
     weights = weights._replace(params=Guidance(agent, robot, gait).legs_only(weights.params))
     action = agent.distribution(weights, np.ones(agent.spec.input_size, np.float32))[0]

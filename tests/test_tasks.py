@@ -3,11 +3,14 @@ import dataclasses
 import jax
 import numpy as np
 import pytest
-from helpers import stepped, study
+from helpers import problem, stepped, study
 
 from wt_jax.config.bundled import bundled_configs
 from wt_jax.config.load import load_config
 from wt_jax.data.splits import follows
+from wt_jax.evaluation.evaluator import Evaluator
+from wt_jax.runs.stages.estimate import estimate
+from wt_jax.runs.store import Store
 from wt_jax.sim.channels import observe, split
 from wt_jax.targets.original import find_policy
 from wt_jax.targets.simulated import known_cases, record_policy
@@ -40,7 +43,7 @@ def test_every_config_keeps_the_contract(name):
         own.score(Model(domain), own.policy).score
         for domain in (own.world.source, own.truth.domain)
     )
-    assert find_policy(own.world).has_critic
+    assert find_policy(own.world).weights.critic_stats.mean.any()
     assert source["diverged"] == target["diverged"] == 0
     assert 0 < target["reward"] < 0.93 * source["reward"]
     if own.world.robot.layout.floating:
@@ -103,6 +106,19 @@ def test_each_reset_draws_afresh_and_the_last_state_is_kept(flailing):
     assert len(np.unique(starts[:, 7:], axis=0)) == len(starts) > 64
 
 
+def counting(state, actor_input, key):
+    """A policy that remembers how many steps it has taken."""
+    return 0 * actor_input[:, :6], state + 1
+
+
+def test_a_policys_state_is_carried_from_step_to_step_and_reset_with_the_episode():
+    own = study("r5_force")
+    spec = dataclasses.replace(own.policy.agent.spec, state_size=1)
+    env = dataclasses.replace(own.world.env(spec, own.world.source), episode_steps=4)
+    states, _ = play(env, jax.tree_util.Partial(counting), jax.random.key(0), 2, 10)
+    assert states.policy_state[:, 0, 0].tolist() == [0, 1, 2, 3, 0, 1, 2, 3, 0, 1]
+
+
 def test_no_recorded_transition_spans_a_reset():
     own = study("go2_payload")
     sizes = own.world.config.data.model_copy(update={"action_noise": 2.5})
@@ -123,9 +139,12 @@ def test_a_simulated_accelerometer_gives_the_base_as_if_measured():
     assert 0.001 < np.sqrt(np.mean(error["lin_vel"] ** 2)) < 0.05
 
 
-def test_with_no_accelerometer_the_base_is_estimated_from_the_legs():
-    sizes = {"data__minutes": 2.0, "data__estimator_steps": 600}
-    own = study("go2_payload_proprio", data__base_motion="legs", **sizes)
+def test_with_no_accelerometer_the_base_is_estimated_from_the_legs(tmp_path):
+    sizes = {"data__minutes": 2.0, "fit__steps": 600, "fit__width": 128, "fit__batch": 128}
+    loaded = problem("go2_payload_proprio", **sizes)._loaded
+    legs_alone = loaded.recordings._replace(sensors=[])
+    found = estimate(Store(tmp_path), loaded.world, legs_alone, loaded.policies, "")
+    own = Evaluator(found.world, found.data, loaded.truth, loaded.policies[0])
     layout = own.world.robot.layout
     assert not own.data.transitions.measured[:, layout.sensed :].any()
     error = split(layout, own.data.transitions.next_obs - own.truth.unlogged.next_obs)

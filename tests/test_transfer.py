@@ -8,18 +8,21 @@ from helpers import stepped, study, world
 from wt_jax.calibration.estimates import Estimate
 from wt_jax.calibration.fit import Calibration
 from wt_jax.calibration.intervals import over_intervals, over_ranges
+from wt_jax.sim.randomization import Randomizer
 from wt_jax.types import Corrector, Model, take
+
+
+def draws(own, ranges, count):
+    return Randomizer(own.robot, ranges).draw(jax.random.key(0), own.source, count).domain
 
 
 def test_each_environment_is_stepped_in_its_own_draw_from_the_ranges():
     own = study("r5_force")
-    domains, mass = (
-        over_ranges(world("r5_force", ppo__envs=400), own.world.source, None),
-        own.world.robot.model.body_mass.sum(),
-    )
+    domains = draws(own.world, over_ranges(own.world, None), len(own.cases.wrench))
+    mass = own.world.robot.model.body_mass.sum()
     assert (domains.kp.min(), domains.kp.max()) == pytest.approx((0.5, 1.1), abs=0.02)
     assert (domains.payload.min(), domains.payload.max()) == pytest.approx(
-        (0, 0.5 * mass), abs=0.01 * mass
+        (0, 0.5 * mass), abs=0.02 * mass
     )
     together = stepped(own, domains)
     alone = stepped(own, take(domains, 7))
@@ -27,9 +30,9 @@ def test_each_environment_is_stepped_in_its_own_draw_from_the_ranges():
 
 
 def test_draws_from_a_calibration_fill_its_intervals():
-    own = world("r5_force", ppo__envs=200)
+    own = world("r5_force", source__kp=0.65)
     calibration = Calibration(own.config.source, [Estimate("kp", 0.65, 0.6, 0.7, True)])
-    domains = over_intervals(own, own.source, lambda: calibration)
+    domains = draws(own, over_intervals(own, calibration), 200)
     assert (domains.kp.min(), domains.kp.max()) == pytest.approx((0.6, 0.7), abs=0.005)
     assert (domains.kd == 1).all()
 

@@ -34,7 +34,8 @@ def test_it_is_the_same_jitted_mapped_and_loaded(translate, tmp_path):
     translate.save(tmp_path / "ball")
     loaded = wt_jax.load_translator(tmp_path / "ball")
     as_argument = jax.jit(lambda own, *step: own(*step))(loaded, velocity, None, after)
-    for found in (as_argument, jax.jit(jax.vmap(loaded))(velocity, None, after)):
+    mapped = jax.jit(jax.vmap(loaded))(velocity, None, after)
+    for found in (as_argument, mapped, jax.jit(loaded)(velocity, None, after)):
         np.testing.assert_allclose(found, expected, atol=1e-4)
     with pytest.raises(wt_jax.UserError, match="exists"):
         translate.save(tmp_path / "ball")
@@ -44,7 +45,7 @@ def test_it_is_the_same_jitted_mapped_and_loaded(translate, tmp_path):
 
 @pytest.mark.parametrize(
     ("contents", "words"),
-    [(b"", "damaged"), (b"text", "damaged"), (b"\x81\xa6format\x02", "format 2"), (None, "read")],
+    [(b"", "damaged"), (b"text", "damaged"), (b"\x81\xa6format\x03", "format 3"), (None, "read")],
 )
 def test_other_files_are_refused(contents, words, tmp_path):
     if contents is not None:

@@ -1,99 +1,89 @@
+"""The verdict on a simulator."""
+
 import jax
 import pytest
-from helpers import study, trainer
+from helpers import problem
 
-from wt_jax.evaluation.findings import find
-from wt_jax.evaluation.verdict import Findings, SimulatorErrors, prediction_checks, summary
+from wt_jax.evaluation.findings import Findings, find
+from wt_jax.evaluation.verdict import nearest, simulator_checks, summary
 from wt_jax.learning.dataset import corrector_of
-from wt_jax.runs.methods import DEFAULT, LEARNERS, METHODS
+from wt_jax.training.trainer import Fitted, Method
 from wt_jax.translation.health import Health
 from wt_jax.types import Model
 
 SIZES = {
-    "translator__calibrate": False,
     "data__minutes": 3.0,
+    "data__recording_steps": 250,
     "fit__steps": 1000,
     "fit__width": 64,
     "fit__batch": 128,
     "fit__collect": 512,
     "score__envs": 64,
-    "score__steps": 200,
-}
-NO_GAP = {f"target__{key}": 1.0 for key in ("kp", "kd", "armature", "joint_friction")} | {
-    "target__payload": 0.0
 }
 
 
-def failed(findings):
-    verdict = summary(prediction_checks(findings))
+def failed(found, raw):
+    verdict = summary(simulator_checks(found, raw))
     names = [check["name"] for check in verdict["checks"] if not check["passed"]]
     assert verdict["use"] == (not names)
     return names
 
 
-def train(own, folder):
-    learner = LEARNERS[DEFAULT](own.world.config)
-    return trainer(own, folder).train(DEFAULT, METHODS[DEFAULT], own.world.source, learner, None)
-
-
-def findings_on(own, trained):
-    return find(own.world, own.data, own.policy, trained, {})
+def failed_on(own, fitted):
+    raw = Fitted(Method(), Model(own.world.source))
+    return failed(*(find(own.world, own.data, [own.policy], one) for one in (fitted, raw)))
 
 
 @pytest.fixture(scope="module")
-def learned(tmp_path_factory):
-    own = study("r5_force", **SIZES)
-    return own, train(own, tmp_path_factory.mktemp("verdict"))
+def learned():
+    own = problem("r5_force", **SIZES)
+    return own._evaluator, own._fit({"ours": Method("source", "world_translation")}).fitted["ours"]
 
 
 def test_a_translator_that_learned_a_real_gap_gets_a_yes(learned):
-    assert failed(findings_on(*learned)) == []
+    assert failed_on(*learned) == []
 
 
 def test_a_sabotaged_translator_gets_a_no(learned):
-    own, trained = learned
-    networks = trained.params["params"]
+    own, fitted = learned
+    networks = fitted.params["params"]
     reversed_ = {
         name: jax.tree.map(lambda x: -x, networks[name])
         for name in ("generators_target", "residual")
     }
     params = {"params": networks | reversed_}
-    model = Model(own.world.source, corrector_of(trained.learner, params, own.data.scales))
-    assert "one_step" in failed(findings_on(own, trained._replace(params=params, model=model)))
+    model = Model(own.world.source, corrector_of(fitted.learner, params, own.data.scales))
+    assert "one_step" in failed_on(own, fitted._replace(params=params, model=model))
 
 
-@pytest.mark.slow
-def test_a_zero_gap_gets_a_no_although_hidden_variables_act(tmp_path):
-    own = study("r5_force", **SIZES, **NO_GAP)
-    assert "one_step" in failed(findings_on(own, train(own, tmp_path)))
-
-
-GOOD = Findings(
-    raw=SimulatorErrors(0.3, 0.5, 0.6),
-    ours=SimulatorErrors(0.1, 0.2, 0.2),
-    rivals={},
-    horizon=10,
-    persistent=0.01,
-    health=Health(8, 5.0, 0.55, 0.1),
-)
+RAW = Findings(0.3, 0.5, {"tip": 0.05})
+GOOD = Findings(0.1, 0.2, {"tip": 0.002}, uncorrected=0.12, health=Health(8, 5.0, 0.55, 0.1))
 
 
 @pytest.mark.parametrize(
     ("change", "names"),
     [
         ({}, []),
-        (
-            {"raw": SimulatorErrors(1e-5, 1), "ours": SimulatorErrors(0, 0), "persistent": 0},
-            ["gap"],
-        ),
-        ({"ours": SimulatorErrors(0.1, float("nan"), 0.2)}, ["many_steps"]),
-        ({"ours": SimulatorErrors(0.1, 0.2, 0.9)}, ["closed_loop"]),
-        ({"rivals": {"calibrated": SimulatorErrors(0.02, 0.05)}}, ["calibrated"]),
-        ({"base": 0.05}, ["base"]),
+        ({"many_steps": float("nan")}, ["many_steps"]),
+        ({"many_steps": None}, ["many_steps"]),
+        ({"closed_loop": {"tip": 0.02}}, ["tip"]),
+        ({"closed_loop": {}}, []),
+        ({"closed_loop": {}, "persistent": 0.2}, ["gain"]),
+        ({"uncorrected": 0.05}, ["base"]),
         ({"health": GOOD.health._replace(active_units=0)}, ["latent"]),
         ({"health": GOOD.health._replace(code_use=1.0)}, ["decoder"]),
         ({"health": GOOD.health._replace(discriminator_accuracy=0.99)}, ["discriminator"]),
     ],
 )
 def test_each_finding_fails_its_own_check(change, names):
-    assert failed(GOOD._replace(**change)) == names
+    assert failed(GOOD._replace(**change), RAW) == names
+
+
+def test_with_no_policy_to_drive_there_must_be_a_gap():
+    assert failed(Findings(0.0, 0.0, {}), Findings(1e-5, 1e-5, {})) == ["gap"]
+
+
+@pytest.mark.parametrize(("error", "chosen"), [(0.0019, "simple"), (0.0017, "complex")])
+def test_a_more_complex_simulator_must_lead_clearly(error, chosen):
+    findings = {"simple": GOOD, "complex": GOOD._replace(closed_loop={"tip": error})}
+    assert nearest(findings, 0.1) == chosen
