@@ -54,7 +54,8 @@ def loop_parts(own):
     known = (own.world, own.data, own.policy)
     source = own.world.source
     fitting = recipe.fitting(*known, source, LEARNERS[DEFAULT](own.world.config))
-    return fitting, recipe.tuning(*known, recipe.fine_tuning_task(*known), Model(source), Ranges())
+    task = recipe.fine_tuning_task(own.world, own.policy)
+    return fitting, recipe.tuning(*known, task, Model(source), Ranges())
 
 
 def stepped(own, domain, cases=None):

@@ -109,7 +109,7 @@ def test_from_a_bundle_and_its_bags_to_another_bundle(installed, tmp_path):
     assert "too little data" in printed  # half a minute of logs is too little
     with zipfile.ZipFile(home / "tuned.zip") as tuned:
         assert tuned.read("params/deploy.yaml") == (home / "bundle/params/deploy.yaml").read_bytes()
-        assert b"Keep the original" in tuned.read("verdict.txt")
+        assert b"Do not put a new policy on the robot" in tuned.read("verdict.txt")
 
 
 def test_the_notebooks_set_up_alike():

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize
 
-from wt_jax.calibration.fit import Calibration, calibrate, scaled_errors
+from wt_jax.calibration.fit import Calibration, calibrate
+from wt_jax.calibration.search import scaled_errors
 from wt_jax.config.schema import HiddenConfig, SimConfig
 from wt_jax.data.splits import windows
 from wt_jax.learning.ground import read_footing, read_relief

@@ -3,8 +3,9 @@
 import numpy as np
 
 from wt_jax.calibration.attribution import shares_of_gap
-from wt_jax.calibration.fit import Calibration, scaled_errors
+from wt_jax.calibration.fit import Calibration
 from wt_jax.calibration.parameters import Part, with_parts
+from wt_jax.calibration.search import scaled_errors
 from wt_jax.config.schema import DomainConfig
 from wt_jax.data.splits import follows
 from wt_jax.evaluation.prediction import PredictionErrors

@@ -74,7 +74,7 @@ def closing_lines(results: Results, workdir: Path) -> list[str]:
     if verdict.get("simulator", "") is None:
         return [
             *lines,
-            "Next: record as advised, and run again. --methods=calibrated goes on anyway.",
+            "Next: do as advised, and run again. --methods=calibrated goes on anyway.",
         ]
     if "policy" in verdict:
         return [*lines, "Next: read the report. More logs or a larger --config.ppo.steps may help."]

@@ -73,10 +73,13 @@ class Problem:
             if not (names or all(check.passed for check in estimated.coverage)):
                 return self._write(refusal(estimated.coverage))
             calibrated = self._calibrated
+            identified = identification(calibrated, self.workdir)
+            if not (names or all(check.passed for check in calibrated.checks)):
+                return self._write(refusal(calibrated.checks) | identified)
             simulators = self._fit(named or methods.candidates(estimated.data), self._task)
             fitted = simulators.fitted
             preferred = names[0] if names else loaded.preferred
-            selection = select(store, calibrated, fitted, estimated.coverage, preferred)
+            selection = select(store, calibrated, fitted, preferred)
             tuned = {}
             judged = {}
             for name in names or [selection.chosen]:
@@ -86,19 +89,23 @@ class Problem:
                     tried = (fitted[name].model, selection.verdicts[name], tuned[name].policies)
                     judged[name] = judge(store, known, *tried, task)
             results = publish(store, self._evaluator, calibrated, fitted, selection, tuned, judged)
-            return self._write(results | identification(calibrated, self.workdir))
+            return self._write(results | identified)
 
     def gap(self) -> Results:
         """`wt-jax gap`: how far the source is from the target's data, and why."""
         with self._working():
-            world, data, _, calibration, _ = self._calibrated
+            world, data, _, calibration, *_ = self._calibrated
             gap = describe_gap(world, data, calibration)
             return self._write({"gap": gap} | identification(self._calibrated, self.workdir))
 
     def calibrate(self) -> tuple[Calibration, Results]:
         """`wt-jax calibrate`: the fitted parameters, and their held-out error."""
         with self._working():
-            world, _, _, calibration, _ = self._calibrated
+            world, _, _, calibration, checks, _ = self._calibrated
+            if faults := [
+                check.text for check in checks if check.name == "fit" and not check.passed
+            ]:
+                raise UserError("\n".join([*faults, "`wt-jax gap` shows all the fitted values."]))
             errors = self._evaluator.predictions(
                 {"calibrated": Model(world.domain(calibration.domain))}
             )
@@ -252,9 +259,9 @@ class Problem:
 
     @functools.cached_property
     def _task(self) -> Task | None:
-        world, data, *_ = self._calibrated
+        world = self._calibrated.world
         with self._store.timing("tune"):
-            return fine_tuning_task(world, data, self.policy) if self._files.policies else None
+            return fine_tuning_task(world, self.policy) if self._files.policies else None
 
     @functools.cached_property
     def _evaluator(self) -> Evaluator:
@@ -285,9 +292,9 @@ class Problem:
 
     def _write(self, results: Results) -> Results:
         """With the run's facts."""
-        world, data, _, errors, *_ = self._estimated
+        world, data, _, errors, _, warnings, _ = self._estimated
         facts = Evaluator(world, data, None, None).facts() | {
-            "logs": self._loaded.recordings.report or None,
+            "logs": [*self._loaded.recordings.report, *warnings] or None,
             "sensor_errors": errors and errors._asdict(),
             "seconds": self._store.seconds | {"total": time.monotonic() - self._began},
         }

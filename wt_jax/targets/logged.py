@@ -31,8 +31,8 @@ def logged_recordings(world: World, logs: Logs) -> Recordings:
     held = hold_out(data, world.config.data.held_out, world.config.seed, in_stretches=True)
     authors = np.zeros(len(logs.report.recordings), int)
     provenance = Provenance(authors, 0.0, logs.report.falls or 0)
-    imu = world.robot.imu
-    return Recordings(data, held, len(held), logs.sensors, imu, provenance, logs.report.lines())
+    report = (logs.report.lines(), logs.report.names)
+    return Recordings(data, held, len(held), logs.sensors, world.robot.imu, provenance, *report)
 
 
 def without_guessed_wrench(config: Config) -> Config:

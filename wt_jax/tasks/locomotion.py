@@ -166,7 +166,7 @@ class Locomotion:
         return dataclasses.replace(self, varied_commands=True)
 
     def for_fine_tuning(
-        self, spec: PolicySpec, logged: Transitions, nominal: Transitions, shaping: RewardWeights
+        self, spec: PolicySpec, nominal: Transitions, shaping: RewardWeights
     ) -> "Locomotion":
         """Over the policy's whole range of commands."""
         terms = weighted_terms(FINE_TUNING | dict(shaping) | dict(self.config.shaping), REACHING)

@@ -103,7 +103,7 @@ class Reaching:
         return self
 
     def for_fine_tuning(
-        self, spec: PolicySpec, logged: Transitions, nominal: Transitions, shaping: RewardWeights
+        self, spec: PolicySpec, nominal: Transitions, shaping: RewardWeights
     ) -> "Reaching":
         terms = weighted_terms(dict(shaping) | dict(self.config.shaping), WALKING)
         return dataclasses.replace(self, reward=self.reward._replace(shaping=terms))

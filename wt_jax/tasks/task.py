@@ -85,9 +85,9 @@ class Task(Protocol):
         """With every kind of command that a user will give."""
 
     def for_fine_tuning(
-        self, spec: PolicySpec, logged: Transitions, nominal: Transitions, shaping: RewardWeights
+        self, spec: PolicySpec, nominal: Transitions, shaping: RewardWeights
     ) -> "Task":
-        """With rewards that keep the style that the policy has in the target and in the source."""
+        """With rewards that keep the style that the policy shows in `nominal`, from the source."""
 
     def closeness(self, spec: PolicySpec) -> Array:
         """[actions] how firmly fine-tuning holds each to the original's."""

@@ -54,13 +54,13 @@ def fitting(
     return Fitting(fitter, collect, transitions, dataset)
 
 
-def fine_tuning_task(world: World, data: TargetData, original: Policy) -> Task:
+def fine_tuning_task(world: World, original: Policy) -> Task:
     """The task, with rewards that keep the original's style."""
     agent, weights, _ = original
     env = world.env(agent.spec, world.source)
     sizes = world.config.data.model_copy(update={"proprioceptive": False})
     nominal = record(env, agent.act(weights), world.key("own style"), sizes)[0]
-    return env.task.for_fine_tuning(agent.spec, data.train, nominal, world.config.robust.shaping)
+    return env.task.for_fine_tuning(agent.spec, nominal, world.config.robust.shaping)
 
 
 def tuning(

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 from wt_jax.calibration import fit
 from wt_jax.calibration.hidden import read_hidden
-from wt_jax.config.load import settings
+from wt_jax.calibration.plausible import plausibility
 from wt_jax.config.schema import HiddenConfig
-from wt_jax.files import digest
 from wt_jax.learning.target import TargetData
 from wt_jax.policy.store import Policy
 from wt_jax.runs.stages.estimate import Estimated
 from wt_jax.runs.store import Store, stage
 from wt_jax.tasks.world import World
+from wt_jax.types import Check
 
 
 class Identification(NamedTuple):
@@ -24,6 +24,7 @@ class Calibrated(NamedTuple):
     data: TargetData
     policies: tuple[Policy, ...]
     calibration: fit.Calibration
+    checks: list[Check]  # of the data and the fit, which every simulator rests on
     digest: str
 
     @property
@@ -34,12 +35,13 @@ class Calibrated(NamedTuple):
 @stage
 def calibrate(store: Store, estimated: Estimated) -> Calibrated:
     world, data, policies, *_ = estimated
-    read = digest((estimated.digest, settings(world.config, "calibration")))
+    read = estimated.digest
     hidden, calibration = store.keep(
         "calibrate", read, Identification, lambda: _identify(world, data)
     )
     world = world.with_hidden(hidden)
-    return Calibrated(world, data.of_robot(world.robot), policies, calibration, read)
+    checks = estimated.coverage + plausibility(world.robot, world.config.source, calibration.domain)
+    return Calibrated(world, data.of_robot(world.robot), policies, calibration, checks, read)
 
 
 def _identify(world: World, data: TargetData) -> Identification:

@@ -1,4 +1,4 @@
-"""Stage 2: the base's motion, and the sensors' errors."""
+"""Stage 2: the base's motion, and the sensors' errors, in the recordings of one robot."""
 
 import dataclasses
 import sys
@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wt_jax.calibration.agreement import Stranger, strangers
 from wt_jax.config.load import settings
 from wt_jax.estimation.base import Smoothed, smooth_base
 from wt_jax.estimation.odometry import estimate_base
@@ -27,6 +28,7 @@ class Estimated(NamedTuple):
     policies: tuple[Policy, ...]
     sensor_errors: SensorErrors | None
     coverage: list[Check]  # of the task, by what the robot did
+    warnings: list[str]
     digest: str
 
 
@@ -35,12 +37,37 @@ def estimate(
     store: Store, world: World, recordings: Recordings, policies: tuple[Policy, ...], read: str
 ) -> Estimated:
     """`read` is the digest of the other arguments."""
-    read = digest((read, settings(world.config, "fit", "randomization")))
-    transitions, errors, warnings = store.keep(
-        "estimate", read, Smoothed, lambda: _with_base(world, recordings, policies)
+    read = digest((read, settings(world.config, "fit", "randomization", "calibration")))
+
+    def with_base(name: str, recordings: Recordings) -> Estimated:
+        smoothed = store.keep(name, read, Smoothed, lambda: _smooth(world, recordings, policies))
+        return _estimated(world, recordings, policies, smoothed, read)
+
+    estimated = with_base("estimate", recordings)
+    unlike = store.keep(
+        "estimate-strangers",
+        read,
+        list[Stranger],
+        lambda: strangers(estimated.world, estimated.data, recordings.names),
     )
-    for warning in warnings:
+    if unlike:
+        others = recordings.without([stranger.recording for stranger in unlike])
+        left_out = [f"Left out: {stranger.text}" for stranger in unlike]
+        estimated = with_base("estimate-without-strangers", others)
+        estimated = estimated._replace(warnings=[*left_out, *estimated.warnings])
+    for warning in estimated.warnings:
         print(f"Warning: {warning}", file=sys.stderr)
+    return estimated
+
+
+def _estimated(
+    world: World,
+    recordings: Recordings,
+    policies: tuple[Policy, ...],
+    smoothed: Smoothed,
+    read: str,
+) -> Estimated:
+    transitions, errors, warnings = smoothed
     if errors:
         bias = SensorBias(f32(errors.encoder_offset), f32(errors.imu_tilt))
         world = dataclasses.replace(world, bias=bias)
@@ -51,10 +78,10 @@ def estimate(
     if policies:
         task = world.task(policies[0].agent.spec)
         coverage = task.coverage(logged_achievement(task, robot, transitions))
-    return Estimated(world, data, policies, errors, coverage, read)
+    return Estimated(world, data, policies, errors, coverage, warnings, read)
 
 
-def _with_base(world: World, recordings: Recordings, policies: tuple[Policy, ...]) -> Smoothed:
+def _smooth(world: World, recordings: Recordings, policies: tuple[Policy, ...]) -> Smoothed:
     """From the accelerometer, and where there is none from the legs alone."""
     smoothed = smooth_base(world.robot, recordings.transitions, recordings.sensors, recordings.imu)
     if np.isfinite(smoothed.transitions.obs).all():

@@ -54,10 +54,10 @@ def publish(
     return results | scores | {"verdict": verdict, "trials": trials}
 
 
-def refusal(coverage: list[Check]) -> Results:
+def refusal(checks: list[Check]) -> Results:
     """The results of recordings that nothing was learned from."""
     policy = summary([Check("logs", False, "Nothing was fine-tuned, because of the logs.")])
-    return {"verdict": summary(coverage) | {"simulator": None, "policy": policy}}
+    return {"verdict": summary(checks) | {"simulator": None, "policy": policy}}
 
 
 def identification(calibrated: Calibrated, workdir: Path) -> Results:

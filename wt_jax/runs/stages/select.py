@@ -9,7 +9,7 @@ from wt_jax.evaluation.verdict import data_checks, nearest, simulator_checks, su
 from wt_jax.runs.stages.calibrate import Calibrated
 from wt_jax.runs.store import Store, model_digest, stage
 from wt_jax.training.trainer import Fitted, Method
-from wt_jax.types import RAW, Check, Model, Results
+from wt_jax.types import RAW, Model, Results
 
 
 class Selection(NamedTuple):
@@ -23,7 +23,6 @@ def select(
     store: Store,
     calibrated: Calibrated,
     fitted: dict[str, Fitted],
-    coverage: list[Check],
     preferred: str | None,
 ) -> Selection:
     """`fitted` go from the simplest on. The choice is among those that pass, if any do."""
@@ -39,7 +38,7 @@ def select(
     findings = {name: findings_on(name, one) for name, one in fitted.items()}
     verdicts = {}
     for name, found in findings.items():
-        checks = [*data_checks(data, fitted[name].model.corrector is not None), *coverage]
+        checks = [*data_checks(data, fitted[name].model.corrector is not None), *calibrated.checks]
         verdicts[name] = summary(checks + simulator_checks(found, raw)) | {"simulator": name}
     sound = {name: found for name, found in findings.items() if verdicts[name]["use"]} or findings
     chosen = preferred if preferred in sound else nearest(sound, world.config.verdict.lead)

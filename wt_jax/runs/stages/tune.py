@@ -22,7 +22,7 @@ class Candidates(NamedTuple):
 def tune(
     store: Store, calibrated: Calibrated, simulators: Simulators, name: str, task: Task
 ) -> Candidates:
-    world, data, (original, *_), calibration, _ = calibrated
+    world, data, (original, *_), calibration, *_ = calibrated
     method, model, *_ = simulators.fitted[name]
     ranges = method.randomization(world, calibration) if method.randomization else Ranges()
     sections = settings(world.config, "ppo", "robust", "events", "imported", "networks", "hidden")
