@@ -54,7 +54,7 @@ def loop_parts(own):
     known = (own.world, own.data, own.policy)
     source = own.world.source
     fitting = recipe.fitting(*known, source, LEARNERS[DEFAULT](own.world.config))
-    task = recipe.fine_tuning_task(own.world, own.policy)
+    task = recipe.fine_tuning_task(*known)
     return fitting, recipe.tuning(*known, task, Model(source), Ranges())
 
 

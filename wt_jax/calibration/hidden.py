@@ -38,17 +38,24 @@ class Lasting(NamedTuple):
     correlation: float  # from one step to the next
 
 
-def read_hidden(world: World, data: TargetData) -> tuple[HiddenConfig, Calibration]:
-    """`world`'s hidden variables with those that it lacks filled in, and a calibration under them.
+class Identification(NamedTuple):
+    hidden: HiddenConfig
+    calibration: Calibration  # under those
+
+
+def read_hidden(world: World, data: TargetData) -> list[Identification]:
+    """`world`'s own hidden variables, and then with each one more that the data seem to show.
 
     The ground comes first, since no calibration is sound on the wrong ground.
     """
-    world = _with_ground(world, data)
-    data = data.of_robot(world.robot)
-    hidden = world.config.hidden
-    calibration = calibrate(world, data)
+    found = [Identification(world.config.hidden, calibrate(world, data))]
+    if uneven := _with_ground(world, data):
+        world = uneven
+        data = data.of_robot(world.robot)
+        found.append(Identification(world.config.hidden, calibrate(world, data)))
+    hidden, calibration = found[-1]
     if hidden.has_wrench:
-        return hidden, calibration
+        return found
     # A calibration that is not told how a wrench lingers takes part of it for the robot's dynamics.
     for _ in range(ROUNDS):
         assumed = hidden.wrench_correlation
@@ -56,7 +63,7 @@ def read_hidden(world: World, data: TargetData) -> tuple[HiddenConfig, Calibrati
         if abs(hidden.wrench_correlation - assumed) < SETTLED:
             break
         calibration = calibrate(world.with_hidden(hidden), data)
-    return hidden, calibration
+    return [*found, Identification(hidden, calibration)] if hidden.has_wrench else found
 
 
 def describe_hidden(hidden: HiddenConfig, sim: SimConfig) -> Results:
@@ -109,13 +116,13 @@ def lasting_part(readings: Array) -> Lasting:
     return min(map(fitted, np.arange(SHORTEST, 0.99, 0.01).tolist()), key=lambda fit: fit[0])[1]
 
 
-def _with_ground(world: World, data: TargetData) -> World:
+def _with_ground(world: World, data: TargetData) -> World | None:
     config = world.config
     if config.hidden.terrain or not (world.robot.foot_sizes and data.base_is_measured):
-        return world
+        return None
     relief = round(read_relief(world.robot, data.train.obs), 3)
     if relief < LEAST_RELIEF:
-        return world
+        return None
     # On bumps a foot's depth is not known to the millimetre that a single step would need.
     changes = {
         "hidden": config.hidden.model_copy(update={"terrain": relief}),

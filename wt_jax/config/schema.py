@@ -182,7 +182,7 @@ class PolicyConfig(Section):
 
 @traced("learning_rate", "final_rate", "discount", "gae_lambda", "clip", "entropy")
 class PpoConfig(Section):
-    steps: Annotated[int, Field(gt=0, le=10**12)] = 1_200_000
+    steps: Annotated[int, Field(gt=0, le=10**12)] = 3_000_000  # at most
     envs: PositiveInt = 256
     unroll: PositiveInt = 16
     minibatches: PositiveInt = 4
@@ -211,21 +211,21 @@ class ImportedConfig(Section):
 class RobustConfig(Section):
     """Fine-tuning, which keeps what a policy knew, and its trials. See docs/method.md."""
 
-    critic_warmup: Share = 0.12  # share of the steps during which only the critic learns
-    target_kl: PositiveFloat = 0.012  # between one iteration's policy and the next
-    stay_close: NonNegativeFloat = 0.1  # on the squared distance from the original's actions
+    critic_warmup: Share = 0.05  # share of the steps during which only the critic learns
+    target_kl: PositiveFloat = 0.03  # between one iteration's policy and the next
+    stay_close: NonNegativeFloat = 0.01  # on the squared distance from the original's actions
     # About the return that a fall forfeits. With much less, falling beats a long recovery.
     fall_penalty: NonNegativeFloat = 120.0
     shaping: RewardWeights = RewardWeights()  # over the task's own terms for fine-tuning
     push_speed: NonNegativeFloat = 1.5  # m/s; this and the next are the least for `events`
-    sensor_noise: NonNegativeFloat = 3.0
+    sensor_noise: NonNegativeFloat = 2.0
     wide_share: Share = 0.4  # of the episodes; the rest are near the identified robot
     friction: tuple[PositiveFloat, PositiveFloat] = (0.15, 1.2)
     payload: Range = (0.0, 0.4)  # as a share of the robot's own mass
     extra_delay: NonNegativeFloat = 0.02  # s, at most
     relief: PositiveFloat = 0.05  # m, of the bumps
     slope: Annotated[float, Field(ge=0, le=30)] = 10.0  # degrees, at most
-    trial_runs: Annotated[int, Field(ge=16)] = 512
+    trial_runs: Annotated[int, Field(ge=16)] = 512  # the least, of a verdict
 
 
 class CalibrationConfig(Section):

@@ -5,68 +5,66 @@ A good one-step error does not show this. A corrector can help every step and sp
 
 import dataclasses
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from wt_jax.data.splits import STRETCH, earlier_rows, follows
 from wt_jax.evaluation.motion import (
+    Motion,
     PlayedStep,
     logged_achievement,
     logged_motion,
+    mean,
     played_step,
     summarise,
 )
 from wt_jax.learning.target import TargetData
 from wt_jax.policy.store import Policy
+from wt_jax.tasks.rewards import AS_SPEEDS
 from wt_jax.tasks.rollout import play
-from wt_jax.tasks.standards import LIMITS, Limit
+from wt_jax.tasks.standards import DRIFT, FALLS, LIMITS, Limit
 from wt_jax.tasks.world import World
 from wt_jax.types import Array, Check, Model, take, where
 
 LEAD_IN = 100  # control steps under the logged commands, before a window is compared
 LEAST_REPEATS = 2  # of each window, from different starts
+STOPPING = 40  # control steps under no command, after which a robot is at rest
 STUMBLES = 0.1  # the share of the windows that is left out of the commands' comparison
 Match = dict[str, float]  # how far a simulator is from the recordings, by the names of `LIMITS`
 
 
-def held_out_windows(data: TargetData) -> Array:
-    """[windows, STRETCH] unbroken held-out rows whose commands are known."""
-    transitions = data.transitions
-    good = data.held & np.isfinite(transitions.goal).all(-1)
-    runs = np.split(
-        np.arange(len(good)), np.flatnonzero(~(good & follows(transitions) & np.roll(good, 1)))
-    )
-    whole = [run[: len(run) // STRETCH * STRETCH] for run in runs]
-    return np.concatenate(whole).reshape(-1, STRETCH)
+class Logged(NamedTuple):
+    """Each is [STRETCH, runs]."""
+
+    motion: Motion
+    achieved: Array
+    rows: Array
 
 
 def match(world: World, data: TargetData, policies: Sequence[Policy], model: Model) -> Match:
     """Empty if there is no policy to drive, or no held-out window with known commands."""
-    count = world.config.score.envs
-    windows = held_out_windows(data)
+    goals = data.transitions.goal
+    windows = _windows(data, data.held & np.isfinite(goals).all(-1))
     if not (policies and len(windows)):
         return {}
-    windows = windows[:: -(-len(windows) // max(count // LEAST_REPEATS, 1))]
-    which = np.arange(count) % len(windows)
-    played = _driven(world, data, policies, model, windows[which, -1])
+    task = world.task(policies[0].agent.spec)
+    limits = task.standards.limits
+    played, logged, which = _side_by_side(world, data, policies, model, windows)
     stood = ~played.failed.any(0)
     played = take(played, slice(LEAD_IN, None))
+    commands = goals[logged.rows]
 
-    task = world.task(policies[0].agent.spec)
-    rows = take(data.transitions, windows.T.ravel())
-    logged = (logged_motion(world.robot, rows), logged_achievement(task, world.robot, rows))
-    motion, achieved = jax.tree.map(lambda x: x.reshape(STRETCH, -1, *x.shape[1:]), logged)
     every = np.ones_like(played.failed)
-    ours = summarise(world.robot, played.motion, every & stood) | {"falls": 1 - stood.mean()}
-    theirs = summarise(world.robot, take(motion, np.s_[:, which]), every)
-    falls_a_run = data.provenance.falls / len(data.held) * (LEAD_IN + STRETCH)
-    theirs["falls"] = -np.expm1(-falls_a_run)
-    means = played.achieved.mean(0)
-    misses = [
-        means[stood & (which == index)].mean(0) - achieved[:, index].mean(0)
-        for index in np.unique(which[stood])
-    ]
+    ours = summarise(world.robot, played.motion, every & stood)
+    ours["tracking"] = _tracking(played.achieved - commands, every & stood)
+    ours[FALLS] = 1 - stood.mean()
+    theirs = summarise(world.robot, logged.motion, every)
+    theirs["tracking"] = _tracking(logged.achieved - commands, every)
+    theirs[FALLS] = -np.expm1(-data.provenance.falls / len(data.held) * (LEAD_IN + STRETCH))
+    miss = (played.achieved - logged.achieved).mean(0)
+    misses = [miss[stood & (which == index)].mean(0) for index in np.unique(which[stood])]
     squares = np.square(misses).reshape(-1, 3)
 
     def difference(name: str, limit: Limit) -> float:
@@ -75,7 +73,48 @@ def match(world: World, data: TargetData, policies: Sequence[Policy], model: Mod
         scale = max(theirs[name], limit.least_scale) if limit.least_scale else 1.0
         return float(abs(ours[name] - theirs[name]) / scale)
 
-    return {name: difference(name, limit) for name, limit in task.standards.limits.items()}
+    found = {name: difference(name, limit) for name, limit in limits.items() if name != DRIFT}
+    return found | (_drift(world, data, policies, model) if DRIFT in limits else {})
+
+
+def _drift(world: World, data: TargetData, policies: Sequence[Policy], model: Model) -> Match:
+    """How much faster it wanders off under no command. Rests are rare, so all of them count."""
+    rests = (data.transitions.goal == 0).all(-1)
+    settled = rests[earlier_rows(data.transitions, np.arange(len(rests)), STOPPING)].all(-1)
+    windows = _windows(data, settled)
+    if not len(windows):
+        return {}
+    played, logged, _ = _side_by_side(world, data, policies, model, windows)
+    ours, theirs = (
+        np.linalg.norm(run.achieved[-STRETCH:].mean(0) * AS_SPEEDS, axis=-1).mean()
+        for run in (played, logged)
+    )
+    return {DRIFT: max(float(ours - theirs), 0.0)}
+
+
+def _windows(data: TargetData, good: Array) -> Array:
+    """[windows, STRETCH] unbroken rows that are all `good`."""
+    goes_on = good & follows(data.transitions) & np.roll(good, 1)
+    runs = np.split(np.arange(len(good)), np.flatnonzero(~goes_on))
+    whole = [run[: len(run) // STRETCH * STRETCH] for run in runs]
+    return np.concatenate(whole).reshape(-1, STRETCH)
+
+
+def _side_by_side(
+    world: World, data: TargetData, policies: Sequence[Policy], model: Model, windows: Array
+) -> tuple[PlayedStep, Logged, Array]:
+    """Simulated runs that end in a window, that window as it was logged, and which one it is."""
+    count = world.config.score.envs
+    windows = windows[:: -(-len(windows) // max(count // LEAST_REPEATS, 1))]
+    which = np.arange(count) % len(windows)
+    task = world.task(policies[0].agent.spec)
+    rows = windows.T.ravel()
+    steps = take(data.transitions, rows)
+    flat = Logged(
+        logged_motion(world.robot, steps), logged_achievement(task, world.robot, steps), rows
+    )
+    logged = jax.tree.map(lambda x: x.reshape(STRETCH, -1, *x.shape[1:])[:, which], flat)
+    return _driven(world, data, policies, model, windows[which, -1]), logged, which
 
 
 def _driven(
@@ -96,6 +135,10 @@ def _driven(
     return jax.device_get(played)
 
 
+def _tracking(misses: Array, counted: Array) -> float:
+    return mean(np.square(misses).sum(-1), counted) ** 0.5
+
+
 def _usual_miss(squares: Array) -> float:
     """The root mean square without the worst windows. No simulator repeats a chance stumble."""
     usual = np.sort(squares)[: len(squares) - round(STUMBLES * len(squares))]
@@ -106,6 +149,11 @@ def distance(found: Match) -> float:
     """The root mean square of the differences, each over its limit."""
     shares = [difference / LIMITS[name].most for name, difference in found.items()]
     return float(np.nan_to_num(np.sqrt(np.mean(np.square(shares))), nan=np.inf))
+
+
+def is_steady(found: Match) -> bool:
+    """Otherwise a new policy's gain would lie in resisting what the robot never meets."""
+    return all(found.get(name, 0.0) <= LIMITS[name].most for name in (FALLS, DRIFT))
 
 
 def match_checks(found: Match) -> list[Check]:

@@ -1,15 +1,19 @@
 """The trials that the original policy and a fine-tuned one go through, in and around a simulator.
 
-Run for run, both meet the same start, commands, pushes and noise.
+Run for run, both meet the same robot, start, commands, pushes and noise. How severe the trials are
+is the task's to say, and no setting of training changes it.
 """
 
 import dataclasses
+import itertools
+from collections.abc import Iterator
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from wt_jax.config.schema import Config
-from wt_jax.evaluation.motion import Motion, PlayedStep, mean, played_step, summarise
+from wt_jax.evaluation.motion import PlayedStep, played_step, summarise
 from wt_jax.policy.store import Policy
 from wt_jax.sim.domain import batch_domain, history_steps
 from wt_jax.sim.robot import Robot
@@ -17,7 +21,7 @@ from wt_jax.tasks.env import Env
 from wt_jax.tasks.rollout import play
 from wt_jax.tasks.standards import TrialPlan
 from wt_jax.tasks.world import World
-from wt_jax.types import Array, Check, Model, Results, f32, take
+from wt_jax.types import Array, Check, Domain, Key, Model, Results, f32, take
 
 STEPS = 200  # at most
 LEAST_RUNS = 128
@@ -25,26 +29,32 @@ SETTLING = 0.25  # the share of the steps that is not measured
 PUSH_CHANCE = 0.015  # at each step
 SLIPPERY = 0.25
 MORE_DELAY = 0.015  # s
-EFFORTS = ("power", "jerk", "torque")
-LEAST_STEP_RATE = 0.5  # Hz
+# Each run has a robot of its own, which training never drew: every joint is off by up to this.
+JOINT_SPREAD = {"kp": 0.05, "kd": 0.05, "joint_friction": 0.2}
 
 
 class TrialRuns(NamedTuple):
-    """One policy in one trial."""
+    """One policy in one trial. Each array has a value for each run, and NaN if it fell early."""
 
-    score: Results
-    # Each run's mean, by the name of the RMSE; NaN if it fell early.
-    squared_errors: dict[str, Array]
-    efforts: dict[str, Array]  # each run's `EFFORTS`; NaN if a walker fell or hardly stepped
+    plan: TrialPlan
+    squared_errors: dict[str, Array]  # by the name of the RMSE
+    gait: dict[str, Array]  # as `motion.summarise` gives it
     fell: Array
-    is_usual: bool
-    is_judged: bool = True
+
+    @property
+    def score(self) -> Results:
+        errors = {name: _mean(squares) ** 0.5 for name, squares in self.squared_errors.items()}
+        gait = {name: _mean(values) for name, values in self.gait.items()}
+        return errors | {"falls": int(self.fell.sum()), "runs": len(self.fell)} | gait
+
+
+Trials = dict[str, TrialRuns]
 
 
 def size_check(config: Config) -> Check:
     enough = config.robust.trial_runs >= LEAST_RUNS and config.score.steps >= STEPS
     if enough and config.budget != "smoke":
-        return Check("trials", True, f"Each policy was tried in {config.robust.trial_runs} runs.")
+        return Check("trials", True, "There were enough trials to tell.")
     text = (
         "There were too few trials to tell: a verdict takes --budget=cpu or full, "
         f"with {LEAST_RUNS} runs of {STEPS} steps or more."
@@ -52,49 +62,81 @@ def size_check(config: Config) -> Check:
     return Check("trials", False, text)
 
 
-def run_trials(world: World, policy: Policy, model: Model) -> dict[str, TrialRuns]:
+def run_trials(world: World, policy: Policy, model: Model, purpose: str, runs: int) -> Trials:
+    """At least `runs` in all. Each `purpose` has runs of its own."""
+    every = growing_trials(world, policy, model, purpose)
+    return next(trials for trials in every if count_runs(trials) >= runs)
+
+
+def growing_trials(world: World, policy: Policy, model: Model, purpose: str) -> Iterator[Trials]:
+    """The trials so far, after one batch of runs, two, and so on."""
+    batches = []
+    for index in itertools.count():
+        batches.append(_batch(world, policy, model, world.key(f"{purpose} {index}")))
+        yield {name: _joined([batch[name] for batch in batches]) for name in batches[0]}
+
+
+def count_runs(trials: Trials) -> int:
+    return sum(len(runs.fell) for runs in trials.values())
+
+
+def _batch(world: World, policy: Policy, model: Model, key: Key) -> Trials:
     config = world.config
-    spec = policy.agent.spec
-    plans = world.task(spec).standards.trials
+    plans = world.task(policy.agent.spec).standards.trials
     order = [name for name, plan in plans.items() for _ in range(plan.share)]
-    count = max(config.robust.trial_runs, len(order))
+    count = max(config.score.envs, len(order))
     names = np.array(order)[np.arange(count) * len(order) // count]
 
-    env = _trial_env(world.for_trials(spec), policy, model, [plans[name] for name in names])
+    robots_key, runs_key = jax.random.split(key)
+    robots = _robots_around(model.domain, count, robots_key)
+    env = _trial_env(world, policy, model._replace(domain=robots), [plans[name] for name in names])
     steps = min(STEPS, config.score.steps)
     act = policy.agent.act(policy.weights)
-    played = play(env, act, world.key("trials"), count, steps, played_step, "trials")
+    played = play(env, act, runs_key, count, steps, played_step, "trials")
     return {
         name: _runs(env.robot, take(played, np.s_[:, names == name]), plan)
         for name, plan in plans.items()
     }
 
 
+def _robots_around(centre: Domain, count: int, key: Key) -> Domain:
+    random = np.random.default_rng(np.asarray(jax.random.key_data(key)))
+    robots = batch_domain(centre, count)
+    for name, spread in JOINT_SPREAD.items():
+        own = getattr(robots, name)
+        robots = robots._replace(
+            **{name: f32(own * (1 + random.uniform(-spread, spread, own.shape)))}
+        )
+    return robots
+
+
 def _trial_env(world: World, policy: Policy, model: Model, plans: list[TrialPlan]) -> Env:
-    """With one environment for each of `plans`."""
+    """With one environment for each of `plans`, and of `model`'s domains."""
 
     def each(field: str) -> Array:
         return np.array([getattr(plan, field) for plan in plans])
 
-    robust = world.config.robust
-    usual = batch_domain(model.domain, len(plans))
+    spec = policy.agent.spec
+    severity = world.task(spec).standards.severity
+    usual = model.domain
     domains = usual._replace(
         friction=f32(np.where(each("slippery"), SLIPPERY, usual.friction)),
         payload=f32(usual.payload * ~each("unloaded")),
         delay=f32(usual.delay + MORE_DELAY * each("late")),
     )
-    env = world.env(policy.agent.spec, domains, model.corrector)
+    on_course = world.on_course(spec, severity.relief, severity.slope)
+    env = on_course.env(spec, domains, model.corrector)
     # The same for every seed's calibration, unless the delay is long.
     steps = history_steps(env.robot, np.maximum(domains.delay, 2 * env.robot.control_dt))
     events = {
-        "push_speed": f32(robust.push_speed * each("pushed")[:, None]),
+        "push_speed": f32(severity.push_speed * each("pushed")[:, None]),
         "push_chance": PUSH_CHANCE,
         "sensor_noise": 1.0,
     }
     return dataclasses.replace(
         env,
         history_steps=steps,
-        script=env.task.trial_script(policy.agent.spec, plans),
+        script=env.task.trial_script(spec, plans),
         grounds=each("ground"),
         events=env.events.model_copy(update=events),
     )
@@ -105,20 +147,22 @@ def _runs(robot: Robot, played: PlayedStep, plan: TrialPlan) -> TrialRuns:
     fallen = np.logical_or.accumulate(played.failed)
     counted = ~fallen
     counted[: round(SETTLING * len(counted))] = False
-    errors = played.squared_errors
-    score = {name: mean(squares, counted) ** 0.5 for name, squares in errors.items()}
-    score |= {"falls": int(fallen[-1].sum()), "runs": fallen.shape[1]}
     steps = np.where(counted.any(0), counted.sum(0), np.nan)
-    by_run = {name: (squares * counted).sum(0) / steps for name, squares in errors.items()}
-    score |= summarise(robot, played.motion, counted)
-    efforts = _efforts(robot, played.motion, counted & ~fallen[-1])
-    return TrialRuns(score, by_run, efforts, fallen[-1], plan.is_usual, plan.is_judged)
-
-
-def _efforts(robot: Robot, motion: Motion, counted: Array) -> dict[str, Array]:
-    runs = [
-        summarise(robot, take(motion, np.s_[:, run]), counted[:, run])
+    errors = played.squared_errors
+    squared_errors = {name: (squares * counted).sum(0) / steps for name, squares in errors.items()}
+    gaits = [
+        summarise(robot, take(played.motion, np.s_[:, run]), counted[:, run])
         for run in range(counted.shape[1])
     ]
-    walked = np.array([run.get("step_rate", np.inf) >= LEAST_STEP_RATE for run in runs])
-    return {name: np.where(walked, [run[name] for run in runs], np.nan) for name in EFFORTS}
+    gait = {name: np.array([own[name] for own in gaits]) for name in gaits[0]}
+    return TrialRuns(plan, squared_errors, gait, fallen[-1])
+
+
+def _joined(batches: list[TrialRuns]) -> TrialRuns:
+    arrays = jax.tree.map(lambda *parts: np.concatenate(parts), *(runs[1:] for runs in batches))
+    return TrialRuns(batches[0].plan, *arrays)
+
+
+def _mean(values: Array) -> float:
+    measured = values[np.isfinite(values)]
+    return float(measured.mean()) if len(measured) else np.nan

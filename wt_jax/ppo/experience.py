@@ -10,24 +10,32 @@ from wt_jax.policy.agent import Agent, Weights
 from wt_jax.ppo.loss import Sample
 from wt_jax.tasks.env import Env
 from wt_jax.tasks.state import EnvState, Timestep
-from wt_jax.types import Key, Metrics
+from wt_jax.types import Array, Key, Metrics
 
 REWARD_SCALE = 0.1  # keeps values near the scale of a fresh network's output
 TERM = "reward/"  # begins the name of a reward term's curve
 
 
 def roll_out(
-    agent: Agent, weights: Weights, env: Env, envs: EnvState, key: Key, config: PpoConfig
+    agent: Agent,
+    weights: Weights,
+    env: Env,
+    envs: EnvState,
+    noise: Array,
+    key: Key,
+    config: PpoConfig,
 ) -> tuple[EnvState, Sample, Metrics]:
-    """The environments afterward, their samples [environment, time], and what they did."""
+    """The environments afterward, their samples [environment, time], and what they did.
 
+    `noise` [environment] is the share of the policy's deviation with which each explores.
+    """
     env = dataclasses.replace(env, episode_steps=config.episode_steps)
 
     def advance(envs: EnvState, key: Key) -> tuple[EnvState, tuple[Sample, Metrics]]:
         action_key, step_key = jax.random.split(key)
         inputs = env.inputs(envs)
         (mean, std), policy_state = agent.step(weights, inputs.state, inputs.actor)
-        action = mean + std * jax.random.normal(action_key, mean.shape)
+        action = mean + noise[:, None] * std * jax.random.normal(action_key, mean.shape)
         envs, step = env.step(envs._replace(policy_state=policy_state), action, step_key)
         outcome = step.outcome
         # A time-out is no failure: the value of the state that it cut short stands for the rest.
@@ -44,6 +52,8 @@ def roll_out(
             step.diverged,
             outcome.fallen,
             training_reward,
+            noise,
+            outcome.terms,
         )
         return envs, (sample, _measures(step))
 

@@ -2,15 +2,15 @@
 
 The critic learns how much better or worse than usual a state is, so a new one starts at the right
 level, and it is fitted before the actor moves. The actor's rate follows its KL divergence.
+Between rounds, the host tries the policy and sets the `Standing`.
 """
 
 import dataclasses
-import functools
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
+import optax
 from flax import struct
 
 from wt_jax.config.schema import RobustConfig
@@ -20,22 +20,35 @@ from wt_jax.ppo.experience import REWARD_SCALE
 from wt_jax.ppo.loss import Sample
 from wt_jax.ppo.trainer import Ppo, PpoState, Rates
 from wt_jax.tasks.env import Env
+from wt_jax.tasks.standards import FALLS
 from wt_jax.types import Array, Key, Metrics, Params, take
 
-SNAPSHOTS = (0.4, 0.7)  # shares of training after which the actor is kept for the trials
 CRITIC_RATE = 2.0  # factor on `ppo.learning_rate`, like the next
 ACTOR_RATE = 0.16  # at first; then it follows `robust.target_kl`
 RATE_FACTOR = 1.3
 LOGGED_BATCH = 128
 LOGGED_WEIGHT = 0.5  # of the distance from the original at the logged states
 WIDENING = 0.5  # the share of training over which the domains reach their full width
+# Exploration shakes sticking joints free, and the deployed policy has none. So the environments
+# explore with from this share of the policy's noise to all of it.
+LEAST_NOISE = 0.3
+WAYS = (1.0, 0.85, 0.7, 0.5)  # candidates, as shares of the way from the original's weights
+
+
+class Standing(NamedTuple):
+    """What the reviews have found so far."""
+
+    multipliers: dict[str, Array]  # on the penalty that holds each loss down
+    best_actor: Params
+    least_cost: Array
+    stale_rounds: Array  # since that one
 
 
 class FineTuningState(NamedTuple):
     original: Weights
     actor_rate: Array
     usual_reward: Array  # the original's mean, which is subtracted
-    snapshots: Params  # the actor's, stacked
+    standing: Standing
 
 
 class LoggedStates(NamedTuple):
@@ -56,8 +69,9 @@ class FineTuning:
         return self.ppo.iterations
 
     def init(self, env: Env, weights: Weights, key: Key) -> PpoState:
-        snapshots = jax.tree.map(lambda x: jnp.stack([x] * len(SNAPSHOTS)), weights.params.policy)
-        own = FineTuningState(weights, jnp.float32(ACTOR_RATE), jnp.float32(0), snapshots)
+        multipliers = dict.fromkeys(env.task.standards.penalties, jnp.float32(1))
+        standing = Standing(multipliers, weights.params.policy, jnp.float32(jnp.inf), jnp.int32(0))
+        own = FineTuningState(weights, jnp.float32(ACTOR_RATE), jnp.float32(0), standing)
         return self.ppo.init(_widened(env, 0.0), weights, key)._replace(fine_tuning=own)
 
     def step(self, env: Env, state: PpoState, key: Key) -> tuple[PpoState, Metrics]:
@@ -66,14 +80,16 @@ class FineTuning:
         rollout_key, learn_key = jax.random.split(key)
         progress = state.iteration / self.iterations
         warming = progress < config.critic_warmup
-        envs, samples, metrics = self.ppo.experience(_widened(env, progress), state, rollout_key)
+        noise = jnp.geomspace(LEAST_NOISE, 1.0, self.ppo.config.envs)
+        widened = _widened(env, progress)
+        envs, samples, metrics = self.ppo.experience(widened, state, noise, rollout_key)
 
         reward = samples.training_reward.mean()
         settling = warming / (state.iteration + 1)  # a running mean, until the actor moves
         usual = own.usual_reward + settling * (reward - own.usual_reward)
-        shift = usual + config.fall_penalty * samples.fallen
+        added = self._penalties(env, samples, own.standing.multipliers) - usual
         samples = samples._replace(
-            reward=samples.reward - REWARD_SCALE * shift,
+            reward=samples.reward + REWARD_SCALE * added,
             original_action=self._mean(own.original, samples.inputs.state, samples.inputs.actor),
         )
 
@@ -86,14 +102,23 @@ class FineTuning:
         wanted = config.target_kl * decay
         change = 1.0 * (losses["kl"] < wanted / 1.3) - (losses["kl"] > 1.3 * wanted)
         rate = own.actor_rate * RATE_FACTOR ** (change * ~warming)
-        follow = functools.partial(_following, progress < np.array(SNAPSHOTS))
-        own = own._replace(
-            actor_rate=jnp.clip(rate, ACTOR_RATE / 100, ACTOR_RATE * 10),
-            usual_reward=usual,
-            snapshots=jax.tree.map(follow, own.snapshots, learner.weights.params.policy),
-        )
+        rate = jnp.clip(rate, ACTOR_RATE / 100, ACTOR_RATE * 10)
+        own = own._replace(actor_rate=rate, usual_reward=usual)
         metrics |= losses | {"training_reward": reward, "actor_rate": rates.actor}
+        metrics |= {f"multiplier/{name}": x for name, x in own.standing.multipliers.items()}
         return PpoState(learner, envs, state.iteration + 1, own), metrics
+
+    def _penalties(self, env: Env, samples: Sample, multipliers: dict[str, Array]) -> Array:
+        """For a fall, and what the multipliers add to the task's own.
+
+        That addition has no mean, or a fall would be a way out of it.
+        """
+        falls = -self.config.fall_penalty * samples.fallen
+        terms = samples.terms | {FALLS: falls}
+        added = jnp.zeros_like(falls)
+        for name, term in env.task.standards.penalties.items():
+            added += (multipliers[name] - 1) * terms.get(term, 0.0)
+        return falls + added - added.mean()
 
     def _mean(self, weights: Weights, policy_state: Array, actor_input: Array) -> Array:
         return self.ppo.agent.step(weights, policy_state, actor_input)[0][0]
@@ -109,9 +134,11 @@ class FineTuning:
 
 
 def kept_weights(state: PpoState) -> list[Weights]:
-    """The snapshots, and last the final weights."""
+    """Points on the way to the actor that was reviewed best, and last the final weights."""
     final = state.learner.weights
-    actors = [take(state.fine_tuning.snapshots, i) for i in range(len(SNAPSHOTS))]
+    original, _, _, standing = state.fine_tuning
+    best = standing.best_actor if jnp.isfinite(standing.least_cost) else final.params.policy
+    actors = [optax.incremental_update(best, original.params.policy, way) for way in WAYS]
     return [*(final._replace(params=final.params.replace(policy=actor)) for actor in actors), final]
 
 
@@ -119,8 +146,3 @@ def _widened(env: Env, progress: Array) -> Env:
     assert env.randomizer
     randomizer = dataclasses.replace(env.randomizer, width=jnp.minimum(progress / WIDENING, 1.0))
     return dataclasses.replace(env, randomizer=randomizer)
-
-
-def _following(follows: Array, kept: Array, now: Array) -> Array:
-    """Each snapshot follows the actor until its time has come."""
-    return jnp.where(follows.reshape(-1, *[1] * now.ndim), now, kept)

@@ -17,12 +17,14 @@ class Sample(NamedTuple):
 
     inputs: Inputs
     action: Array
-    distribution: Gaussian  # that the action was drawn from
+    distribution: Gaussian  # the policy's
     reward: Array
     ended: Array  # nothing follows this step
     invalid: Array  # the step diverged, and nothing may be learned from it
     fallen: Array
     training_reward: Array  # unscaled, and without the value that follows a time-out
+    noise: Array  # the share of that deviation with which the action was drawn
+    terms: Metrics  # of the reward
     original_action: Array = None  # the mean action of the policy that fine-tuning began with
 
 
@@ -32,9 +34,8 @@ def ppo_loss(
     """`final_value` [environment] is that of the state after the batch's last step."""
     returns, advantage = jax.lax.stop_gradient(_advantages(value, final_value, batch, config))
     advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
-    ratio = jnp.exp(
-        _log_prob(distribution, batch.action) - _log_prob(batch.distribution, batch.action)
-    )
+    advantage *= batch.noise  # or the quietest samples, which show least, would pull hardest
+    ratio = jnp.exp(_log_prob(distribution, batch) - _log_prob(batch.distribution, batch))
     clipped = jnp.clip(ratio, 1 - config.clip, 1 + config.clip)
     policy_loss = -jnp.minimum(ratio * advantage, clipped * advantage).mean()
     value_loss = VALUE_WEIGHT * jnp.square(returns - value).mean()
@@ -48,10 +49,11 @@ def ppo_loss(
     return total, metrics | {"loss": total}
 
 
-def _log_prob(distribution: Gaussian, action: Array) -> Array:
-    """Up to a constant."""
+def _log_prob(distribution: Gaussian, batch: Sample) -> Array:
+    """Of its actions, up to a constant."""
     mean, std = distribution
-    return -(jnp.square((action - mean) / std) / 2 + jnp.log(std)).sum(-1)
+    deviations = (batch.action - mean) / (batch.noise[..., None] * std)
+    return -(jnp.square(deviations) / 2 + jnp.log(std)).sum(-1)
 
 
 def _advantages(

@@ -66,7 +66,9 @@ class Ppo:
 
     def step(self, env: Env, state: PpoState, key: Key) -> tuple[PpoState, Metrics]:
         rollout_key, learn_key = jax.random.split(key)
-        envs, samples, metrics = self.experience(env, state, rollout_key)
+        envs, samples, metrics = self.experience(
+            env, state, jnp.ones(self.config.envs), rollout_key
+        )
         progress = state.iteration / self.iterations
         rate = self.config.learning_rate * self.decay(progress)
 
@@ -80,8 +82,10 @@ class Ppo:
     def decay(self, progress: Array) -> Array:
         return 1 - (1 - self.config.final_rate) * progress
 
-    def experience(self, env: Env, state: PpoState, key: Key) -> tuple[EnvState, Sample, Metrics]:
-        return roll_out(self.agent, state.learner.weights, env, state.envs, key, self.config)
+    def experience(
+        self, env: Env, state: PpoState, noise: Array, key: Key
+    ) -> tuple[EnvState, Sample, Metrics]:
+        return roll_out(self.agent, state.learner.weights, env, state.envs, noise, key, self.config)
 
     def learn(
         self,
@@ -95,7 +99,7 @@ class Ppo:
         """Epochs of minibatches. `final` follows each environment's last sample."""
         config = self.config
         # With a copy of the rollout each, devices take their shares of a minibatch in silence.
-        everything = copied((samples, final))
+        everything = copied((samples._replace(terms={}), final))
 
         def loss(params: Params, batch: Sample, after: Inputs, key: Key) -> tuple[Array, Metrics]:
             weights = state.learner.weights._replace(params=params)

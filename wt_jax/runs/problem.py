@@ -25,7 +25,7 @@ from wt_jax.runs.stages.estimate import Estimated, estimate
 from wt_jax.runs.stages.fit import Simulators, fit
 from wt_jax.runs.stages.judge import judge
 from wt_jax.runs.stages.load import Loaded, load, read_files
-from wt_jax.runs.stages.publish import identification, publish, refusal, write_results
+from wt_jax.runs.stages.publish import identification, publish, refusal, untrainable, write_results
 from wt_jax.runs.stages.select import select
 from wt_jax.runs.stages.tune import tune
 from wt_jax.runs.store import Store
@@ -80,14 +80,17 @@ class Problem:
             fitted = simulators.fitted
             preferred = names[0] if names else loaded.preferred
             selection = select(store, calibrated, fitted, preferred)
+            if not (names or selection.can_train):
+                return self._write(untrainable(selection) | identified)
             tuned = {}
             judged = {}
             for name in names or [selection.chosen]:
                 if task := self._task:
                     known = self._known_to(fitted[name].method)
                     tuned[name] = tune(store, known, simulators, name, task)
-                    tried = (fitted[name].model, selection.verdicts[name], tuned[name].policies)
-                    judged[name] = judge(store, known, *tried, task)
+                    models = (fitted[name].model, selection.second_opinion(fitted, name))
+                    verdict = selection.verdicts[name]
+                    judged[name] = judge(store, known, *models, verdict, tuned[name].policies)
             results = publish(store, self._evaluator, calibrated, fitted, selection, tuned, judged)
             return self._write(results | identified)
 
@@ -175,7 +178,7 @@ class Problem:
                 {name: Fitted(Method(), model)}, Trainer(calibrated.world, {}, None)
             )
             assert self._task
-            tuned = tune(self._store, calibrated, simulators, name, self._task).policies[-1]
+            tuned = tune(self._store, calibrated, simulators, name, self._task).policies[0]
         return tuned._replace(
             origin=policies.origin(self.config, name, calibrated.calibration.domain)
         )
@@ -259,9 +262,9 @@ class Problem:
 
     @functools.cached_property
     def _task(self) -> Task | None:
-        world = self._calibrated.world
+        world, data, *_ = self._calibrated
         with self._store.timing("tune"):
-            return fine_tuning_task(world, self.policy) if self._files.policies else None
+            return fine_tuning_task(world, data, self.policy) if self._files.policies else None
 
     @functools.cached_property
     def _evaluator(self) -> Evaluator:

@@ -1,7 +1,6 @@
 """Walking to a commanded forward, sideways and turning velocity."""
 
 import dataclasses
-from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +16,7 @@ from wt_jax.sim.robot import Robot
 from wt_jax.tasks.gait import Gait, plan_gait
 from wt_jax.tasks.own_gait import OwnGait, coverage_check, own_gait
 from wt_jax.tasks.rewards import REACHING, Reward, RewardInputs, square, weighted_terms
-from wt_jax.tasks.standards import WALKING, TrialPlan
+from wt_jax.tasks.standards import ON_TWO_LEGS, WALKING, Standards, TrialPlan
 from wt_jax.tasks.task import Move, Outcome
 from wt_jax.types import Array, Check, Key, Metrics, PolicySpec, State, Transitions, f32, where
 
@@ -42,7 +41,7 @@ SCORED = {
 # Added to the scored reward in fine-tuning, in the place of the terms that teach a gait.
 FINE_TUNING = {
     "lin_vel_precision": 1.5,
-    "yaw_rate_precision": 0.9,
+    "yaw_rate_precision": 1.5,
     "following": 1.0,
     "tilt": -7.5,
     "action_rate": -0.04,
@@ -57,7 +56,6 @@ FINE_TUNING = {
 
 @struct.dataclass
 class Locomotion:
-    standards: ClassVar = WALKING
     robot: Robot
     config: LocomotionConfig = struct.field(pytree_node=False)
     reward: Reward = struct.field(pytree_node=False)
@@ -67,6 +65,10 @@ class Locomotion:
     varied_commands: bool = struct.field(pytree_node=False, default=False)
     # With them, a knee on the ground is a fall.
     knee_links: tuple[int, ...] = struct.field(pytree_node=False, default=())
+
+    @property
+    def standards(self) -> Standards:
+        return WALKING if len(self.robot.foot_sizes) > 2 else ON_TWO_LEGS
 
     @property
     def height(self) -> Array:
@@ -89,10 +91,6 @@ class Locomotion:
     @property
     def rewards_strides(self) -> bool:
         return self.own_gait is not None
-
-    @property
-    def rewarded_height(self) -> float:
-        return float(self.height)
 
     def start(self, key: Key, count: int) -> Array:
         """Upright near the default pose, with the lowest foot just off the ground."""
@@ -166,7 +164,7 @@ class Locomotion:
         return dataclasses.replace(self, varied_commands=True)
 
     def for_fine_tuning(
-        self, spec: PolicySpec, nominal: Transitions, shaping: RewardWeights
+        self, spec: PolicySpec, logged: Transitions, shaping: RewardWeights
     ) -> "Locomotion":
         """Over the policy's whole range of commands."""
         terms = weighted_terms(FINE_TUNING | dict(shaping) | dict(self.config.shaping), REACHING)
@@ -174,7 +172,7 @@ class Locomotion:
             self,
             reward=self.reward._replace(shaping=terms),
             command_ranges=f32(spec.command_ranges or self.command_ranges),
-            own_gait=own_gait(self.robot, nominal),
+            own_gait=own_gait(self.robot, logged),
             varied_commands=True,
             knee_links=knee_links(self.robot),
         )

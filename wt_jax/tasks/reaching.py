@@ -23,6 +23,7 @@ SCORED = {
     "posture": -0.02,
     "joint_speed": -2e-3,
 }
+FINE_TUNING = {"power": -0.01, "torque": -0.05}  # added to the scored reward
 
 
 @struct.dataclass
@@ -32,7 +33,6 @@ class Reaching:
     standards: ClassVar = REACHING
     guide: ClassVar = None
     rewards_strides: ClassVar = False
-    rewarded_height: ClassVar = None
     robot: Robot
     config: ReachingConfig = struct.field(pytree_node=False)
     reward: Reward = struct.field(pytree_node=False)
@@ -103,9 +103,9 @@ class Reaching:
         return self
 
     def for_fine_tuning(
-        self, spec: PolicySpec, nominal: Transitions, shaping: RewardWeights
+        self, spec: PolicySpec, logged: Transitions, shaping: RewardWeights
     ) -> "Reaching":
-        terms = weighted_terms(dict(shaping) | dict(self.config.shaping), WALKING)
+        terms = weighted_terms(FINE_TUNING | dict(shaping) | dict(self.config.shaping), WALKING)
         return dataclasses.replace(self, reward=self.reward._replace(shaping=terms))
 
     def closeness(self, spec: PolicySpec) -> Array:

@@ -32,6 +32,12 @@ class TrialPlan(NamedTuple):
     is_judged: bool = True  # else it is only reported
 
 
+class Severity(NamedTuple):
+    push_speed: float = 0.0  # m/s, the largest kick along each horizontal axis
+    relief: float = 0.0  # m, of the bumps
+    slope: float = 0.0  # degrees, at most
+
+
 class Limit(NamedTuple):
     """On how far a simulator's closed loop may be from the recordings'."""
 
@@ -46,6 +52,8 @@ class Standards(NamedTuple):
     axes: tuple[str, ...]  # the command's components, with their units
     errors: dict[str, TrackingError]
     trials: dict[str, TrialPlan]
+    severity: Severity
+    penalties: dict[str, str]  # the reward term that holds each kind of loss down
     limits: dict[str, Limit]
 
     def judges(self, hazard: str) -> bool:
@@ -53,7 +61,11 @@ class Standards(NamedTuple):
         return any(getattr(plan, hazard) and plan.is_judged for plan in self.trials.values())
 
 
+FALLS = "falls"
+DRIFT = "drift"
+EFFORTS = {"power": "power", "jerk": "action_rate", "torque": "torque"}
 TORQUE = Limit(0.3, "torque", "(relative)", least_scale=1e-3)
+TRACKING = Limit(1.0, "tracking error", "(relative)", least_scale=1e-3)
 WALKING = Standards(
     axes=("forward speed, m/s", "sideways speed, m/s", "yaw rate, rad/s"),
     errors={
@@ -71,6 +83,8 @@ WALKING = Standards(
         "no_load": TrialPlan(1, unloaded=True),
         "more_delay": TrialPlan(1, late=True),
     },
+    severity=Severity(push_speed=1.5, relief=0.05, slope=10.0),
+    penalties=EFFORTS | {"height": "height", FALLS: FALLS},
     limits={
         "velocity": Limit(0.12, "mean velocity under each command", "(m/s)", axes=(0, 1)),
         "yaw_rate": Limit(0.15, "mean yaw rate under each command", "(rad/s)", axes=(2,)),
@@ -78,9 +92,12 @@ WALKING = Standards(
         "tilt": Limit(3.0, "tilt", "(deg)"),
         "step_rate": Limit(0.35, "step rate", "(relative)", least_scale=1.0),
         "torque": TORQUE,
-        "falls": Limit(0.1, "rate of falls", "(a run)"),
+        "tracking": TRACKING,
+        FALLS: Limit(0.1, "rate of falls", "(a run)"),
+        DRIFT: Limit(0.08, "drift under no command", "(m/s)"),
     },
 )
+ON_TWO_LEGS = WALKING._replace(severity=Severity(push_speed=0.8, relief=0.03, slope=5.0))
 REACHING = Standards(
     axes=("tip x, m", "tip y, m", "tip z, m"),
     errors={"position_rmse": TrackingError("tip error", "m", 0.001)},
@@ -90,7 +107,13 @@ REACHING = Standards(
         "no_load": TrialPlan(1, unloaded=True, is_judged=False),
         "more_delay": TrialPlan(1, late=True),
     },
-    limits={"tip": Limit(0.01, "mean place of the tip", "(m)", axes=(0, 1, 2)), "torque": TORQUE},
+    severity=Severity(),
+    penalties=EFFORTS,
+    limits={
+        "tip": Limit(0.01, "mean place of the tip", "(m)", axes=(0, 1, 2)),
+        "torque": TORQUE,
+        "tracking": TRACKING,
+    },
 )
 ERRORS = WALKING.errors | REACHING.errors
 LIMITS = REACHING.limits | WALKING.limits

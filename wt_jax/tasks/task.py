@@ -1,6 +1,6 @@
 """What the environment asks of a task. Every array has a leading batch axis."""
 
-from typing import ClassVar, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from wt_jax.config.schema import RewardWeights
 from wt_jax.tasks.gait import Gait
@@ -32,7 +32,8 @@ class Outcome(NamedTuple):
 class Task(Protocol):
     """A pytree, so that a compiled program can take it as an argument."""
 
-    standards: ClassVar[Standards]
+    @property
+    def standards(self) -> Standards: ...
 
     @property
     def first_command(self) -> tuple[float, ...]:
@@ -44,10 +45,6 @@ class Task(Protocol):
 
     @property
     def rewards_strides(self) -> bool: ...
-
-    @property
-    def rewarded_height(self) -> float | None:
-        """Of the base, where it has one."""
 
     def start(self, key: Key, count: int) -> Array:
         """Observations [count, D] to start from."""
@@ -85,9 +82,9 @@ class Task(Protocol):
         """With every kind of command that a user will give."""
 
     def for_fine_tuning(
-        self, spec: PolicySpec, nominal: Transitions, shaping: RewardWeights
+        self, spec: PolicySpec, logged: Transitions, shaping: RewardWeights
     ) -> "Task":
-        """With rewards that keep the style that the policy shows in `nominal`, from the source."""
+        """With rewards that keep the style that the policy shows in `logged`."""
 
     def closeness(self, spec: PolicySpec) -> Array:
         """[actions] how firmly fine-tuning holds each to the original's."""

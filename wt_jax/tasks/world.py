@@ -29,17 +29,19 @@ from wt_jax.types import Corrector, Domain, Dynamics, Key, Model, PolicySpec, Us
 @dataclasses.dataclass(frozen=True)
 class World:
     config: Config
-    on_course: bool = False  # on `sim.course`, in the place of the config's ground
+    # The relief and slope of `sim.course`, where that takes the place of the config's ground.
+    course: tuple[float, float] | None = None
     bias: SensorBias | None = None  # of the robot that made the logs
 
     @property
     def robot(self) -> Robot:
         config = self.config
-        if not self.on_course:
+        if not self.course:
             return load_robot(config)
-        bumps = config.hidden.model_copy(update={"terrain": config.robust.relief})
+        relief, slope = self.course
+        bumps = config.hidden.model_copy(update={"terrain": relief})
         robot = load_robot(config.model_copy(update={"hidden": bumps}))
-        return on_course(robot, config.robust.slope, config.hidden.terrain)
+        return on_course(robot, slope, config.hidden.terrain)
 
     @property
     def backend(self) -> str:
@@ -84,7 +86,7 @@ class World:
         env = Env(self.robot, task, controller, self.physics, model, self.config.hidden)
         steps = history_steps(self.robot, domain.delay)
         return dataclasses.replace(
-            env, history_steps=steps, on_course=self.on_course, bias=self.bias
+            env, history_steps=steps, on_course=bool(self.course), bias=self.bias
         )
 
     def task(self, spec: PolicySpec) -> Task:
@@ -93,9 +95,10 @@ class World:
             return locomotion.make_locomotion(self.robot, config, spec)
         return reaching.make_reaching(self.robot, config)
 
-    def for_trials(self, spec: PolicySpec) -> "World":
+    def on_course(self, spec: PolicySpec, relief: float, slope: float) -> "World":
         """With the kinds of ground that the task's trials have."""
-        return dataclasses.replace(self, on_course=self.task(spec).standards.judges("ground"))
+        has_grounds = self.task(spec).standards.judges("ground")
+        return dataclasses.replace(self, course=(relief, slope) if has_grounds else None)
 
     def new_spec(self) -> PolicySpec:
         """Of the policy that `pretrain` makes."""

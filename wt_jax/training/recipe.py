@@ -8,7 +8,6 @@ import numpy as np
 
 from wt_jax.compiling import program
 from wt_jax.config.schema import HiddenConfig
-from wt_jax.data.record import record
 from wt_jax.data.splits import earlier_rows
 from wt_jax.learning.collect import Collector, Replay, Rollouts, fill
 from wt_jax.learning.dataset import Learner, as_pytree
@@ -54,13 +53,12 @@ def fitting(
     return Fitting(fitter, collect, transitions, dataset)
 
 
-def fine_tuning_task(world: World, original: Policy) -> Task:
-    """The task, with rewards that keep the original's style."""
-    agent, weights, _ = original
-    env = world.env(agent.spec, world.source)
-    sizes = world.config.data.model_copy(update={"proprioceptive": False})
-    nominal = record(env, agent.act(weights), world.key("own style"), sizes)[0]
-    return env.task.for_fine_tuning(agent.spec, nominal, world.config.robust.shaping)
+def fine_tuning_task(world: World, data: TargetData, original: Policy) -> Task:
+    """The task, with rewards that keep the style that the original has on the robot."""
+    spec = original.agent.spec
+    is_own = data.provenance.authors[data.train.recording] == 0
+    logged = take(data.train, is_own) if is_own.any() else data.train
+    return world.task(spec).for_fine_tuning(spec, logged, world.config.robust.shaping)
 
 
 def tuning(
@@ -69,7 +67,8 @@ def tuning(
     """In and around `model`, with pushes and noise. Each episode draws a domain within `ranges`."""
     config = world.config
     agent, weights, _ = original
-    env = world.for_trials(agent.spec).env(agent.spec, *model)
+    on_course = world.on_course(agent.spec, config.robust.relief, config.robust.slope)
+    env = on_course.env(agent.spec, *model)
     at_least = {
         key: max(getattr(config.events, key), getattr(config.robust, key))
         for key in ("push_speed", "sensor_noise")

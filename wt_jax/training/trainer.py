@@ -1,6 +1,7 @@
 """A job's loop from the host: its correctors are fitted, and policies tuned in the ones chosen."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -10,12 +11,14 @@ import jax
 from wt_jax.calibration.fit import Calibration
 from wt_jax.learning.dataset import Learner, one_of
 from wt_jax.policy.agent import Weights
-from wt_jax.ppo.fine_tuning import kept_weights
+from wt_jax.ppo.fine_tuning import Standing, kept_weights
 from wt_jax.sim.randomization import Ranges
 from wt_jax.tasks.world import World
-from wt_jax.training.driver import drive
+from wt_jax.training.driver import Review, drive
 from wt_jax.training.loop import Fitting, Loop, PartState, Tuning, as_inputs
 from wt_jax.types import Metrics, Model, Params
+
+Reviewer = Callable[[Weights, Standing], Standing | None]  # None ends the fine-tuning
 
 
 class Method(NamedTuple):
@@ -64,13 +67,16 @@ class Trainer:
         self._correctors[index] = self._fittings[index].corrector(state.model.params)
         return state.model.params, curves
 
-    def tune(self, name: str, tuning: Tuning, folder: Path) -> tuple[list[Weights], Metrics]:
-        """With the corrector of `name`, if any. Returns snapshots, and last the final weights."""
+    def tune(
+        self, name: str, tuning: Tuning, reviewer: Reviewer, folder: Path
+    ) -> tuple[list[Weights], Metrics]:
+        """With the corrector of `name`, if any. Returns the candidates."""
         chosen = self._choosing(tuning, self._names.index(name) if name in self._names else None)
         if self._fittings and _shapes(chosen) != _shapes(self._tuning):
             # Another kind of world takes another program, which can leave the fitting out.
-            return Trainer(self._world, {}, tuning).tune(name, tuning, folder)
-        state, curves = self._drive(len(self._fittings), chosen, folder)
+            return Trainer(self._world, {}, tuning).tune(name, tuning, reviewer, folder)
+        review = functools.partial(_reviewed, reviewer)
+        state, curves = self._drive(len(self._fittings), chosen, folder, review)
         assert state.ppo
         return kept_weights(state.ppo), curves
 
@@ -80,11 +86,22 @@ class Trainer:
         env = dataclasses.replace(tuning.env, model=model._replace(corrector=corrector))
         return as_inputs(tuning._replace(env=env))
 
-    def _drive(self, part: int, tuning: Tuning | None, folder: Path) -> tuple[PartState, Metrics]:
+    def _drive(
+        self, part: int, tuning: Tuning | None, folder: Path, review: Review | None = None
+    ) -> tuple[PartState, Metrics]:
         tunings = [tuning] if tuning else []
         loop = Loop(jax.random.key_data(self._key), (*self._fittings, *tunings))
         states = [*self._states, *(one.init(self._key) for one in tunings)]
-        return drive(self._world, loop, states, part, folder)
+        return drive(self._world, loop, states, part, folder, review)
+
+
+def _reviewed(reviewer: Reviewer, state: PartState) -> PartState | None:
+    assert state.ppo
+    own = state.ppo.fine_tuning
+    standing = reviewer(state.ppo.learner.weights, own.standing)
+    if standing is None:
+        return None
+    return state._replace(ppo=state.ppo._replace(fine_tuning=own._replace(standing=standing)))
 
 
 def _shapes(tuning: Tuning | None) -> object:

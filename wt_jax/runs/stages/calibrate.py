@@ -3,20 +3,15 @@
 from typing import NamedTuple
 
 from wt_jax.calibration import fit
-from wt_jax.calibration.hidden import read_hidden
+from wt_jax.calibration.hidden import Identification, read_hidden
 from wt_jax.calibration.plausible import plausibility
-from wt_jax.config.schema import HiddenConfig
+from wt_jax.evaluation.match import distance, match
 from wt_jax.learning.target import TargetData
 from wt_jax.policy.store import Policy
 from wt_jax.runs.stages.estimate import Estimated
 from wt_jax.runs.store import Store, stage
 from wt_jax.tasks.world import World
-from wt_jax.types import Check
-
-
-class Identification(NamedTuple):
-    hidden: HiddenConfig
-    calibration: fit.Calibration
+from wt_jax.types import Check, Model
 
 
 class Calibrated(NamedTuple):
@@ -37,15 +32,24 @@ def calibrate(store: Store, estimated: Estimated) -> Calibrated:
     world, data, policies, *_ = estimated
     read = estimated.digest
     hidden, calibration = store.keep(
-        "calibrate", read, Identification, lambda: _identify(world, data)
+        "calibrate", read, Identification, lambda: _identify(world, data, policies)
     )
     world = world.with_hidden(hidden)
     checks = estimated.coverage + plausibility(world.robot, world.config.source, calibration.domain)
     return Calibrated(world, data.of_robot(world.robot), policies, calibration, checks, read)
 
 
-def _identify(world: World, data: TargetData) -> Identification:
-    hidden = world.config.hidden
-    if hidden.read:
-        return Identification(*read_hidden(world, data))
-    return Identification(hidden, fit.calibrate(world, data))
+def _identify(world: World, data: TargetData, policies: tuple[Policy, ...]) -> Identification:
+    """A model's own error can pass for a hidden variable. So one is used only if it makes the
+    simulator move more as the held-out recordings do."""
+    if not world.config.hidden.read:
+        return Identification(world.config.hidden, fit.calibrate(world, data))
+
+    def unlikeness(found: Identification) -> float:
+        own = world.with_hidden(found.hidden)
+        model = Model(own.domain(found.calibration.domain))
+        closed_loop = match(own, data.of_robot(own.robot), policies, model)
+        return distance(closed_loop) if closed_loop else 0.0
+
+    readings = read_hidden(world, data)
+    return min(reversed(readings), key=unlikeness) if readings[1:] else readings[0]

@@ -1,26 +1,28 @@
-"""Stage 7: the original and the candidates meet the same trials. The best one gets a verdict."""
+"""Stage 7: candidates are ranked on one set of trials, and must be confirmed on fresh ones."""
 
+import itertools
 from typing import NamedTuple
 
 from wt_jax.config.load import settings
-from wt_jax.evaluation.improvement import error_ratio, improvement_checks
-from wt_jax.evaluation.trials import run_trials, size_check
+from wt_jax.evaluation.changes import changes
+from wt_jax.evaluation.improvement import confirm, cost, improvement_checks
+from wt_jax.evaluation.trials import growing_trials, run_trials, size_check
 from wt_jax.evaluation.verdict import summary
 from wt_jax.policy.store import Policy
 from wt_jax.report.results import plain
 from wt_jax.runs.stages.calibrate import Calibrated
 from wt_jax.runs.store import Store, model_digest, stage
-from wt_jax.tasks.task import Task
 from wt_jax.tasks.world import World
 from wt_jax.types import Check, Model, Results
 
+ATTEMPTS = 3  # candidates that may try to be confirmed
 UNTRUSTED = Check(
     "simulator", False, "The trials were run in a simulator that did not pass its checks."
 )
 
 
 class Tried(NamedTuple):
-    best: int  # of the candidates that passed, or of all if none did
+    best: int  # the first candidate that was confirmed, or else the one that ranked first
     checks: list[Check]
     trials: Results  # the scores `before` and `after`
 
@@ -35,40 +37,49 @@ class Judgement(NamedTuple):
 def judge(
     store: Store,
     calibrated: Calibrated,
-    model: Model,
+    trained_in: Model,
+    confirmed_in: Model,
     verdict: Results,
     candidates: list[Policy],
-    task: Task,
 ) -> Judgement:
-    """`verdict` is that on `model`, and `task` the one that the candidates were tuned for."""
+    """`verdict` is that on `trained_in`."""
     world, data, (original, *_), *_ = calibrated
+    models = [model_digest(model, data) for model in (trained_in, confirmed_in)]
     weights = [policy.weights for policy in candidates]
-    read = (
-        calibrated.digest,
-        settings(world.config, "robust", "score"),
-        model_digest(model, data),
-        weights,
-    )
-    best, checks, trials = store.keep(
-        f"judge-{verdict['simulator']}",
-        read,
-        Tried,
-        lambda: _try(world, model, original, candidates, task),
-    )
+    read = (calibrated.digest, settings(world.config, "robust", "score"), models, weights)
+
+    def try_all() -> Tried:
+        ranks = _ranks(world, trained_in, original, candidates)
+        return _first_confirmed(world, confirmed_in, original, {i: candidates[i] for i in ranks})
+
+    best, checks, trials = store.keep(f"judge-{verdict['simulator']}", read, Tried, try_all)
     checks = [*checks, size_check(world.config), *[UNTRUSTED] * (not verdict["use"])]
     return Judgement(candidates[best], verdict | {"policy": summary(checks)}, trials)
 
 
-def _try(
-    world: World, model: Model, original: Policy, candidates: list[Policy], task: Task
+def _ranks(world: World, model: Model, original: Policy, candidates: list[Policy]) -> list[int]:
+    """The best first. Those with a loss beyond its margin come after those with none."""
+    runs = world.config.robust.trial_runs
+    before = run_trials(world, original, model, "choice", runs)
+    found = [changes(before, run_trials(world, one, model, "choice", runs)) for one in candidates]
+    order = [(any(change.excess for change in own), cost(own)) for own in found]
+    return sorted(range(len(candidates)), key=order.__getitem__)[:ATTEMPTS]
+
+
+def _first_confirmed(
+    world: World, model: Model, original: Policy, ranked: dict[int, Policy]
 ) -> Tried:
-    before = run_trials(world, original, model)
-    tried = [run_trials(world, policy, model) for policy in candidates]
-    found = [improvement_checks(before, after, task.rewarded_height) for after in tried]
-    failed = [not all(check.passed for check in checks) for checks in found]
-    best = min(range(len(tried)), key=lambda i: (failed[i], error_ratio(before, tried[i])))
-    scores = {
-        when: {name: runs.score for name, runs in trials.items()}
-        for when, trials in (("before", before), ("after", tried[best]))
-    }
-    return Tried(best, found[best], plain(scores))
+    originals = itertools.tee(growing_trials(world, original, model, "confirmation"), len(ranked))
+    refused = []
+    for (index, policy), old in zip(ranked.items(), originals, strict=True):
+        new = growing_trials(world, policy, model, "confirmation")
+        before, after = confirm(zip(old, new, strict=True), world.config.robust.trial_runs)
+        scores = {
+            when: {name: runs.score for name, runs in trials.items()}
+            for when, trials in (("before", before), ("after", after))
+        }
+        tried = Tried(index, improvement_checks(before, after), plain(scores))
+        if all(check.passed for check in tried.checks):
+            return tried
+        refused.append(tried)
+    return refused[0]

@@ -60,6 +60,19 @@ def refusal(checks: list[Check]) -> Results:
     return {"verdict": summary(checks) | {"simulator": None, "policy": policy}}
 
 
+def untrainable(selection: Selection) -> Results:
+    """The results of simulators in all of which the original falls or drifts, unlike the robot."""
+    text = (
+        "Nothing was fine-tuned: in every simulator the original falls or drifts unlike the robot."
+    )
+    policy = summary([Check("simulator", False, text)])
+    return {
+        "simulators": selection.closed_loop,
+        "verdict": selection.verdicts[selection.chosen] | {"policy": policy},
+        "verdicts": selection.verdicts,
+    }
+
+
 def identification(calibrated: Calibrated, workdir: Path) -> Results:
     """What calibration found, which is also written to files of its own."""
     config = calibrated.world.config

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from wt_jax.config.load import settings
 from wt_jax.evaluation.findings import Findings, find
-from wt_jax.evaluation.match import Match
+from wt_jax.evaluation.match import Match, is_steady
 from wt_jax.evaluation.verdict import data_checks, nearest, simulator_checks, summary
 from wt_jax.runs.stages.calibrate import Calibrated
 from wt_jax.runs.store import Store, model_digest, stage
@@ -16,6 +16,25 @@ class Selection(NamedTuple):
     chosen: str
     verdicts: dict[str, Results]
     closed_loop: dict[str, Match]  # of the raw simulator too
+
+    @property
+    def can_train(self) -> bool:
+        return is_steady(self.closed_loop.get(self.chosen, {}))
+
+    def second_opinion(self, fitted: dict[str, Fitted], name: str) -> Model:
+        """Where to confirm a policy that was tuned in `name`: with another corrector that passed,
+        whose faults it cannot have learned, if there is one."""
+        own = fitted[name]
+        others = (
+            other.model
+            for key, other in fitted.items()
+            if own.learner
+            and other.learner
+            and other.method.learner != own.method.learner
+            and other.method.base == own.method.base
+            and self.verdicts[key]["use"]
+        )
+        return next(others, own.model)
 
 
 @stage
@@ -40,7 +59,9 @@ def select(
     for name, found in findings.items():
         checks = [*data_checks(data, fitted[name].model.corrector is not None), *calibrated.checks]
         verdicts[name] = summary(checks + simulator_checks(found, raw)) | {"simulator": name}
-    sound = {name: found for name, found in findings.items() if verdicts[name]["use"]} or findings
-    chosen = preferred if preferred in sound else nearest(sound, world.config.verdict.lead)
+    sound = {name: found for name, found in findings.items() if verdicts[name]["use"]}
+    steady = {name: found for name, found in findings.items() if is_steady(found.closed_loop)}
+    best = sound or steady or findings
+    chosen = preferred if preferred in best else nearest(best, world.config.verdict.lead)
     closed_loop = {name: found.closed_loop for name, found in ({RAW: raw} | findings).items()}
     return Selection(str(chosen), verdicts, closed_loop if raw.closed_loop else {})

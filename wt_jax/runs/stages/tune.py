@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from wt_jax.config.load import settings
+from wt_jax.evaluation.review import Reviewer
 from wt_jax.policy.store import Policy
 from wt_jax.runs.stages.calibrate import Calibrated
 from wt_jax.runs.stages.fit import Simulators
@@ -14,7 +15,7 @@ from wt_jax.types import Metrics
 
 
 class Candidates(NamedTuple):
-    policies: list[Policy]  # snapshots, and last the final one
+    policies: list[Policy]  # first the one that was reviewed best
     curves: Metrics
 
 
@@ -25,10 +26,13 @@ def tune(
     world, data, (original, *_), calibration, *_ = calibrated
     method, model, *_ = simulators.fitted[name]
     ranges = method.randomization(world, calibration) if method.randomization else Ranges()
-    sections = settings(world.config, "ppo", "robust", "events", "imported", "networks", "hidden")
+    sections = settings(
+        world.config, "ppo", "robust", "events", "imported", "networks", "hidden", "score"
+    )
     read = (calibrated.digest, sections, model_digest(model, data), ranges)
     tuning = recipe.tuning(world, data, original, task, model, ranges)
+    folder = store.place(f"checkpoints/{name}-tuned", read)
     weights, curves = simulators.trainer.tune(
-        name, tuning, store.place(f"checkpoints/{name}-tuned", read)
+        name, tuning, Reviewer(world, original, model), folder
     )
     return Candidates([Policy(original.agent, own) for own in weights], curves)

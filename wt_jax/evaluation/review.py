@@ -1,0 +1,61 @@
+"""Between two rounds of fine-tuning: a short trial of the policy as it would be deployed."""
+
+import dataclasses
+import functools
+
+import numpy as np
+
+from wt_jax.evaluation.changes import Change, changes
+from wt_jax.evaluation.improvement import cost
+from wt_jax.evaluation.trials import Trials, run_trials
+from wt_jax.policy.agent import Weights
+from wt_jax.policy.store import Policy
+from wt_jax.ppo.fine_tuning import Standing
+from wt_jax.tasks.world import World
+from wt_jax.types import Array, Model
+
+AIM = 0.4  # the share of its margin at which a loss is held
+RESPONSE = 0.6  # of a multiplier's logarithm, to a loss that is a margin above that
+MOST_MULTIPLIER = 16.0
+LEAST_PROGRESS = 0.01  # in `improvement.cost`
+PATIENCE = 4  # rounds without any, after which the gain has stopped
+
+
+@dataclasses.dataclass(frozen=True)
+class Reviewer:
+    world: World
+    original: Policy
+    model: Model
+
+    def __call__(self, weights: Weights, standing: Standing) -> Standing | None:
+        """None once the gain has stopped."""
+        found = changes(self._before, self._trials(weights))
+        by_name = {change.name: change for change in found}
+        multipliers = {
+            name: _followed(multiplier, by_name[name]) if name in by_name else multiplier
+            for name, multiplier in standing.multipliers.items()
+        }
+        now = np.float32(cost(found))
+        if now < standing.least_cost - LEAST_PROGRESS:
+            return Standing(multipliers, weights.params.policy, now, np.int32(0))
+        stale = standing.stale_rounds + 1
+        return (
+            standing._replace(multipliers=multipliers, stale_rounds=stale)
+            if stale < PATIENCE
+            else None
+        )
+
+    @functools.cached_property
+    def _before(self) -> Trials:
+        return self._trials(self.original.weights)
+
+    def _trials(self, weights: Weights) -> Trials:
+        policy = self.original._replace(weights=weights)
+        runs = self.world.config.robust.trial_runs // 2
+        return run_trials(self.world, policy, self.model, "review", runs)
+
+
+def _followed(multiplier: Array, loss: Change) -> Array:
+    """It grows while the loss is above its aim, and falls back toward the task's own weight."""
+    excess = np.clip(loss.size / loss.margin - AIM, -1.0, 1.5)
+    return np.float32(np.clip(multiplier * np.exp(RESPONSE * excess), 1.0, MOST_MULTIPLIER))
