@@ -12,7 +12,7 @@ import numpy as np
 
 from wt_jax.calibration.estimates import RATIO, Estimate, describe
 from wt_jax.calibration.fit import fit_by_kind
-from wt_jax.calibration.hidden import LEAST_RELIEF
+from wt_jax.calibration.hidden import LEAST_RELIEF, on_uneven_ground
 from wt_jax.calibration.search import STRETCH, Search, spread_cases
 from wt_jax.config.schema import DomainConfig
 from wt_jax.data.splits import windows
@@ -25,6 +25,7 @@ from wt_jax.types import Array, UserError, take
 LEAST_SECONDS = 8.0  # of a recording. A shorter one shows too little, and is kept.
 TRANSITIONS = 1024  # that are fitted, of each recording
 MAJORITY = 0.6  # the share of the time that must be of one robot
+GRIPS = 0.5  # the friction from which feet seldom slip
 OWN_KEYS = ("delay", "kp", "payload", "payload_pos", "friction")
 
 
@@ -51,28 +52,32 @@ def strangers(world: World, data: TargetData, names: Sequence[str]) -> list[Stra
     rows = _comparable(world, data)
     if len(rows) < 2:
         return []
-    traits = _traits_by_recording(world, data, rows)
-
-    def like(centre: int) -> list[int]:
-        return [other for other in rows if not any(_differences(traits[other], traits[centre]))]
-
-    def steps(group: Sequence[int]) -> int:
-        return sum(len(rows[index]) for index in group)
-
-    centre = max(rows, key=lambda index: steps(like(index)))
     names = names or [f"recording {index}" for index in range(max(rows) + 1)]
+    floors = {index: list(_floor_traits(world, data, own)) for index, own in rows.items()}
+    elsewhere = _unlike_most(floors, rows, names)
+    # No fit is sound on the wrong ground, so the robots are compared on the usual floor alone.
+    for stranger in elsewhere:
+        del rows[stranger.recording]
+    return elsewhere + _unlike_most(_traits_by_recording(world, data, rows), rows, names)
+
+
+def _unlike_most(
+    traits: dict[int, list[Trait]], rows: dict[int, Array], names: Sequence[str]
+) -> list[Stranger]:
+    def steps_like(centre: int) -> int:
+        alike = (other for other in rows if not any(_differences(traits[other], traits[centre])))
+        return sum(len(rows[other]) for other in alike)
+
+    centre = max(rows, key=steps_like)
     found = [
         Stranger(index, f"{names[index]} is unlike {names[centre]}: {'; '.join(differences)}.")
         for index in rows
         if (differences := list(_differences(traits[index], traits[centre])))
     ]
-    if steps(like(centre)) < MAJORITY * steps(list(rows)):
-        raise UserError(
-            "\n  ".join(
-                ["The logs are not of one robot, load and floor.", *(s.text for s in found)]
-            )
-            + "\nGive only the recordings of the one that the policy is for."
-        )
+    if steps_like(centre) < MAJORITY * sum(map(len, rows.values())):
+        heading = "The logs are not of one robot, load and floor."
+        advice = "Give only the recordings of the one that the policy is for."
+        raise UserError("\n".join([heading, *(f"  {one.text}" for one in found), advice]))
     return found
 
 
@@ -92,14 +97,17 @@ def _traits_by_recording(
     world: World, data: TargetData, rows: dict[int, Array]
 ) -> dict[int, list[Trait]]:
     count = min(TRANSITIONS, world.config.calibration.transitions)
-    pooled = spread_cases(world, data, np.concatenate(list(rows.values())), count)
+    every = np.concatenate(list(rows.values()))
+    world = on_uneven_ground(world, data, data.transitions.obs[every]) or world
+    data = data.of_robot(world.robot)
+    pooled = spread_cases(world, data, every, count)
     traits = {}
     with progress("comparing the recordings", unit=" batches") as bar:
         search = Search(world, data, pooled, bar.update)
         common = fit_by_kind(search)[0] if search.unknowns(False) else world.config.source
         for index, own in rows.items():
             alone = dataclasses.replace(search, cases=spread_cases(world, data, own, count))
-            traits[index] = [*_fitted_traits(alone, common), *_floor_traits(world, data, own)]
+            traits[index] = list(_fitted_traits(alone, common))
     return traits
 
 
@@ -125,9 +133,8 @@ def _fitted_traits(search: Search, common: DomainConfig) -> Iterator[Trait]:
             yield _trait(place, what, "another load", 0.01 * mass, "kg m", domain.payload)
     if friction := shown.get("friction"):
         # A floor on which no foot slips shows only that it grips.
-        slips = [min(x, 0.5) for x in (friction.value, friction.low, friction.high)]
-        shown_friction = Estimate("", *slips, True)  # type: ignore[arg-type]
-        yield _trait(shown_friction, "floor's friction", "another floor", 0.12, "")
+        capped = friction._replace(low=min(friction.low, GRIPS))
+        yield _trait(capped, "floor's friction", "another floor", 0.12, "")
 
 
 def _floor_traits(world: World, data: TargetData, rows: Array) -> Iterator[Trait]:

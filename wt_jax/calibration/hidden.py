@@ -49,7 +49,7 @@ def read_hidden(world: World, data: TargetData) -> list[Identification]:
     The ground comes first, since no calibration is sound on the wrong ground.
     """
     found = [Identification(world.config.hidden, calibrate(world, data))]
-    if uneven := _with_ground(world, data):
+    if uneven := on_uneven_ground(world, data, data.train.obs):
         world = uneven
         data = data.of_robot(world.robot)
         found.append(Identification(world.config.hidden, calibrate(world, data)))
@@ -116,11 +116,12 @@ def lasting_part(readings: Array) -> Lasting:
     return min(map(fitted, np.arange(SHORTEST, 0.99, 0.01).tolist()), key=lambda fit: fit[0])[1]
 
 
-def _with_ground(world: World, data: TargetData) -> World | None:
+def on_uneven_ground(world: World, data: TargetData, obs: Array) -> World | None:
+    """`world` with the relief that `obs` show, if they show any and it has none."""
     config = world.config
     if config.hidden.terrain or not (world.robot.foot_sizes and data.base_is_measured):
         return None
-    relief = round(read_relief(world.robot, data.train.obs), 3)
+    relief = round(read_relief(world.robot, obs), 3)
     if relief < LEAST_RELIEF:
         return None
     # On bumps a foot's depth is not known to the millimetre that a single step would need.

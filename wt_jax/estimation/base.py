@@ -50,7 +50,8 @@ def smooth_base(
 def in_base_frame(robot: Robot, data: Transitions, imu: ImuMount | None) -> Transitions:
     """`data`, whose gyro and gravity are the IMU's, with those of the base."""
     groups = robot.layout.groups
-    if imu is None or not np.isfinite(data.obs[:, : robot.layout.sensed]).all():
+    is_sensed = robot.layout.floating and np.isfinite(data.obs[:, : robot.layout.sensed]).all()
+    if imu is None or not is_sensed:
         return data
 
     def converted(obs: Array) -> Array:

@@ -16,6 +16,7 @@ from wt_jax.tasks.world import World
 from wt_jax.types import Array, Domain, Key, Transitions
 
 STANDING = 0.1  # m/s: a slower foot is on the ground
+SWINGING = 0.3  # m/s
 FEWEST_PAIRS = 100
 FOOTINGS = 8  # places on uneven ground that each logged step is tried in
 
@@ -49,9 +50,10 @@ def read_relief(robot: Robot, obs: Array) -> float:
     What a pair always shows is an error of the legs' lengths or encoders, and does not count.
     """
     heights, speeds = map_rows(_soles, (robot,), obs)
+    stepping = (speeds > SWINGING).any(-1)  # or one long rest would outweigh all the steps
     differences = []
     for pair in map(list, itertools.combinations(range(heights.shape[1]), 2)):
-        first, second = heights[(speeds[:, pair] < STANDING).all(-1)][:, pair].T
+        first, second = heights[stepping & (speeds[:, pair] < STANDING).all(-1)][:, pair].T
         if len(first):
             differences += (first - second - np.median(first - second)).tolist()
     if len(differences) < FEWEST_PAIRS:
