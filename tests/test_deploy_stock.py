@@ -206,7 +206,8 @@ def shipped(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("config", "zero_below"), [("go2_flat", 0.0), ("go2_flat", 0.1), ("g1_flat", 0.0)]
+    ("config", "zero_below"),
+    [("go2_flat", 0.0), ("go2_flat", 0.1), ("g1_flat", 0.0), ("g1_flat", 0.1)],
 )
 def test_a_shipped_policy_stands_walks_stops_and_walks_again(shipped, config, zero_below):
     robot = robot_of(config)
@@ -216,14 +217,9 @@ def test_a_shipped_policy_stands_walks_stops_and_walks_again(shipped, config, ze
     np.testing.assert_allclose([trial.velocity for trial in trials], COMMANDS, atol=0.08)
 
 
-def test_the_shipped_go2_runs_on_the_stock_controller(shipped):
-    assert go2_faults(shipped("go2_flat")) == []
-
-
-def test_the_shipped_g1_is_said_to_fall_with_a_zero_phase(shipped):
-    (fault,) = stock_faults(shipped("g1_flat"), robot_of("g1_flat"))
-    print(f"\n{fault}")
-    assert "867434c on" in fault and "fell after" in fault and fault.endswith("runs on at rest.")
+@pytest.mark.parametrize("config", ["go2_flat", "g1_flat"])
+def test_a_shipped_policy_runs_on_the_stock_controller(shipped, config):
+    assert stock_faults(shipped(config), robot_of(config)) == []
 
 
 def test_a_policy_that_stands_still_only_with_a_zero_phase_needs_that_rule(shipped, tmp_path):

@@ -7,7 +7,7 @@ from helpers import command, problem, smoke, study
 
 from wt_jax import Problem
 from wt_jax.calibration.fit import Calibration
-from wt_jax.calibration.hidden import lasting_part, read_hidden
+from wt_jax.calibration.hidden import Identification, lasting_part, read_hidden
 from wt_jax.config.schema import HiddenConfig
 from wt_jax.learning.ground import read_relief
 from wt_jax.sim.domain import draw_wrenches
@@ -40,7 +40,8 @@ def test_an_arms_wrench_is_found_and_reported_though_the_source_is_told_nothing(
 @pytest.mark.parametrize("name", ["world_translation_uncalibrated", "residual"])
 def test_a_corrector_allows_for_the_duration_that_was_read(tmp_path, monkeypatch, name):
     def read(world, data):
-        return HiddenConfig(force=(7, 7, 7), redraw=0.25), Calibration(world.config.source, [])
+        hidden = HiddenConfig(force=(7, 7, 7), redraw=0.25)
+        return [Identification(hidden, Calibration(world.config.source, []))]
 
     def fit(trainer, *_):
         learner = trainer._fittings[0].fitter.learner
@@ -54,11 +55,23 @@ def test_a_corrector_allows_for_the_duration_that_was_read(tmp_path, monkeypatch
 
 def test_nothing_is_found_where_nothing_is_hidden():
     own = study("r5_free", calibration__transitions=512, calibration__iterations=8)
-    assert not read_hidden(own.world, own.data)[0].has_wrench
+    assert not read_hidden(own.world, own.data)[-1].hidden.has_wrench
+
+
+def test_a_wrench_that_makes_the_simulator_move_unlike_the_data_is_dropped(tmp_path, monkeypatch):
+    config = smoke("r5_free", hidden__read=True, data__minutes=2.0, data__recording_steps=250)
+    exact = Calibration(config.target, [])
+    readings = [Identification(HiddenConfig(force=(x, x, x)), exact) for x in (0, 30)]
+    monkeypatch.setattr("wt_jax.runs.stages.calibrate.read_hidden", lambda *_: readings)
+    assert not Problem(config, tmp_path).world.config.hidden.has_wrench
 
 
 @pytest.mark.parametrize("relief", [0.0, 0.04])
 def test_the_grounds_relief_is_read_from_the_standing_feet(relief):
     own = study("go2_flat", hidden__terrain=relief, data__minutes=1.5)
-    found = read_relief(own.world.robot, own.data.train.obs)
+    obs = own.data.train.obs
+    resting = np.tile(obs[50], (2 * len(obs), 1))  # a long rest must not outweigh the steps
+    for group in ("dq", "gyro", "lin_vel"):
+        resting[:, own.world.robot.layout.groups[group]] = 0
+    found = read_relief(own.world.robot, np.concatenate([obs, resting]))
     assert found == pytest.approx(relief, rel=0.3, abs=0.005)

@@ -18,7 +18,12 @@ from wt_jax.training.trainer import Trainer
 SIZES = {"fit__steps": 60, "fit__steps_per_iteration": 4, "ppo__steps": 2048, "ppo__envs": 8}
 
 
-def drive(folder, poison=1.0, **changes):
+def stricter(weights, standing):
+    """A review that shows in the result."""
+    return standing._replace(multipliers={name: 4 * x for name, x in standing.multipliers.items()})
+
+
+def drive(folder, poison=1.0, reviewer=stricter, **changes):
     """The translator's weights and curves, and then those of the policy that was tuned with it."""
     own = study("r5_force", **SIZES, **changes)
     fitting, tuning = loop_parts(own)
@@ -27,7 +32,7 @@ def drive(folder, poison=1.0, **changes):
     fitting = fitting._replace(dataset=fitting.dataset._replace(target=target))
     trainer = Trainer(own.world, {"test": fitting}, tuning)
     fitted = trainer.fit("test", folder / "checkpoints/fit")
-    return *fitted, *trainer.tune("test", tuning, folder / "checkpoints/tuned")
+    return *fitted, *trainer.tune("test", tuning, reviewer, folder / "checkpoints/tuned")
 
 
 def assert_same(run, other):
@@ -60,6 +65,13 @@ def test_seeds_domains_and_numbers_share_the_program_and_still_take_effect(finis
     other = drive(tmp_path, seed=1, source__kp=0.9, **changes)
     assert compiled_chunk()._cache_size() == programs
     assert moved(other) < 0.01 * moved(finished[1])
+
+
+def test_a_review_sets_the_next_rounds_multipliers_or_ends_the_training(finished, tmp_path):
+    assert finished[1][3]["multiplier/jerk"].tolist() == [1] * CHUNK + [4] * 6
+    for _ in range(2):  # and the same once more, from its checkpoint
+        tuned = drive(tmp_path, reviewer=lambda *_: None)[3]
+        assert np.isfinite(tuned["ppo/reward"]).tolist() == [True] * CHUNK + [False] * 6
 
 
 def test_a_damaged_checkpoint_gives_way_to_the_one_before(finished, tmp_path, capsys):

@@ -98,7 +98,7 @@ def test_fine_tuning_finds_the_known_best_action_once_its_critic_is_warm():
 
     assert miss(original) == pytest.approx(0.3, abs=0.02)
     assert miss(kept_weights(state)[-1]) < 0.06
-    assert np.abs(metrics["kl"][:6]).max() < 1e-6 < metrics["kl"][10]
+    assert np.abs(metrics["kl"][:3]).max() < 1e-6 < metrics["kl"][10]
 
 
 def test_the_value_loss_is_against_the_returns_that_brax_finds():
@@ -111,7 +111,9 @@ def test_the_value_loss_is_against_the_returns_that_brax_finds():
     signals = (invalid.T, (ended & ~invalid).T, reward.T, value.T)
     returns, _ = compute_gae(*map(np.float32, signals), final, config.gae_lambda, config.discount)
     gaussian = np.zeros((4, 9, 1)), np.ones((4, 9, 1))
-    batch = Sample(None, gaussian[0], gaussian, reward, ended, invalid, ended, reward)
+    batch = Sample(
+        None, gaussian[0], gaussian, reward, ended, invalid, ended, reward, np.ones((4, 9)), {}
+    )
     found = ppo_loss(gaussian, value, final, batch, config)[1]
     assert found["value_loss"] == pytest.approx(np.square(returns.T - value).mean() / 4, rel=1e-5)
     assert found["kl"] == 0

@@ -182,7 +182,7 @@ class PolicyConfig(Section):
 
 @traced("learning_rate", "final_rate", "discount", "gae_lambda", "clip", "entropy")
 class PpoConfig(Section):
-    steps: Annotated[int, Field(gt=0, le=10**12)] = 3_000_000  # at most
+    steps: Annotated[int, Field(gt=0, le=10**12)] = 3_000_000  # fine-tuning may end sooner
     envs: PositiveInt = 256
     unroll: PositiveInt = 16
     minibatches: PositiveInt = 4
