@@ -27,7 +27,7 @@ UNIT = flags.DEFINE_integer("unit", 0, "The stand-in's unit.")
 WORLD = flags.DEFINE_enum("world", "flat", list(WORLDS), "Where the logs are recorded.")
 NAME = flags.DEFINE_string("name", "ours", "What a new bundle is called in measured.json.")
 NEW = flags.DEFINE_string("new", None, "The new bundle. Default: FOLDER/NAME.")
-SEEDS = flags.DEFINE_integer("trial_seeds", 2, "How often each of the stand-in's trials runs.")
+SEEDS = flags.DEFINE_integer("trial_seeds", 3, "How often each of the stand-in's trials runs.")
 BUDGET = flags.DEFINE_enum("budget", "cpu", ["smoke", "cpu", "full"], "smoke records less.")
 STEPS = ("record", "simulators", "hidden", "control", "compare")
 

@@ -44,6 +44,10 @@ def fitted(name: str, unit: float = 1.0) -> Measure:
     )
 
 
+def yes_or_no(verdict: Results) -> str:
+    return "yes" if verdict["policy"]["use"] else "no"
+
+
 class Measured:
     def __init__(self, trials: dict[str, Results]) -> None:
         self.trials = trials

@@ -1,25 +1,22 @@
 """The tables of docs/results.md that are about the stand-in robot."""
 
-from collections.abc import Callable
 from itertools import product
 
 import numpy as np
 
 from support.ledger import Results
-from support.measures import Measure, Measured, Rows
-from support.stand_in_trials import UNITS, WORLDS, home
+from support.measures import Measure, Measured, Rows, yes_or_no
+from support.stand_in_trials import JOBS, UNITS, WORLDS, home
 
-CHANGES: dict[str, Callable[[Results], float]] = {
-    "speed error": lambda found: found["speed_error"],
-    "yaw-rate error": lambda found: found["yaw_error"],
-    "speed error in the worst other trial": lambda found: found["worst_other_speed_error"],
-    "falls, old": lambda found: found["falls"][0],
-    "falls, new": lambda found: found["falls"][1],
-    "least followed slow command, old": lambda found: found["least_followed"][0],
-    "least followed slow command, new": lambda found: found["least_followed"][1],
-    "height change, m": lambda found: found["height_change_m"],
-    "power": lambda found: found["power"],
-    "steps of the joint targets": lambda found: found["target_steps"],
+CHANGES = {
+    "speed error": "{speed_error}",
+    "yaw-rate error": "{yaw_error}",
+    "worst other speed error": "{worst_other_speed_error}",
+    "falls": "{falls[0]} → {falls[1]}",
+    "least followed": "{least_followed[0]} → {least_followed[1]}",
+    "power": "{power}",
+    "steps of the targets": "{target_steps}",
+    "height, m": "{height_change_m:+z.3f}",
 }
 SIMULATORS = {
     "raw_sim": "raw",
@@ -38,40 +35,40 @@ def at(*path: str) -> Measure:
     return measure
 
 
-def predicted_speed_error(bundle: str) -> Measure:
-    """New over old in the run's own trials that are like the stand-in's `nominal` and `slow`."""
+def predicted(trials: Results, error: str) -> float:
+    """New over old in a run's own trials that are like the stand-in's `nominal` and `slow`."""
+    before, after = (
+        sum(trials[when][trial][error] for trial in ("full_speed", "slow"))
+        for when in ("before", "after")
+    )
+    return after / before
 
-    def measure(results: Results) -> float:
-        before, after = (
-            sum(scores[trial]["lin_vel_rmse"] for trial in ("full_speed", "slow"))
-            for scores in map(results[f"verdict on {bundle}"]["trials"].get, ("before", "after"))
-        )
-        return after / before
 
-    return measure
+def _changes(compared: Results) -> list[str]:
+    return [form.format(**compared) for form in CHANGES.values()]
 
 
 class StandInTables(Measured):
     def stand_in(self) -> Rows:
-        columns = (("go2", "ours"), ("go2", "control"), ("g1", "ours"))
-        yield ["new over old", "Go2", "Go2, with no logs", "G1"]
-        for name, change in CHANGES.items():
-            cells = (self._units(robot, at(bundle), change) for robot, bundle in columns)
-            yield [name, *cells]
-        predicted = predicted_speed_error("ours")
-        yield [
-            "predicted speed error",
-            self._units("go2", predicted),
-            "",
-            self._units("g1", predicted),
-        ]
-        verdict = at("verdict on ours", "verdict")
-        chosen = (
-            self._words(robot, verdict, lambda own: own["simulator"]) for robot in ("go2", "g1")
-        )
-        yield ["simulator chosen", next(chosen), "", next(chosen)]
-        said = (self._words(robot, verdict, _yes_or_no) for robot in ("go2", "g1"))
-        yield ["verdict on the policy", next(said), "", next(said)]
+        yield ["robot, unit, seed", "verdict", *CHANGES, "predicted speed, yaw rate"]
+        for job in JOBS:
+            if "ours" not in (results := self.trials.get(home(*job), {})):
+                continue
+            verdict, trials = map(results["verdict on ours"].get, ("verdict", "trials"))
+            ratios = (predicted(trials, key) for key in ("lin_vel_rmse", "yaw_rate_rmse"))
+            prediction = ", ".join(f"{ratio:.2f}" for ratio in ratios)
+            yield [
+                ", ".join(map(str, job)),
+                yes_or_no(verdict),
+                *_changes(results["ours"]),
+                prediction,
+            ]
+
+    def stand_in_control(self) -> Rows:
+        yield ["unit", *CHANGES]
+        for unit in UNITS:
+            if control := self.trials.get(home("go2", unit), {}).get("control"):
+                yield [str(unit), *_changes(control)]
 
     def stand_in_simulators(self) -> Rows:
         yield ["simulator", "worst mean velocity, m/s", "speed RMSE", "yaw-rate RMSE"]
@@ -108,15 +105,8 @@ class StandInTables(Measured):
                 continue
         return found
 
-    def _units(self, robot: str, measure: Measure, then: Callable = float) -> str:
-        return _with_mean([then(found) for found in self._on_units(robot, measure)])
-
-    def _words(self, robot: str, measure: Measure, then: Callable[[Results], str]) -> str:
-        return ", ".join(map(then, self._on_units(robot, measure))) or "-"
-
-
-def _yes_or_no(verdict: Results) -> str:
-    return "yes" if verdict["policy"]["use"] else "no"
+    def _units(self, robot: str, measure: Measure) -> str:
+        return _with_mean(self._on_units(robot, measure))
 
 
 def _with_mean(values: list[float]) -> str:

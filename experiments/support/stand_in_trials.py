@@ -6,22 +6,31 @@ from pathlib import Path
 from support.trials import Trial
 
 STEP = "on_stand_in"  # begins a command of on_stand_in.py, and not of wt-jax
-UNITS = (0, 3, 4)  # settings were tuned on unit 1
+UNITS = (0, 3, 4, 5)  # settings were tuned on units 1 and 2
+# Each job's robot, unit and seed.
+JOBS = (
+    *(("go2", unit, 0) for unit in UNITS),
+    *(("go2", unit, 1) for unit in UNITS[:2]),
+    *(("g1", unit, 0) for unit in UNITS[1:]),
+)
 WORLDS = ("bumps", "tugs")
 CONTROL = "{root}/control"
 
 
-def home(robot: str, unit: int) -> str:
-    return f"stand_in_{robot}-unit{unit}"
+def home(robot: str, unit: int, seed: int = 0) -> str:
+    return f"stand_in_{robot}-unit{unit}" + (f"-seed{seed}" if seed else "")
 
 
 class Unit:
     """The commands for one unit of the stand-in."""
 
-    def __init__(self, policies: Path, robot: str, number: int, world: str = "") -> None:
+    def __init__(
+        self, policies: Path, robot: str, number: int, seed: int = 0, world: str = ""
+    ) -> None:
         self.robot = robot
+        self.seed = seed
         self.number = number
-        self.name = home(world or robot, number)
+        self.name = home(world or robot, number, seed)
         self.folder = f"{{root}}/{self.name}"
         self.policy = f"--policy={policies / f'{robot}_velocity'}"
 
@@ -34,7 +43,7 @@ class Unit:
         logs = f"--target_logs={self.folder}/logs"
         commands = (
             self.step("record"),
-            ("run", f"--config={self.robot}", self.policy, logs, work),
+            ("run", f"--config={self.robot}", self.policy, logs, work, f"--seed={self.seed}"),
             ("export", work, "--force", f"--out={self.folder}/ours"),
             self.step("compare"),
         )
@@ -51,8 +60,7 @@ def plan(policies: Path) -> Iterator[Trial]:
     """A trial that needs another's files comes after it."""
     go2s = [Unit(policies, "go2", number) for number in UNITS]
     yield _control(go2s[0].policy)
-    yield from (unit.job() for unit in go2s)
-    yield from (Unit(policies, "g1", number).job() for number in UNITS[1:])  # 0 was tuned on
+    yield from (Unit(policies, *job).job() for job in JOBS)
     for unit in go2s:
         yield unit.part("simulators", ("simulators",))
         yield unit.other_bundle("control", f"{CONTROL}/bundle", "compare")
@@ -61,7 +69,7 @@ def plan(policies: Path) -> Iterator[Trial]:
 
 
 def _in_world(policies: Path, world: str, number: int) -> Trial:
-    unit = Unit(policies, "go2", number, world)
+    unit = Unit(policies, "go2", number, world=world)
     return Trial(
         unit.name, tuple(unit.step(one, f"--world={world}") for one in ("record", "hidden"))
     )

@@ -1,20 +1,42 @@
 """The tables of docs/results.md that are about policies fine-tuned for simulated targets."""
 
-from support.measures import TUNED, Measured, Rows, over, score
-from support.trials import JOBS, OURS, UNMODELLED, UNTOLD
+from support.measures import TUNED, Measured, Rows, over, score, yes_or_no
+from support.trials import JOBS, MAIN_JOBS, OURS, UNMODELLED, UNTOLD
 from wt_jax.report.tables import fidelity
 
 
 class TransferTables(Measured):
     def main_job(self) -> Rows:
         changes = ("target reward", "falls per 1,000", "tracking RMSE")
+        yield ["config", "seed", "simulator", "verdict", *changes, "new over old"]
+        for config in MAIN_JOBS:
+            keys = ("reward", "falls_per_1000", _tracking(config))
+            for results in self.results(f"main_{config}"):
+                verdict = results["verdict"]
+                old = results["transfer"]["no_adaptation"]
+                new = results["transfer"][verdict["simulator"]]
+                cells = (f"{old[key]:.3g} → {new[key]:.3g}" if key in old else "-" for key in keys)
+                ratio = f"{new[keys[-1]] / old[keys[-1]]:.2f}"
+                yield [
+                    config,
+                    str(results["seed"]),
+                    verdict["simulator"],
+                    yes_or_no(verdict),
+                    *cells,
+                    ratio,
+                ]
+
+    def against_the_oracle(self) -> Rows:
+        changes = ("target reward", "falls per 1,000", "tracking RMSE")
         yield ["config", *changes, "recovery", "fidelity", "one-step MSE over raw"]
         for config in (*JOBS, *UNMODELLED):
-            tracking = "position_rmse" if config.startswith("r5") else "yaw_rate_rmse"
             measures = (self.recovery(config), fidelity, over("raw_sim", OURS))
             yield [
                 config,
-                *(self._change(config, key) for key in ("reward", "falls_per_1000", tracking)),
+                *(
+                    self._change(config, key)
+                    for key in ("reward", "falls_per_1000", _tracking(config))
+                ),
                 *(self.cell(config, measure) for measure in measures),
             ]
 
@@ -40,3 +62,7 @@ class TransferTables(Measured):
         before = self.cell(setting, score("no_adaptation", key))
         after = self.cell(setting, score(OURS, key))
         return f"{before} → {after}".replace("- → -", "-")
+
+
+def _tracking(config: str) -> str:
+    return "position_rmse" if config.startswith("r5") else "yaw_rate_rmse"

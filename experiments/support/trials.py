@@ -19,6 +19,7 @@ GRID = {
 }
 NO_SIMULATOR = ("direct", "rssm")
 UNMODELLED = ("go2_unmodelled", "r5_force_unmodelled", "g1_uneven_unmodelled")
+MAIN_JOBS = ("go2_payload", "r5_force")
 JOBS = ("go2_payload", "go2_payload_proprio", "r5_force")
 FITTED = ("go2_flat", "r5_free", "g1_flat", "g1_uneven")  # calibration fits these, and the jobs
 UNTOLD = ("go2_payload", "r5_force")
@@ -65,6 +66,9 @@ def evaluate(*methods: str) -> tuple[str, ...]:
 
 def plan(real_logs: Path) -> Iterator[Trial]:
     """A trial that needs another's files comes after it."""
+    for config in MAIN_JOBS:
+        flags = (f"--config={config}",)
+        yield from (trial(f"main_{config}", seed, flags, ("run",)) for seed in SEEDS)
     yield from _unmodelled()
     yield from _fitted()
     yield trial(BALL, 0, (), (BALL,))
