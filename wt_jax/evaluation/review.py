@@ -57,5 +57,5 @@ class Reviewer:
 
 def _followed(multiplier: Array, loss: Change) -> Array:
     """It grows while the loss is above its aim, and falls back toward the task's own weight."""
-    excess = np.clip(loss.size / loss.margin - AIM, -1.0, 1.5)
+    excess = np.clip((loss.size - loss.noise) / loss.margin - AIM, -1.0, 1.5)
     return np.float32(np.clip(multiplier * np.exp(RESPONSE * excess), 1.0, MOST_MULTIPLIER))
