@@ -32,6 +32,7 @@ WIDENING = 0.5  # the share of training over which the domains reach their full 
 # Exploration shakes sticking joints free, and the deployed policy has none. So the environments
 # explore with from this share of the policy's noise to all of it.
 LEAST_NOISE = 0.3
+AVERAGING = 0.04  # the newest actor's share of the average
 WAYS = (1.0, 0.85, 0.7, 0.5)  # candidates, as shares of the way from the original's weights
 
 
@@ -48,6 +49,7 @@ class FineTuningState(NamedTuple):
     original: Weights
     actor_rate: Array
     usual_reward: Array  # the original's mean, which is subtracted
+    average_actor: Params  # over the last iterations, whose noise cancels in it
     standing: Standing
 
 
@@ -70,8 +72,9 @@ class FineTuning:
 
     def init(self, env: Env, weights: Weights, key: Key) -> PpoState:
         multipliers = dict.fromkeys(env.task.standards.penalties, jnp.float32(1))
-        standing = Standing(multipliers, weights.params.policy, jnp.float32(jnp.inf), jnp.int32(0))
-        own = FineTuningState(weights, jnp.float32(ACTOR_RATE), jnp.float32(0), standing)
+        actor = weights.params.policy
+        standing = Standing(multipliers, actor, jnp.float32(jnp.inf), jnp.int32(0))
+        own = FineTuningState(weights, jnp.float32(ACTOR_RATE), jnp.float32(0), actor, standing)
         return self.ppo.init(_widened(env, 0.0), weights, key)._replace(fine_tuning=own)
 
     def step(self, env: Env, state: PpoState, key: Key) -> tuple[PpoState, Metrics]:
@@ -103,7 +106,9 @@ class FineTuning:
         change = 1.0 * (losses["kl"] < wanted / 1.3) - (losses["kl"] > 1.3 * wanted)
         rate = own.actor_rate * RATE_FACTOR ** (change * ~warming)
         rate = jnp.clip(rate, ACTOR_RATE / 100, ACTOR_RATE * 10)
-        own = own._replace(actor_rate=rate, usual_reward=usual)
+        actor = learner.weights.params.policy
+        average = optax.incremental_update(actor, own.average_actor, AVERAGING)
+        own = own._replace(actor_rate=rate, usual_reward=usual, average_actor=average)
         metrics |= losses | {"training_reward": reward, "actor_rate": rates.actor}
         metrics |= {f"multiplier/{name}": x for name, x in own.standing.multipliers.items()}
         return PpoState(learner, envs, state.iteration + 1, own), metrics
@@ -133,13 +138,21 @@ class FineTuning:
         return self.config.stay_close * (simulated + LOGGED_WEIGHT * on_logs)
 
 
+def averaged_weights(state: PpoState) -> Weights:
+    return _with_actor(state, state.fine_tuning.average_actor)
+
+
 def kept_weights(state: PpoState) -> list[Weights]:
-    """Points on the way to the actor that was reviewed best, and last the final weights."""
-    final = state.learner.weights
-    original, _, _, standing = state.fine_tuning
-    best = standing.best_actor if jnp.isfinite(standing.least_cost) else final.params.policy
+    """Points on the way to the actor that was reviewed best, and then the last one."""
+    original, _, _, last, standing = state.fine_tuning
+    best = standing.best_actor if jnp.isfinite(standing.least_cost) else last
     actors = [optax.incremental_update(best, original.params.policy, way) for way in WAYS]
-    return [*(final._replace(params=final.params.replace(policy=actor)) for actor in actors), final]
+    return [_with_actor(state, actor) for actor in (*actors, last)]
+
+
+def _with_actor(state: PpoState, actor: Params) -> Weights:
+    weights = state.learner.weights
+    return weights._replace(params=weights.params.replace(policy=actor))
 
 
 def _widened(env: Env, progress: Array) -> Env:

@@ -10,6 +10,7 @@ from wt_jax.policy.agent import Gaussian, Inputs
 from wt_jax.types import Array, Metrics
 
 VALUE_WEIGHT = 0.25
+USUAL_SIZES = 2.0  # of advantages, beyond which a rollout's count for no more
 
 
 class Sample(NamedTuple):
@@ -33,6 +34,7 @@ def ppo_loss(
 ) -> tuple[Array, Metrics]:
     """`final_value` [environment] is that of the state after the batch's last step."""
     returns, advantage = jax.lax.stop_gradient(_advantages(value, final_value, batch, config))
+    advantage = _evened(advantage)
     advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
     advantage *= batch.noise  # or the quietest samples, which show least, would pull hardest
     ratio = jnp.exp(_log_prob(distribution, batch) - _log_prob(batch.distribution, batch))
@@ -47,6 +49,12 @@ def ppo_loss(
     total = policy_loss + value_loss - config.entropy * entropy
     metrics = {"value_loss": value_loss, "kl": kl.sum(-1).mean(), "action_std": std.mean()}
     return total, metrics | {"loss": total}
+
+
+def _evened(advantage: Array) -> Array:
+    """A push or a fall makes one rollout's advantages so large that they drown all the others."""
+    size = jnp.sqrt(jnp.square(advantage).mean(-1, keepdims=True)) + 1e-8
+    return advantage / jnp.hypot(1.0, size / (USUAL_SIZES * jnp.median(size)))
 
 
 def _log_prob(distribution: Gaussian, batch: Sample) -> Array:

@@ -11,7 +11,7 @@ import jax
 from wt_jax.calibration.fit import Calibration
 from wt_jax.learning.dataset import Learner, one_of
 from wt_jax.policy.agent import Weights
-from wt_jax.ppo.fine_tuning import Standing, kept_weights
+from wt_jax.ppo.fine_tuning import Standing, averaged_weights, kept_weights
 from wt_jax.sim.randomization import Ranges
 from wt_jax.tasks.world import World
 from wt_jax.training.driver import Review, drive
@@ -98,7 +98,7 @@ class Trainer:
 def _reviewed(reviewer: Reviewer, state: PartState) -> PartState | None:
     assert state.ppo
     own = state.ppo.fine_tuning
-    standing = reviewer(state.ppo.learner.weights, own.standing)
+    standing = reviewer(averaged_weights(state.ppo), own.standing)
     if standing is None:
         return None
     return state._replace(ppo=state.ppo._replace(fine_tuning=own._replace(standing=standing)))
