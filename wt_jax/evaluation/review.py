@@ -14,11 +14,11 @@ from wt_jax.ppo.fine_tuning import Standing
 from wt_jax.tasks.world import World
 from wt_jax.types import Array, Model
 
-AIM = 0.4  # the share of its margin at which a loss is held
+AIM = 0.5  # the share of its margin at which a loss is held
 RESPONSE = 0.6  # of a multiplier's logarithm, to a loss that is a margin above that
 MOST_MULTIPLIER = 16.0
 LEAST_PROGRESS = 0.01  # in `improvement.cost`
-PATIENCE = 4  # rounds without any, after which the gain has stopped
+PATIENCE = 5  # rounds without any, after which the gain has stopped
 
 
 @dataclasses.dataclass(frozen=True)

@@ -33,6 +33,7 @@ WIDENING = 0.5  # the share of training over which the domains reach their full 
 # explore with from this share of the policy's noise to all of it.
 LEAST_NOISE = 0.3
 AVERAGING = 0.04  # the newest actor's share of the average
+VIOLENT = 0.15  # the share of the steps
 WAYS = (1.0, 0.85, 0.7, 0.5)  # candidates, as shares of the way from the original's weights
 
 
@@ -116,10 +117,14 @@ class FineTuning:
     def _penalties(self, env: Env, samples: Sample, multipliers: dict[str, Array]) -> Array:
         """For a fall, and what the multipliers add to the task's own.
 
-        That addition has no mean, or a fall would be a way out of it.
+        That addition has no mean, or a fall would be a way out of it. It spares the most violent
+        steps, which recover from a push.
         """
         falls = -self.config.fall_penalty * samples.fallen
-        terms = samples.terms | {FALLS: falls}
+        terms = {
+            name: jnp.maximum(x, jnp.quantile(x, VIOLENT)) for name, x in samples.terms.items()
+        }
+        terms[FALLS] = falls
         added = jnp.zeros_like(falls)
         for name, term in env.task.standards.penalties.items():
             added += (multipliers[name] - 1) * terms.get(term, 0.0)

@@ -21,8 +21,8 @@ from wt_jax.tasks.task import Move, Outcome
 from wt_jax.types import Array, Check, Key, Metrics, PolicySpec, State, Transitions, f32, where
 
 CLEARANCE = 0.003  # m under the lowest foot at the start
-ZERO_AXIS = 0.25  # in training, the chance that a component of a command is zero
-STANDING = 0.08  # that all three are
+ZERO_AXIS = 0.4  # in training, the chance that a component of a command is zero
+STANDING = 0.03  # that all three are
 SLOW = 0.3  # that a command is scaled down, to between a fifth and a half
 FIRST_SPEED = 0.5  # m/s
 OFF_LEGS = 20.0  # how much more firmly arms and waist are held to the original's actions
@@ -40,8 +40,8 @@ SCORED = {
 }
 # Added to the scored reward in fine-tuning, in the place of the terms that teach a gait.
 FINE_TUNING = {
-    "lin_vel_precision": 1.5,
-    "yaw_rate_precision": 1.5,
+    "lin_vel_precision": 2.0,
+    "yaw_rate_precision": 1.3,
     "following": 1.0,
     "tilt": -7.5,
     "action_rate": -0.04,
