@@ -2,29 +2,29 @@
 
 from typing import NamedTuple
 
-import jax
 import numpy as np
-from scipy.optimize import least_squares
 
 from wt_jax.policy.controller import history_lengths, joint_settings
 from wt_jax.policy.network import Network
 from wt_jax.policy.observations import TermInputs, term_frames
 from wt_jax.policy.store import Policy
 from wt_jax.sim.robot import Robot
-from wt_jax.types import Actor, Array, Transitions, take
+from wt_jax.types import Actor, Array, PolicySpec, Transitions
 
 WINDOWS = 12
-STEPS = 25  # compared in each window: few enough that a command holds and no clock drifts
-PHASES = 8  # starting points of the search for the phase
-EVALUATIONS = 12  # of each window's fit
-PRECISION = {"ftol": 1e-2, "gtol": 1e-2}  # far finer than `LIMIT`
-BOUNDS = (1.0, 2.0, 5.0, 5.0, 5.0)  # on the size of each unknown of a window
+STEPS = 6  # compared in each window: few enough that a command holds and no clock drifts
+PHASES = 8  # starting points of the search for the gait's phase
+ITERATIONS = 3  # of Gauss-Newton on each window's unknowns
+PROBE = 1e-2  # for their finite differences
+LARGEST_STEP = np.array([0.5 / PHASES, 0.5, 0.5, 0.5])
+FIRST_COMMAND = (0.2, 0.01, 0.01)  # not zero, at which some controllers stop the gait's clock
+AGES = (0.0, 0.25, 0.5, 1.0)  # steps by which a logged state may be newer than the policy's input
 LEAST_MOTION = 0.05  # rad, so that a standing robot's noise is not taken for a difference
 LIMIT = 0.25  # the share of the motion above which the policy is another
 
 
 class ActionMismatch(NamedTuple):
-    """Medians over short windows of the logs."""
+    """Means over the better three quarters of some short windows of the logs."""
 
     error: float  # rad: the RMS difference between the policy's joint targets and the logged ones
     share: float  # that, over how much the logged targets vary
@@ -40,93 +40,130 @@ class ActionMismatch(NamedTuple):
         )
 
 
+class Decisions(NamedTuple):
+    """W windows of `window_length` steps: what the policy read, and the targets that it sent."""
+
+    obs: Array  # [W, T, D]
+    goal: Array  # [W, T, 3]; NaN where the velocity command was not logged
+    target: Array  # [W, T, J] in the model's order
+
+
+class Replayed(NamedTuple):
+    mismatch: ActionMismatch
+    goal: Array  # [W, 3] the velocity command that fits each window, where none was given
+
+
+def window_length(spec: PolicySpec) -> int:
+    return STEPS + max(history_lengths(spec))
+
+
 def action_mismatch(
     robot: Robot, policy: Policy, transitions: Transitions
 ) -> ActionMismatch | None:
     """None if the logs cannot tell: they are an arm's, lack an input, or are too short."""
     actor = policy.agent.to_actor(policy.weights)
-    scale = actor.spec.action_scale
+    rows = _window_rows(transitions, window_length(actor.spec) + 1)
+    obs = np.asarray(transitions.obs)[rows]
+    goal = np.asarray(transitions.goal)[rows[:, 1:]]
+    # Where a command arrives within a step, the last substep has it.
+    target = np.asarray(transitions.command.target)[rows[:, 1:], -1]
+    aged = (obs[:, 1:] - age * np.diff(obs, axis=1) for age in AGES)
+    replays = (replay(robot, actor, Decisions(seen, goal, target)) for seen in aged)
+    return min((each.mismatch for each in replays if each), default=None)
+
+
+def replay(robot: Robot, actor: Actor, logged: Decisions) -> Replayed | None:
+    """Fits what logs leave unknown: each window's gait phase, and its command if none is given."""
+    spec = actor.spec
+    scale = spec.action_scale
     # Where a scale is zero, the targets hide an action that the other joints may depend on.
-    if not robot.layout.floating or (any(scale) and not all(scale)):
+    if not robot.layout.floating or (any(scale) and not all(scale)) or not len(logged.obs):
         return None
-    actor = Actor(actor.spec, *jax.tree.map(np.float64, actor[1:]))
-    length = STEPS + max(history_lengths(actor.spec))
-    starts = _window_starts(transitions, length)
-    windows = [
-        _Window(robot, actor, take(transitions, slice(start, start + length))) for start in starts
-    ]
-    found = [window.fit() for window in windows if window.is_complete()]
-    return ActionMismatch(*np.median(found, 0).tolist()) if found else None
+    windows = _Windows(robot, actor, logged)
+    phases = np.arange(PHASES) / PHASES if windows.period else [0.0]
+    guesses = np.array([[(phase, *FIRST_COMMAND)] * len(logged.obs) for phase in phases])
+    errors = windows.errors(guesses)
+    if not np.isfinite(errors).all():
+        return None
+    unknowns, errors = _best(guesses, errors)
+    free = np.flatnonzero([windows.period, *[np.isnan(logged.goal).any()] * 3])
+    for _ in range(ITERATIONS if len(free) else 0):
+        unknowns, errors = _refined(windows, unknowns, errors, free)
+    per_window = np.sort(np.sqrt(np.square(errors).mean(-1)))
+    error = float(per_window[: 1 + 3 * (len(per_window) - 1) // 4].mean())
+    motion = float(np.sqrt(windows.targets.var((0, 1)).mean()))
+    return Replayed(ActionMismatch(error, error / max(motion, LEAST_MOTION)), unknowns[:, 1:])
 
 
-def _window_starts(transitions: Transitions, length: int) -> Array:
-    """The first rows of unbroken windows, spread evenly over the logs."""
+def _window_rows(transitions: Transitions, length: int) -> Array:
+    """[W, length] the rows of unbroken windows, spread evenly over the logs."""
     recording = np.asarray(transitions.recording)
     step = np.asarray(transitions.step)
-    first = np.arange(0, len(step) - length + 1, STEPS)
+    first = np.arange(0, len(step) - length + 1, length)
     last = first + length - 1
     whole = first[(recording[first] == recording[last]) & (step[last] - step[first] == length - 1)]
-    count = min(WINDOWS, len(whole))
-    return whole[np.linspace(0, len(whole) - 1, count).round().astype(int)]
+    chosen = np.linspace(0, len(whole) - 1, min(WINDOWS, len(whole))).round().astype(int)
+    return whole[chosen, None] + np.arange(length)
 
 
-class _Window:
-    """Consecutive steps, and what logs leave unknown about them.
+def _refined(
+    windows: "_Windows", unknowns: Array, errors: Array, free: Array
+) -> tuple[Array, Array]:
+    """One Gauss-Newton step in the unknowns `free`, for each window that gains by it."""
+    axes = np.eye(len(LARGEST_STEP))[free]
+    slopes = (windows.errors(unknowns + PROBE * axes[:, None]) - errors) / PROBE
+    inverse = np.linalg.pinv(np.moveaxis(slopes, 0, -1), rcond=1e-3)
+    step = np.einsum("wun,wn->wu", inverse, errors) @ axes
+    moved = unknowns - step.clip(-LARGEST_STEP, LARGEST_STEP)
+    return _best(np.stack([unknowns, moved]), np.stack([errors, windows.errors(moved[None])[0]]))
 
-    The unknowns are the age of the state that the policy saw, in steps; the phase, in cycles; and
-    the velocity command, if none was logged.
-    """
 
-    def __init__(self, robot: Robot, actor: Actor, rows: Transitions) -> None:
+def _best(guesses: Array, errors: Array) -> tuple[Array, Array]:
+    """Of guesses [G, W, 4] and their errors [G, W, N], each window's best."""
+    best = np.square(errors).sum(-1).argmin(0), np.arange(guesses.shape[1])
+    return guesses[best], errors[best]
+
+
+class _Windows:
+    def __init__(self, robot: Robot, actor: Actor, logged: Decisions) -> None:
         spec = actor.spec
-        order = [robot.layout.joints.index(name) for name in spec.joints]
         self._spec = spec
         self._layout = robot.layout
         self._pose = joint_settings(robot, spec).pose
         self._network = Network.of(actor)
-        self._obs = np.asarray(rows.obs, float)
-        self._goal = np.asarray(rows.goal)[1:]
-        # Where a command arrives within a step, the last substep has it.
-        targets = np.asarray(rows.command.target)[:, -1, order]
+        self._obs = logged.obs[:, 1:]
+        self._goal = logged.goal[:, 1:]
+        self.targets = logged.target[..., [robot.layout.joints.index(name) for name in spec.joints]]
         scale = spec.action_scale if any(spec.action_scale) else 1.0
-        self._last_action = (targets[:-1] - spec.action_offset) / scale
-        self._logged = targets[-STEPS:]
-        self._period = next((term.period for term in spec.terms if term.period), 0.0)
+        self._last_action = (self.targets[:, :-1] - spec.action_offset) / scale
+        self.period = next((term.period for term in spec.terms if term.period), 0.0)
 
-    def is_complete(self) -> bool:
-        return bool(np.isfinite(self._errors(np.zeros(5))).all())
-
-    def fit(self) -> tuple[float, float]:
-        phases = np.arange(PHASES) / PHASES if self._period else [0.0]
-        command = [0.2, 0.01, 0.01] if np.isnan(self._goal).any() else []
-        guesses = [np.array([0.01, phase, *command]) for phase in phases]
-        guess = min(guesses, key=lambda guess: np.square(self._errors(guess)).sum())
-        bounds = np.array(BOUNDS[: len(guess)])
-        errors = least_squares(
-            self._errors, guess, bounds=(-bounds, bounds), max_nfev=EVALUATIONS, **PRECISION
-        ).fun
-        error = np.sqrt(np.square(errors).mean())
-        motion = np.sqrt(self._logged.var(0).mean())
-        return error, error / max(motion, LEAST_MOTION)
-
-    def _errors(self, unknowns: Array) -> Array:
+    def errors(self, guesses: Array) -> Array:
+        """[G, W, STEPS × A] for guesses [G, W, 4] of the phase, in cycles, and the command."""
         spec = self._spec
-        age, phase, *command = unknowns
-        obs = self._obs[1:] - age * np.diff(self._obs, axis=0)
-        time = np.arange(len(obs)) * spec.control_dt + phase * self._period
-        goal = np.where(np.isnan(self._goal), command or 0.0, self._goal)
+        length = self._obs.shape[1]
+        shape = (*guesses.shape[:2], length)
+
+        def rows(values: Array) -> Array:
+            return np.broadcast_to(values, (*shape, values.shape[-1])).reshape(-1, values.shape[-1])
+
+        time = np.arange(length) * spec.control_dt + guesses[..., :1] * self.period
+        goal = np.where(np.isnan(self._goal), guesses[..., None, 1:], self._goal)
         if spec.command_ranges:
-            goal = np.clip(goal, *np.transpose(spec.command_ranges))
-        task_terms = {"velocity_commands": goal}
-        inputs = TermInputs(
-            spec, self._layout, self._pose, obs, self._last_action, time, task_terms, np
-        )
+            goal = np.where(
+                np.isnan(self._goal), goal, goal.clip(*np.transpose(spec.command_ranges))
+            )
+        read = (rows(self._obs), rows(self._last_action), time.ravel())
+        terms = {"velocity_commands": rows(goal)}
+        frames = term_frames(TermInputs(spec, self._layout, self._pose, *read, terms, np))
         history = [
-            frame[len(frame) - STEPS - back : len(frame) - back]
-            for frame, length in zip(term_frames(inputs), history_lengths(spec), strict=True)
-            for back in reversed(range(length))
+            frame.reshape(*shape, -1)[..., length - STEPS - back : length - back, :]
+            for frame, count in zip(frames, history_lengths(spec), strict=True)
+            for back in reversed(range(count))
         ]
-        target = spec.action_offset + spec.action_scale * self._network.run(np.hstack(history))
+        inputs = np.concatenate(history, -1)
+        action = self._network.run(inputs.reshape(-1, inputs.shape[-1]))
+        target = spec.action_offset + spec.action_scale * action.reshape(*inputs.shape[:-1], -1)
         if spec.target_clip:
             target = np.clip(target, *np.transpose(spec.target_clip))
-        return (target - self._logged).ravel()
+        return (target - self.targets[:, -STEPS:]).reshape(*shape[:2], -1)

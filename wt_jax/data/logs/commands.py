@@ -1,6 +1,7 @@
 """What the motors were told, whichever way the log says it."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -33,12 +34,17 @@ TORQUE_CONTROL = (
 
 class LoggedCommands(NamedTuple):
     stamps: Array  # when commands were logged
-    target: Signal  # only the changes
+    sent: Signal  # the changes of the targets
+    target: Signal  # the same, with feed-forward terms folded in
     kp: Signal
     kd: Signal
     unusable: dict[str, Spans]  # by the reason
     gains_from: str
     notes: list[str]
+
+    @property
+    def assumes_gains(self) -> bool:
+        return "config" in self.gains_from or "policy" in self.gains_from
 
     def beats(self) -> Array:
         """When the policy changed the targets. The first command only shows when logging began."""
@@ -56,7 +62,9 @@ class StepCommands(NamedTuple):
 
 
 def gather_commands(signals: Signals, name: str, names: ColumnNames) -> LoggedCommands:
-    stamps, target, notes = _targets(signals, name, names)
+    logged = signals["target"]
+    new = changes(logged.values)
+    target = logged if new.all() else logged.rows(new)
     kp, kp_from = _gain("kp", signals, name, names)
     kd, kd_from = _gain("kd", signals, name, names)
     if kp.values.min() < 0 or kd.values.min() < 0:
@@ -75,6 +83,8 @@ def gather_commands(signals: Signals, name: str, names: ColumnNames) -> LoggedCo
     }
     speed = _extra(signals, "dq_target")
     torque = _extra(signals, "feedforward")
+    sent = target
+    notes = []
     if speed or torque:
         target, unusable["torque control"] = _fold(target, kp, kd, speed, torque)
         notes.append(
@@ -82,7 +92,7 @@ def gather_commands(signals: Signals, name: str, names: ColumnNames) -> LoggedCo
             "which gives the same torque"
         )
     gains_from = " and ".join(dict.fromkeys((kp_from, kd_from)))
-    return LoggedCommands(stamps, target, kp, kd, unusable, gains_from, notes)
+    return LoggedCommands(logged.time, sent, target, kp, kd, unusable, gains_from, notes)
 
 
 def sample_commands(commands: LoggedCommands, grid: StepGrid, robot: Robot) -> StepCommands:
@@ -122,6 +132,22 @@ def expected_gain(key: str, robot: Robot, spec: PolicySpec | None) -> Array:
     return np.array(getattr(joint_settings(robot, spec) if spec else robot, key))
 
 
+def other_gains(command: Command, robot: Robot, spec: PolicySpec | None) -> Iterator[str]:
+    for key in ("kp", "kd"):
+        used = getattr(command, key)
+        expected = expected_gain(key, robot, spec)
+        if (differs := ~np.isclose(used, expected, rtol=0.01)).any():
+            owner = "policy" if spec else "config"
+            theirs = _span(expected[differs.any(0)])
+            yield f"{key} is {_span(used[differs])} where the {owner} has {theirs}"
+
+
+def _span(values: Array) -> str:
+    low = values.min()
+    high = values.max()
+    return f"{low:.4g} to {high:.4g}" if high > low else f"{low:.4g}"
+
+
 def _move_with_edges(moved: Array, time: Array, spans: Spans, grid: StepGrid, dt: float) -> None:
     """Keeps the changes of a dropped span within it, when its edges move onto the steps'."""
     if not len(spans.starts):
@@ -138,26 +164,24 @@ def _driven(robot: Robot, spec: PolicySpec) -> list[int]:
     return [robot.layout.joints.index(joint) for joint in spec.joints]
 
 
-def _targets(signals: Signals, name: str, names: ColumnNames) -> tuple[Array, Signal, list[str]]:
-    """The time of every command, the changes of the targets, and notes on how they were found."""
-    forms: tuple[Quantity, ...] = ("target", "action", "ctrl")
-    form = next(form for form in forms if form in signals)
-    logged = signals.pop(form)
-    new = changes(logged.values)
-    target = logged if new.all() else logged.rows(new)
-    notes = []
-    if form == "action":
-        target = Signal(target.time, _from_actions(target.values, name, names))
-        notes.append("targets were computed from raw actions, as offset + scale × action")
-    if form == "ctrl":
-        sample = logged.rows(slice(None, None, 1 + len(logged.time) // 5000))
-        if np.abs(sample.values - signals["q"].held(sample.time)).mean() > _MAX_CTRL_ERROR:
-            raise UnreadableLog(
-                f"In {name}, ctrl is far from the joints' angles. If it holds torques, "
-                f"{TORQUE_CONTROL}. If it holds actions, set columns.action in a mapping file."
-            )
-        notes.append("ctrl was read as position targets")
-    return logged.time, target, notes
+def as_targets(signals: Signals, name: str, names: ColumnNames) -> list[str]:
+    """Turns raw actions or MuJoCo's `ctrl` into targets, where there are none. Returns notes."""
+    action = signals.pop("action", None)
+    ctrl = signals.pop("ctrl", None)
+    if "target" in signals:
+        return []
+    if action:
+        signals["target"] = Signal(action.time, _from_actions(action.values, name, names))
+        return ["targets were computed from raw actions, as offset + scale × action"]
+    assert ctrl
+    sample = ctrl.rows(slice(None, None, 1 + len(ctrl.time) // 5000))
+    if np.abs(sample.values - signals["q"].held(sample.time)).mean() > _MAX_CTRL_ERROR:
+        raise UnreadableLog(
+            f"In {name}, ctrl is far from the joints' angles. If it holds torques, "
+            f"{TORQUE_CONTROL}. If it holds actions, set columns.action in a mapping file."
+        )
+    signals["target"] = ctrl
+    return ["ctrl was read as position targets"]
 
 
 def _gain(key: Quantity, signals: Signals, name: str, names: ColumnNames) -> tuple[Signal, str]:

@@ -7,7 +7,6 @@ import numpy as np
 from wt_jax.data.logs.commands import StepCommands
 from wt_jax.data.logs.limp import limp_steps
 from wt_jax.data.logs.report import KEPT, StepSpan
-from wt_jax.data.logs.states import SampledStates
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Array
 
@@ -16,23 +15,25 @@ _FALL_TIME = 1.0  # s; a fall may follow the policy's last step by this much, or
 
 class Cuts(NamedTuple):
     kept: Array  # the indices of the steps
-    commanded: Array  # [K] whether the step has its states, and the policy's commands
+    driven: Array  # the indices of the steps that were kept, or dropped only for a fall
     timeline: tuple[StepSpan, ...]
     dropped: tuple[tuple[str, int], ...]
     falls: int | None  # None without an orientation
 
 
-def cut_steps(states: SampledStates, steps: StepCommands, robot: Robot, fall_tilt: float) -> Cuts:
+def cut_steps(
+    obs: Array, missing: Array, steps: StepCommands, robot: Robot, fall_tilt: float
+) -> Cuts:
     """The first reason that applies to a step is counted."""
     groups = robot.layout.groups
-    faults = {"gap": states.missing, **steps.unusable}
+    faults = {"gap": missing, **steps.unusable}
     commanded = ~np.any(list(faults.values()), 0)
-    q = states.obs[:, groups["q"]]
+    q = obs[:, groups["q"]]
     limp = limp_steps(q, steps.command.target[:, 0], commanded, robot.control_dt)
     faults["motors off"] = faults["motors off"] | (limp & commanded)
     falls = None
-    if robot.layout.floating and not np.isnan(states.obs[:, groups["gravity"]]).all():
-        fallen = -states.obs[:, groups["gravity"]][:, 2] < np.cos(np.radians(fall_tilt))
+    if robot.layout.floating and not np.isnan(obs[:, groups["gravity"]]).all():
+        fallen = -obs[:, groups["gravity"]][:, 2] < np.cos(np.radians(fall_tilt))
         faults["fall"] = fallen[:-1] | fallen[1:]
         falls = _count_falls(faults["fall"], commanded & ~limp, robot.control_dt)
     interrupted = np.any([*steps.unusable.values(), limp], 0)
@@ -44,7 +45,8 @@ def cut_steps(states: SampledStates, steps: StepCommands, robot: Robot, fall_til
     starts = np.flatnonzero(np.diff(reason, prepend=-1)).tolist()
     spans = zip(starts, [*starts[1:], len(reason)], strict=True)
     timeline = tuple(StepSpan(labels[reason[start]], start, stop) for start, stop in spans)
-    return Cuts(np.flatnonzero(reason == len(faults)), commanded, timeline, dropped, falls)
+    driven = np.flatnonzero(commanded & ~limp & ~faults["no previous command"])
+    return Cuts(np.flatnonzero(reason == len(faults)), driven, timeline, dropped, falls)
 
 
 def _count_falls(fallen: Array, running: Array, dt: float) -> int:

@@ -31,7 +31,7 @@ class LogFiles(NamedTuple):
 
     name: str
     files: tuple[Path, ...]
-    mapping: LogMapping
+    mapping: Path | None
 
 
 def find_logs(
@@ -46,10 +46,10 @@ def find_logs(
     if not found:
         raise UserError("No logs were given. Give files, bags or folders of them.")
     root = Path(os.path.commonpath([file.parent for file in found]))
-    groups: dict[object, tuple[list[Path], LogMapping]] = {}
+    groups: dict[object, tuple[list[Path], Path | None]] = {}
     for file in sorted(found):
-        own = load(mapping or found[file])
-        groups.setdefault(_recording_key(file, own), ([], own))[0].append(file)
+        own = mapping or found[file]
+        groups.setdefault(_recording_key(file, load(own)), ([], own))[0].append(file)
     logs = []
     for files, own in groups.values():
         name = " + ".join(str(file.relative_to(root)) for file in files)

@@ -37,6 +37,10 @@ class RecordingReport:
     timeline: tuple[StepSpan, ...] = ()
     topics: tuple[str, ...] = ()  # those read from a bag
     auxiliary: tuple[str, ...] = ()  # which of torque, accel and foot_force the log has
+    checked: tuple[str, ...] = ()  # the relations between its signals that could be checked
+    mended: tuple[str, ...] = ()  # the logger's mistakes that were undone
+    fault: str | None = None  # why the whole recording was left out
+    author: int | None = None  # which of the given policies made it; None if the log cannot tell
     digest: str = dataclasses.field(default="", compare=False)  # of every channel as it was read
 
     def with_remarks(self, notes: Iterable[str] = (), warnings: Iterable[str] = ()) -> Self:
@@ -45,6 +49,8 @@ class RecordingReport:
         )
 
     def summary(self) -> str:
+        if self.fault:
+            return "left out"
         parts = [f"kept {self.kept} steps"]
         if self.dropped:
             parts.append("dropped " + ", ".join(f"{n} ({reason})" for reason, n in self.dropped))
@@ -80,6 +86,11 @@ class ImportReport:
         return sum(recording.kept for recording in self.recordings)
 
     @property
+    def left_out(self) -> tuple[RecordingReport, ...]:
+        """The skipped logs that contradict themselves."""
+        return tuple(recording for recording in self.skipped if recording.fault)
+
+    @property
     def falls(self) -> int | None:
         """None if no log could show a fall."""
         counts = [
@@ -113,6 +124,11 @@ class ImportReport:
         for recording in every:
             for warning in recording.warnings:
                 about.setdefault(f"Warning: {warning}", []).append(recording.name)
+        for recording in every:
+            for mistake in recording.mended:
+                about.setdefault(f"Mended: {mistake}", []).append(recording.name)
+        for recording in self.left_out:
+            about.setdefault(f"Left out: {recording.fault}", []).append(recording.name)
         return [
             f"{remark} ({'all logs' if len(names) == len(every) > 1 else ', '.join(names)})."
             for remark, names in about.items()
@@ -124,6 +140,7 @@ def _notes(recording: RecordingReport) -> list[str]:
         "topics read": recording.topics,
         "also logged": recording.auxiliary,
         "not measured": recording.unmeasured,
+        "checked": recording.checked,
     }
     listed = [f"{label}: {', '.join(items)}" for label, items in lists.items() if items]
     return [*listed, *recording.notes]

@@ -6,25 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wt_jax.data.logs import checks, limits
+from wt_jax.data.logs import limits
 from wt_jax.data.logs.columns import ColumnNames
-from wt_jax.data.logs.commands import (
-    TORQUE_CONTROL,
-    LoggedCommands,
-    gather_commands,
-    sample_commands,
-    sample_goal,
-)
-from wt_jax.data.logs.cuts import cut_steps
-from wt_jax.data.logs.grid import StepGrid
+from wt_jax.data.logs.commands import TORQUE_CONTROL, as_targets, other_gains, sample_goal
 from wt_jax.data.logs.mapping import short
+from wt_jax.data.logs.recording import Recording
 from wt_jax.data.logs.report import RecordingReport
 from wt_jax.data.logs.sensor_runs import sensor_runs
 from wt_jax.data.logs.signals import AUXILIARY, Signals, usual_interval
-from wt_jax.data.logs.states import Sampler, joint_sampler, name_world_frames, sample_states
+from wt_jax.data.logs.states import Sampler, joint_sampler, standardise
 from wt_jax.data.sensors import SensorRun
 from wt_jax.sim.robot import Robot
-from wt_jax.types import Array, Command, PolicySpec, Transitions, UserError, take
+from wt_jax.types import Actor, Array, Command, PolicySpec, Transitions, UserError, take
 
 _MAX_ANGLE = 4 * np.pi
 _ADVICE_ON_CUTS = {
@@ -42,46 +35,52 @@ class Imported(NamedTuple):
     sensors: Sequence[SensorRun] = ()
 
 
-def resample(signals: Signals, name: str, names: ColumnNames, fall_tilt: float) -> Imported:
-    """Empties `signals`, whose memory the transitions need."""
-    robot = names.robot
+def prepare(
+    signals: Signals, name: str, names: ColumnNames, fall_tilt: float, actor: Actor | None
+) -> Recording | str:
+    """The recording, or why there is none."""
     if not signals:
-        return Imported(None, RecordingReport(name, warnings=("the log is empty",)))
-    _check_complete(signals, name, robot)
-    auxiliary = tuple(key for key in AUXILIARY if key in signals)
-    name_world_frames(signals, names)
+        return "the log is empty"
+    _check_complete(signals, name, names.robot)
     joints = joint_sampler(signals)
     if len(joints.fresh) < 3:
-        warning = "the state has fewer than three different rows"
-        return Imported(None, RecordingReport(name, warnings=(warning,)))
-    _check_clock(joints, name, robot.control_dt)
-    commands = gather_commands(signals, name, names)
-    grid = commands.grid(joints.signal.time[0], joints.signal.time[-1], robot.control_dt)
-    report = _report_rates(name, joints, commands, grid, auxiliary)
-    if len(grid.time) < 3:
+        return "the state has fewer than three different rows"
+    _check_clock(joints, name, names.robot.control_dt)
+    signals = dict(signals)
+    notes = as_targets(signals, name, names)
+    standardise(signals, names, name)
+    return Recording(signals, name, names, fall_tilt, actor, tuple(notes))
+
+
+def resample(recording: Recording) -> Imported:
+    """Empties the recording's signals, whose memory the transitions need."""
+    robot = recording.names.robot
+    report = _report_rates(recording)
+    time = recording.grid.time
+    if len(time) < 3:
         warning = "the log is shorter than two control steps"
         return Imported(None, report.with_remarks(warnings=[warning]))
 
-    states = sample_states(signals, joints, grid.time, robot, name)
-    goal = sample_goal(signals, grid.time, names.spec)
-    steps = sample_commands(commands, grid, robot)
-    report = report.with_remarks([*commands.notes, *states.notes])
-    del commands
+    cuts = recording.cuts
+    obs, derived = recording.states
+    goal = sample_goal(recording.signals, time, recording.names.spec)
+    recording.signals.clear()
+    sensors, lacking = sensor_runs(time, cuts.kept, recording.samplers, robot)
+    recording.samplers.clear()
+    transitions = _transitions(obs, recording.steps.command, goal, cuts.kept)
 
-    cuts = cut_steps(states, steps, robot, fall_tilt)
-    doubts = checks.contradictions(states, steps.command, cuts.commanded, robot)
-    advice = [_ADVICE_ON_CUTS[reason] for reason, _ in cuts.dropped if reason in _ADVICE_ON_CUTS]
-    report = report.with_remarks(warnings=[*advice, *doubts])
-    measured = np.isfinite(states.obs[cuts.kept])
-    sensors, notes = sensor_runs(grid.time, cuts.kept, signals, joints, robot)
-    report = report.with_remarks(notes)
-    signals.clear()
-    del joints
-    transitions = _transitions(states.obs, measured, steps.command, goal, cuts.kept)
+    notes = [*recording.notes, *recording.commands.notes, *derived, *lacking]
+    warnings = [_ADVICE_ON_CUTS[reason] for reason, _ in cuts.dropped if reason in _ADVICE_ON_CUTS]
+    if recording.commands.assumes_gains:
+        warnings.append(
+            "the gains are assumed; if the robot had others, give kp and kd in a mapping file"
+        )
     report = dataclasses.replace(
         report, dropped=cuts.dropped, timeline=cuts.timeline, falls=cuts.falls
     )
-    report = describe(report, transitions, robot, names.spec)
+    report = describe(
+        report.with_remarks(notes, warnings), transitions, robot, recording.names.spec
+    )
     return Imported(transitions if report.kept else None, report, sensors)
 
 
@@ -92,15 +91,13 @@ def describe(
     groups = robot.layout.groups
     unmeasured = tuple(name for name in groups if not kept.measured[:, groups[name]].all())
     report = dataclasses.replace(report, kept=len(kept.step), unmeasured=unmeasured)
-    notes = checks.other_gains(kept.command, robot, spec)
+    notes = other_gains(kept.command, robot, spec)
     return report.with_remarks(notes, _cautions(report, robot))
 
 
 def _cautions(report: RecordingReport, robot: Robot) -> Iterator[str]:
     if "gravity" in report.unmeasured:
         yield "there is no orientation; if the base was fixed, set sim.fixed_base = true"
-    if report.gains_from and ("config" in report.gains_from or "policy" in report.gains_from):
-        yield "the gains are assumed; if the robot had others, give kp and kd in a mapping file"
     if report.repeats and report.repeats > 0.4:
         yield f"most rows are repeats: the state is new at only {report.true_rate:.0f} Hz"
     if report.kept and report.command_rate and robot.layout.floating and not report.aligned:
@@ -110,19 +107,19 @@ def _cautions(report: RecordingReport, robot: Robot) -> Iterator[str]:
         )
 
 
-def _report_rates(
-    name: str, joints: Sampler, commands: LoggedCommands, grid: StepGrid, auxiliary: tuple[str, ...]
-) -> RecordingReport:
+def _report_rates(recording: Recording) -> RecordingReport:
+    joints = recording.samplers["q"]
+    commands = recording.commands
     beat = usual_interval(commands.beats())
     return RecordingReport(
-        name,
+        recording.name,
         row_rate=1 / joints.signal.period,
         true_rate=1 / max(joints.period, joints.signal.period),
         repeats=1 - len(joints.fresh) / len(joints.signal.time),
         command_rate=1 / beat if beat else 0.0,
-        aligned=grid.aligned,
+        aligned=recording.grid.aligned,
         gains_from=commands.gains_from,
-        auxiliary=auxiliary,
+        auxiliary=tuple(key for key in AUXILIARY if key in recording.signals),
     )
 
 
@@ -172,9 +169,7 @@ def _check_clock(joints: Sampler, name: str, dt: float) -> None:
         )
 
 
-def _transitions(
-    obs: Array, measured: Array, command: Command, goal: Array, kept: Array
-) -> Transitions:
+def _transitions(obs: Array, command: Command, goal: Array, kept: Array) -> Transitions:
     return Transitions(
         obs=obs[kept],
         next_obs=obs[kept + 1],
@@ -183,5 +178,5 @@ def _transitions(
         goal=goal[kept],
         recording=np.zeros(len(kept), np.int32),
         step=kept.astype(np.int32),
-        measured=measured,
+        measured=np.isfinite(obs[kept]),
     )

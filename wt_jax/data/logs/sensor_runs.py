@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from wt_jax.data.logs.signals import Quantity, Signals
-from wt_jax.data.logs.states import Sampler, base_samplers
+from wt_jax.data.logs.signals import Quantity
+from wt_jax.data.logs.states import Sampler
 from wt_jax.data.sensors import SensorLog, SensorRun
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Array, f32
@@ -12,12 +12,11 @@ _NEEDED: tuple[Quantity, ...] = ("dq", "quat", "gyro", "accel")
 
 
 def sensor_runs(
-    time: Array, kept: Array, signals: Signals, joints: Sampler, robot: Robot
+    time: Array, kept: Array, samplers: dict[Quantity, Sampler], robot: Robot
 ) -> tuple[list[SensorRun], list[str]]:
     """One for each unbroken run of the steps `kept`, whose edges are at `time`; and notes."""
     if not robot.layout.floating or not len(kept):
         return [], []
-    samplers = base_samplers(signals, joints, robot)
     if absent := [key for key in _NEEDED if key not in samplers]:
         return [], [f"the base's motion cannot be smoothed without {', '.join(absent)}"]
     runs = []

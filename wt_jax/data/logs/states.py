@@ -17,8 +17,6 @@ _IN_WORLD: dict[Quantity, Quantity] = {"gyro": "world_gyro", "lin_vel": "world_l
 
 class SampledStates(NamedTuple):
     obs: Array  # [K + 1, D]; NaN in channels that the log lacks
-    missing: Array  # [K] whether the step meets a gap
-    turn: Rotation | None  # [K + 1] from the body to the world
     notes: list[str]
 
 
@@ -65,30 +63,41 @@ def joint_sampler(signals: Signals) -> Sampler:
     return Sampler.over(q, np.flatnonzero(new))
 
 
-def name_world_frames(signals: Signals, names: ColumnNames) -> None:
-    """Renames what the mapping says is in the world's frame."""
+def standardise(signals: Signals, names: ColumnNames, name: str) -> None:
+    """Renames what is in the world's frame, and leaves usable quaternions as the orientation."""
+    orientation = _orientation(signals)
+    for form in ("quat", "rpy"):
+        signals.pop(form, None)
+    signals |= orientation
     for key, in_world in _IN_WORLD.items():
         if key in signals and getattr(names.mapping, f"{key}_frame") == "world":
             signals[in_world] = signals.pop(key)
+        is_needed = key not in signals and in_world in signals and signals[in_world].values.any()
+        if is_needed and not orientation and names.robot.layout.floating:
+            raise UserError(
+                f"{name} gives {key} in the world's frame. "
+                "Add a quaternion, or roll, pitch and yaw."
+            )
 
 
-def sample_states(
-    signals: Signals, joints: Sampler, time: Array, robot: Robot, name: str
-) -> SampledStates:
-    dt = robot.control_dt
-    samplers = _samplers(signals, joints, robot)
+def missing_steps(samplers: dict[Quantity, Sampler], time: Array, dt: float) -> Array:
+    """[K] whether each step meets a gap."""
+    joints = samplers["q"]
     missing = gaps(time, joints.stamps, max(dt, 1.6 * joints.period))
-    for sampler in samplers.values():
-        missing |= gaps(time, sampler.signal.time, max(dt, 1.6 * sampler.signal.period))
-    parts: dict[str, Array] = {key: sampler.at(time) for key, sampler in samplers.items()}
+    for key, sampler in samplers.items():
+        if key not in AUXILIARY:
+            missing |= gaps(time, sampler.signal.time, max(dt, 1.6 * sampler.signal.period))
+    return missing
+
+
+def sample_states(samplers: dict[Quantity, Sampler], time: Array, robot: Robot) -> SampledStates:
+    dt = robot.control_dt
+    parts: dict[str, Array] = {
+        key: sampler.at(time) for key, sampler in samplers.items() if key not in AUXILIARY
+    }
     turn = _rotation(parts["quat"]) if "quat" in parts else None
     for key, in_world in _IN_WORLD.items():
-        if in_world in parts and key not in parts:
-            if turn is None:
-                raise UserError(
-                    f"{name} gives {key} in the world's frame. "
-                    "Add a quaternion, or roll, pitch and yaw."
-                )
+        if in_world in parts and key not in parts and turn is not None:
             parts[key] = turn.apply(parts[in_world], inverse=True)
     if turn is not None:
         parts["gravity"] = turn.apply(DOWN, inverse=True)
@@ -100,11 +109,11 @@ def sample_states(
     with np.errstate(over="ignore"):
         for group, channels in robot.layout.groups.items():
             obs[:, channels] = parts.get(group, np.nan)
-    return SampledStates(obs, missing, turn, notes)
+    return SampledStates(obs, notes)
 
 
 def base_samplers(signals: Signals, joints: Sampler, robot: Robot) -> dict[Quantity, Sampler]:
-    """With the auxiliary quantities that last as long as the joints' state."""
+    """Of the measured states, and the auxiliary quantities that last as long as the joints'."""
     samplers = _samplers(signals, joints, robot)
     for key in AUXILIARY:
         if key in signals and np.ptp(signals[key].time) > 0.5 * np.ptp(joints.stamps):
@@ -131,7 +140,6 @@ def _derive_rates(
 
 def _samplers(signals: Signals, joints: Sampler, robot: Robot) -> dict[Quantity, Sampler]:
     found: dict[Quantity, Sampler] = {"q": joints}
-    signals = {key: signals[key] for key in signals if key != "quat"} | _orientation(signals)
     wanted: list[Quantity] = ["dq"]
     if robot.layout.floating:
         wanted += ["quat" if "quat" in signals else "gravity", "height"]

@@ -1,0 +1,166 @@
+"""The recordings in one log, each read as its own author made it."""
+
+import dataclasses
+import functools
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from wt_jax.data.logs.columns import ColumnNames
+from wt_jax.data.logs.files import LogFiles, format_to_read, printable
+from wt_jax.data.logs.mapping import LogMapping, load_mapping
+from wt_jax.data.logs.recording import Recording, mend
+from wt_jax.data.logs.relations.table import POLICY
+from wt_jax.data.logs.report import KEPT, RecordingReport, StepSpan
+from wt_jax.data.logs.resample import Imported, describe, prepare, resample
+from wt_jax.data.logs.signals import AUXILIARY, LogContents
+from wt_jax.data.store import holds_transitions, load_transitions
+from wt_jax.files import digest
+from wt_jax.policy.mismatch import action_mismatch
+from wt_jax.policy.store import Policy
+from wt_jax.sim.robot import Robot
+from wt_jax.types import Actor, Array, PolicySpec, Transitions, UserError, take
+
+
+class Importer:
+    def __init__(
+        self, robot: Robot, spec: PolicySpec | None, fall_tilt: float, policies: Sequence[Policy]
+    ) -> None:
+        self.robot = robot
+        self.specs = [policy.agent.spec for policy in policies] or [spec]
+        self._policies = policies
+        self._actors: list[Actor | None] = [p.agent.to_actor(p.weights) for p in policies] or [None]
+        self._fall_tilt = fall_tilt
+        self.mapping = functools.cache(self._load_mapping)
+
+    def recordings(self, log: LogFiles) -> Iterator[Imported]:
+        files = [file for file in log.files if not file.is_file() or file.stat().st_size]
+        if len(files) == 1 and files[0].suffix.lower() == ".npz" and holds_transitions(files[0]):
+            yield from self._stored(files[0], log.name)
+            return
+        names = [
+            ColumnNames(self.robot, spec, self.mapping(log.mapping, index))
+            for index, spec in enumerate(self.specs)
+        ]
+        # A policy's joint order may decide what a column means, so each order reads the log anew.
+        orders = [spec and spec.joints for spec in self.specs]
+        readers = {
+            order: _read(files, log.name, own) for order, own in zip(orders, names, strict=True)
+        }
+        for number, read in enumerate(zip(*readers.values(), strict=True)):
+            by_order = dict(zip(readers, read, strict=True))
+            name = f"{log.name}#{number}" if number else log.name
+            yield self._imported([by_order[order] for order in orders], name, names)
+
+    def _load_mapping(self, path: Path | None, policy: int = 0) -> LogMapping:
+        return load_mapping(path, self.robot, self.specs[policy])
+
+    def _imported(self, read: list[LogContents], name: str, names: list[ColumnNames]) -> Imported:
+        """`read` and `names` have an entry for each policy."""
+        contents = read[0]
+        if contents.self_described:
+            names = [dataclasses.replace(own, mapping=LogMapping()) for own in names]
+        warnings = _reading_faults(contents, names[0].mapping)
+        logged = digest(contents.signals)
+        candidates = [
+            prepare(own.signals, name, columns, self._fall_tilt, actor)
+            for own, columns, actor in zip(read, names, self._actors, strict=True)
+        ]
+        for own in read:
+            own.signals.clear()
+        if isinstance(candidates[0], str):
+            imported = Imported(None, RecordingReport(name, warnings=(candidates[0],)))
+        else:
+            imported = _as_its_author_made_it([c for c in candidates if isinstance(c, Recording)])
+        topics = tuple(map(printable, contents.topics))
+        report = dataclasses.replace(imported.report, topics=topics, digest=logged)
+        notes = map(printable, contents.notes)
+        return imported._replace(report=report.with_remarks(notes, map(printable, warnings)))
+
+    def _stored(self, path: Path, name: str) -> Iterator[Imported]:
+        stored = load_transitions(path, self.robot)
+        order = np.argsort(stored.recording, kind="stable")
+        numbers, starts = np.unique(stored.recording[order], return_index=True)
+        for number, rows in zip(numbers, np.split(order, starts[1:]), strict=False):
+            yield self._stored_recording(take(stored, rows), f"{name}#{number}")
+
+    def _stored_recording(self, part: Transitions, name: str) -> Imported:
+        mismatches = [action_mismatch(self.robot, policy, part) for policy in self._policies]
+        shares = {index: found.share for index, found in enumerate(mismatches) if found}
+        author = min(shares, key=shares.__getitem__, default=None)
+        if author is not None and shares[author] > POLICY.limit:
+            if all(mismatches):
+                return Imported(None, RecordingReport(name, fault=POLICY.broken))
+            author = None
+        report = RecordingReport(name, timeline=_kept_spans(part.step), author=author)
+        return Imported(part, describe(report, part, self.robot, self.specs[author or 0]))
+
+
+def _as_its_author_made_it(candidates: list[Recording]) -> Imported:
+    """Of one recording as each policy would have made it, the likeliest that proves sound."""
+
+    def mismatch(index: int) -> float:
+        excerpt = candidates[index].excerpt
+        return max(POLICY.measure(excerpt).values(), default=POLICY.limit) if excerpt else 0.0
+
+    faults = []
+    for index in sorted(range(len(candidates)), key=mismatch):
+        recording, diagnosis = mend(candidates[index])
+        if diagnosis.fault:
+            faults.append(diagnosis.fault)
+            continue
+        candidates.clear()
+        imported = resample(recording)
+        author = index if POLICY.name in diagnosis.checked else None
+        report = dataclasses.replace(
+            imported.report, checked=diagnosis.checked, mended=recording.mended, author=author
+        )
+        return imported._replace(report=report)
+    return Imported(None, RecordingReport(candidates[0].name, fault=faults[0]))
+
+
+def _read(files: list[Path], name: str, names: ColumnNames) -> Iterator[LogContents]:
+    parts = [format_to_read(file).read(file, names) for file in files]
+    if len(parts) == 1:
+        yield from parts[0]
+    else:
+        yield _joined([next(part) for part in parts], name)
+
+
+def _joined(parts: list[LogContents], name: str) -> LogContents:
+    joined = LogContents({})
+    for part in parts:
+        if twice := sorted((part.signals.keys() & joined.signals.keys()) - set(AUXILIARY)):
+            raise UserError(
+                f"By their names, {name} are parts of one recording, but more than one has "
+                f"{twice[0]}. Rename them if they are separate runs, or name each quantity's "
+                "columns differently."
+            )
+        signals = joined.signals | part.signals
+        part.signals.clear()
+        joined = LogContents(
+            signals, joined.incomplete + part.incomplete, joined.blank + part.blank
+        )
+    return joined
+
+
+def _reading_faults(contents: LogContents, mapping: LogMapping) -> list[str]:
+    warnings = list(contents.warnings)
+    if contents.incomplete:
+        warnings.append(
+            f"broken or partly empty rows, whose faulty values were left out: {contents.incomplete}"
+        )
+    if not contents.signals:
+        return warnings
+    for quantity in contents.blank:
+        if quantity not in contents.signals:
+            warnings.append(f"{quantity} is all NaN: it has columns, but every row lacks a value")
+    for key in sorted(mapping.columns.keys() - {"time", *contents.signals, *contents.blank}):
+        warnings.append(f"the mapping has columns.{key}, but the log has no such values")
+    return warnings
+
+
+def _kept_spans(step: Array) -> tuple[StepSpan, ...]:
+    runs = np.split(step, 1 + np.flatnonzero(np.diff(step) != 1))
+    return tuple(StepSpan(KEPT, int(run[0]), int(run[-1]) + 1) for run in runs)

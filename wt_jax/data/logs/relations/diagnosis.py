@@ -1,0 +1,91 @@
+"""Which of a logger's mistakes explains the relations that a recording breaks.
+
+A relation shows that two signals disagree, and seldom which is wrong. So each repair that restores
+it is tried on all relations, and is proved only if it leaves them plainly better than any other.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wt_jax.data.logs.relations.excerpt import Excerpt
+from wt_jax.data.logs.relations.repairs import Misfits, Repair, listing
+from wt_jax.data.logs.relations.table import POLICY, RELATIONS, Relation
+
+PROMISE = 0.9  # what a repair must leave at most, in a few windows, to be tried on all
+MARGIN = 0.25  # in `_cost`, by which a repair must beat the next best
+
+Findings = dict[Relation, Misfits]
+
+
+class Diagnosis(NamedTuple):
+    """Sound, if it has neither a repair nor a fault."""
+
+    checked: tuple[str, ...] = ()  # the relations that the recording has the signals for
+    repair: Repair | None = None
+    fault: str | None = None  # what no repair is proved to mend
+
+
+def diagnose(excerpt: Excerpt) -> Diagnosis:
+    findings = _measure(excerpt)
+    checked = tuple(relation.name for relation in findings)
+    doubts = []
+    for relation in findings:
+        rivals = _explanations(relation, excerpt, findings)
+        if len(rivals) == 1 and rivals[0].exact:
+            return Diagnosis(checked, rivals[0])
+        if rivals:
+            doubts.append((relation, "; or else ".join(each.mistake for each in rivals[:3])))
+    faults = doubts + _broken(findings)
+    if not faults:
+        return Diagnosis(checked)
+    relation, fault = faults[0]
+    if all(other is relation for other, _ in faults) and (spare := relation.last_resort(excerpt)):
+        return Diagnosis(checked, spare)
+    return Diagnosis(checked, fault=fault)
+
+
+def _measure(excerpt: Excerpt) -> Findings:
+    return {relation: misfits for relation in RELATIONS if (misfits := relation.measure(excerpt))}
+
+
+def _explanations(relation: Relation, excerpt: Excerpt, findings: Findings) -> list[Repair]:
+    """The best repair of some part of the relation, and those that are about as good."""
+    unusual = {part: x for part, x in findings[relation].items() if x > relation.usual}
+    if not unusual:
+        return []
+    glance = excerpt.liveliest()
+    at_a_glance = relation.measure(glance)
+    costs = {}
+    for repair in relation.repairs(excerpt):
+        if _remainder(at_a_glance, relation.measure(glance.after(repair.apply))) > PROMISE:
+            continue
+        trial = excerpt.after(repair.apply)
+        if _remainder(unusual, relation.measure(trial)) < relation.remainder:
+            costs[repair] = _cost(findings | _measure(trial))
+    ranked = sorted(costs, key=costs.__getitem__)
+    if not ranked or costs[ranked[0]] > _cost(findings) - MARGIN:
+        return []
+    return [repair for repair in ranked if costs[repair] < costs[ranked[0]] + MARGIN]
+
+
+def _remainder(before: Misfits, after: Misfits) -> float:
+    """What is left of the misfit of the part that gained most."""
+    return min((after.get(part, np.inf) / (x + 1e-9) for part, x in before.items()), default=0.0)
+
+
+def _cost(findings: Findings) -> float:
+    """The sum of the misfits' logarithms, which stop falling at about those of sound logs."""
+    return sum(
+        np.log(np.hypot(list(misfits.values()), relation.usual / 2)).sum()
+        for relation, misfits in findings.items()
+    )
+
+
+def _broken(findings: Findings) -> list[tuple[Relation, str]]:
+    faults = []
+    for relation, misfits in findings.items():
+        if parts := [part for part, misfit in misfits.items() if misfit > relation.limit]:
+            faults.append((relation, relation.broken.format(parts=listing(parts))))
+    # Any mistake in the policy's inputs breaks its relation too, which names no cause.
+    return sorted(faults, key=lambda fault: fault[0] is POLICY)
