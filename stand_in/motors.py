@@ -17,6 +17,8 @@ class Motors:
         self.unit = unit
         self.kp = kp
         self.kd = kd
+        # The damper's step is explicit, so a lighter rotor would swing from tick to tick.
+        self.inertia = np.maximum(unit.rotor, DT * kd)
         self.driving = np.array([kind.driving for kind in kinds])
         self.braking = np.array([kind.braking for kind in kinds])
         self.top_speed = np.array([kind.top_speed for kind in kinds])
@@ -41,8 +43,8 @@ class Motors:
         self.torque = self.limited(wanted)
         gear = self.gear_stiffness * (self.q - angle) + self.gear_damping * (self.dq - speed)
         net = unit.strength * self.torque - gear - unit.damping * self.dq
-        frictionless = self.dq + DT * net / unit.rotor
-        lost = DT * unit.friction / unit.rotor
+        frictionless = self.dq + DT * net / self.inertia
+        lost = DT * unit.friction / self.inertia
         self.dq = np.sign(frictionless) * np.maximum(0, abs(frictionless) - lost)
         self.q = self.q + DT * self.dq
         return gear
