@@ -9,11 +9,11 @@ from wt_jax.data.logs import read_logs
 from wt_jax.deploy.trial import take_over
 from wt_jax.deploy.world import PlainWorld
 from wt_jax.policy.formats.bundle import write_bundle
+from wt_jax.policy.mismatch import LIMIT, action_mismatch
 from wt_jax.policy.network import Network
 from wt_jax.sim.channels import SENSOR_NOISE
 from wt_jax.sim.robot import load_robot
 from wt_jax.targets import rehearsal
-from wt_jax.targets.original import action_mismatch
 from wt_jax.targets.rehearsal import record_run, rehearse
 from wt_jax.tasks.world import World
 from wt_jax.types import Actor, Term, UserError, take
@@ -138,13 +138,10 @@ def test_logs_are_matched_with_the_policy_that_made_them_and_no_other(tmp_path):
     obs = logs.obs.copy()
     obs[:, :12] += SENSOR_NOISE["q"] * np.random.default_rng(0).normal(size=(len(obs), 12))
     rough = logs._replace(obs=obs, goal=logs.goal * np.nan)
-    assert action_mismatch(world.robot, policy, rough).warning is None
+    assert action_mismatch(world.robot, policy, rough).share < LIMIT
     for scale in (0.5, 0.0):
         other = actor._replace(spec=dataclasses.replace(actor.spec, action_scale=(scale,) * 12))
-        assert (
-            "did not make these logs"
-            in action_mismatch(world.robot, as_policy(other), logs).warning
-        )
+        assert action_mismatch(world.robot, as_policy(other), logs).share > LIMIT
     assert action_mismatch(world.robot, policy, take(logs, slice(10))) is None
 
 

@@ -29,16 +29,6 @@ class ActionMismatch(NamedTuple):
     error: float  # rad: the RMS difference between the policy's joint targets and the logged ones
     share: float  # that, over how much the logged targets vary
 
-    @property
-    def warning(self) -> str | None:
-        if self.share <= LIMIT:
-            return None
-        return (
-            "This policy did not make these logs: given the logged states, its joint targets "
-            f"differ from the logged ones by {self.error:.3f} rad, {self.share:.0%} of their "
-            "motion. Check --policy, and that the robot ran it with the same description."
-        )
-
 
 class Decisions(NamedTuple):
     """W windows of `window_length` steps: what the policy read, and the targets that it sent."""

@@ -8,11 +8,12 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from wt_jax.data.logs.coverage import LEAST_SECONDS, CommandCoverage
-from wt_jax.data.logs.report import KEPT, ImportReport, RecordingReport
+from wt_jax.data.logs.report import KEPT, LEFT_OUT, ImportReport, RecordingReport
 from wt_jax.files import staged
 
 _COLOURS = {
     KEPT: "#0072b2",
+    LEFT_OUT: "#e69f00",
     "gap": "#000000",
     "no command": "#dddddd",
     "two publishers": "#cc79a7",

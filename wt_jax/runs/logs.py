@@ -28,20 +28,27 @@ def import_logs(config: Config, out: Path, plot: Path | None) -> list[str]:
 
 
 def assess(config: Config, before: list[str]) -> Results:
-    """Of the config's logs, and under the key `before` of those earlier ones."""
+    """Of the config's logs, and under the key `before` of those earlier ones.
 
-    def measured(config: Config) -> Results:
-        transitions, report, lines = _read(config)
+    An earlier policy made those, so their author is checked only if further policies are given.
+    """
+
+    def measured(config: Config, any_author: bool = False) -> Results:
+        transitions, report, lines = _read(config, any_author)
         return assessment.assess(World(config).robot, transitions, report.falls) | {"logs": lines}
 
-    earlier = {"before": measured(with_files(config, before, None))} if before else {}
-    return plain({"format": ASSESSMENT_FORMAT} | measured(config) | earlier)
+    found = {"format": ASSESSMENT_FORMAT} | measured(config)
+    if before:
+        found["before"] = measured(with_files(config, before, None), not config.data.more_policies)
+    return plain(found)
 
 
-def _read(config: Config) -> tuple[Transitions, ImportReport, list[str]]:
+def _read(config: Config, any_author: bool = False) -> tuple[Transitions, ImportReport, list[str]]:
     """With the base's motion, and all that there is to say."""
     world = World(config)
-    names = (config.policy, *config.data.more_policies) if config.task and config.policy else ()
-    data, report, sensors = read_target_logs(world, [find_policy(world, name) for name in names])
+    names = (config.policy, *config.data.more_policies) if config.task else ()
+    policies = [find_policy(world, name) for name in names if name]
+    spec = policies[0].agent.spec if policies else None
+    data, report, sensors = read_target_logs(world, () if any_author else policies, spec)
     data, _, warnings = smooth_base(world.robot, data, sensors, world.robot.imu)
     return data, report, [*report.lines(), *(f"Warning: {warning}" for warning in warnings)]

@@ -12,16 +12,17 @@ from wt_jax.learning.target import Provenance
 from wt_jax.policy.store import Policy
 from wt_jax.targets.recordings import Recordings
 from wt_jax.tasks.world import World
-from wt_jax.types import UserError
+from wt_jax.types import PolicySpec, UserError
 
 
-def read_target_logs(world: World, policies: Sequence[Policy]) -> Logs:
-    """`policies` may have made them."""
+def read_target_logs(
+    world: World, policies: Sequence[Policy], spec: PolicySpec | None = None
+) -> Logs:
+    """One of `policies` must have made each. Without any, `spec` describes the policy that ran."""
     config = world.config
-    spec = policies[0].agent.spec if policies else None
     mapping = Path(config.data.mapping) if config.data.mapping else None
     paths = [Path(name) for name in config.data.logs]
-    return read_recordings(paths, world.robot, spec, mapping, config.fall_tilt)
+    return read_recordings(paths, world.robot, spec, mapping, config.fall_tilt, policies=policies)
 
 
 def logged_recordings(world: World, logs: Logs) -> Recordings:
@@ -29,7 +30,7 @@ def logged_recordings(world: World, logs: Logs) -> Recordings:
     data = logs.transitions
     _check_usable(world, logs)
     held = hold_out(data, world.config.data.held_out, world.config.seed, in_stretches=True)
-    authors = np.zeros(len(logs.report.recordings), int)
+    authors = np.array([report.author for report in logs.report.recordings])
     provenance = Provenance(authors, 0.0, logs.report.falls or 0)
     report = (logs.report.lines(), logs.report.names)
     return Recordings(data, held, len(held), logs.sensors, world.robot.imu, provenance, *report)

@@ -11,6 +11,7 @@ from wt_jax.data.logs.columns import ColumnNames
 from wt_jax.data.logs.mcap import BagTopic, zstd
 from wt_jax.data.logs.signals import REORDERING, LogContents, SignalBuffer, Signals, UnreadableLog
 from wt_jax.data.logs.topics import TopicChoice, choose_topics
+from wt_jax.data.logs.unitree import other_revisions
 
 BATCH = 4000  # messages decoded at once
 _MEND = "Copy it again, or mend it with `ros2 bag reindex` or `mcap recover`"
@@ -36,7 +37,8 @@ def _recordings(files: BagFiles, path: Path, names: ColumnNames) -> Iterator[Log
     choice = choose_topics(counts, names)
     for topic in choice.decoders:
         limits.check_rows(f"{topic.name} in {path}", counts[topic])
-    for number, signals in enumerate(_stretches(files, choice, names)):
+    for number, stretch in enumerate(_stretches(files, choice, names)):
+        signals = stretch.finish()
         if number > limits.MAX_CLOCK_STEPS:
             raise UnreadableLog(
                 f"the clock steps more than the limit of {limits.MAX_CLOCK_STEPS} times. "
@@ -48,7 +50,7 @@ def _recordings(files: BagFiles, path: Path, names: ColumnNames) -> Iterator[Log
         ]
         if number:
             warnings.append("the clock stepped, so the bag was cut there into recordings")
-        yield _contents(signals, choice, warnings)
+        yield _contents(signals, choice, [*sorted(stretch.warnings), *warnings])
 
 
 def _contents(signals: Signals, choice: TopicChoice, warnings: list[str]) -> LogContents:
@@ -78,6 +80,7 @@ class _Stretch:
         self._names = names
         self._buffer = SignalBuffer()
         self.start = start
+        self.warnings: set[str] = set()
         self.latest: dict[BagTopic, int] = {}
         self.pending: dict[BagTopic, tuple[list[int], list[bytes]]] = {
             topic: ([], []) for topic in choice.decoders
@@ -95,6 +98,7 @@ class _Stretch:
         time = np.array(stamps, float) / 1e9
         with np.errstate(invalid="ignore"):  # damage can make a signalling NaN
             decoded = self._choice.decoders[topic](topic, payloads, self._names)
+        self.warnings |= other_revisions(topic, payloads[:1])
         if topic != self._choice.topics.get("goal", topic):
             decoded.pop("goal", None)
         for quantity, values in decoded.items():
@@ -111,7 +115,7 @@ class _Stretch:
         return signals
 
 
-def _stretches(files: BagFiles, choice: TopicChoice, names: ColumnNames) -> Iterator[Signals]:
+def _stretches(files: BagFiles, choice: TopicChoice, names: ColumnNames) -> Iterator[_Stretch]:
     """Cuts where a topic's time steps back, or leaps ahead as when the clock is first set."""
     back = round(REORDERING * 1e9)
     ahead = limits.MAX_HOURS * 3600 * 10**9
@@ -120,7 +124,7 @@ def _stretches(files: BagFiles, choice: TopicChoice, names: ColumnNames) -> Iter
         if stretch is None:
             stretch = _Stretch(choice, names, stamp)
         elif not -back <= stamp - stretch.latest.get(topic, stamp) <= ahead:
-            yield stretch.finish()
+            yield stretch
             stretch = _Stretch(choice, names, stamp)
         if len(payload) > limits.MAX_MESSAGE_BYTES:
             raise _oversized(topic)
@@ -130,7 +134,7 @@ def _stretches(files: BagFiles, choice: TopicChoice, names: ColumnNames) -> Iter
         payloads.append(payload)
         if len(stamps) == BATCH:
             stretch.decode(topic)
-    yield stretch.finish() if stretch else {}
+    yield stretch or _Stretch(choice, names, 0)
 
 
 def _unpacked(payloads: list[bytes], topic: BagTopic) -> list[bytes]:

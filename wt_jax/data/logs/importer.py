@@ -4,20 +4,20 @@ import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
+from wt_jax.data.logs.authors import as_its_author_made_it, stored_author
 from wt_jax.data.logs.columns import ColumnNames
 from wt_jax.data.logs.files import LogFiles, format_to_read, printable
 from wt_jax.data.logs.mapping import LogMapping, load_mapping
-from wt_jax.data.logs.recording import Recording, mend
-from wt_jax.data.logs.relations.table import POLICY
+from wt_jax.data.logs.recording import Recording
 from wt_jax.data.logs.report import KEPT, RecordingReport, StepSpan
-from wt_jax.data.logs.resample import Imported, describe, prepare, resample
+from wt_jax.data.logs.resample import Imported, describe, prepare
 from wt_jax.data.logs.signals import AUXILIARY, LogContents
 from wt_jax.data.store import holds_transitions, load_transitions
 from wt_jax.files import digest
-from wt_jax.policy.mismatch import action_mismatch
 from wt_jax.policy.store import Policy
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Actor, Array, PolicySpec, Transitions, UserError, take
@@ -72,7 +72,7 @@ class Importer:
         if isinstance(candidates[0], str):
             imported = Imported(None, RecordingReport(name, warnings=(candidates[0],)))
         else:
-            imported = _as_its_author_made_it([c for c in candidates if isinstance(c, Recording)])
+            imported = as_its_author_made_it(cast(list[Recording], candidates))
         topics = tuple(map(printable, contents.topics))
         report = dataclasses.replace(imported.report, topics=topics, digest=logged)
         notes = map(printable, contents.notes)
@@ -86,38 +86,11 @@ class Importer:
             yield self._stored_recording(take(stored, rows), f"{name}#{number}")
 
     def _stored_recording(self, part: Transitions, name: str) -> Imported:
-        mismatches = [action_mismatch(self.robot, policy, part) for policy in self._policies]
-        shares = {index: found.share for index, found in enumerate(mismatches) if found}
-        author = min(shares, key=shares.__getitem__, default=None)
-        if author is not None and shares[author] > POLICY.limit:
-            if all(mismatches):
-                return Imported(None, RecordingReport(name, fault=POLICY.broken))
-            author = None
-        report = RecordingReport(name, timeline=_kept_spans(part.step), author=author)
-        return Imported(part, describe(report, part, self.robot, self.specs[author or 0]))
-
-
-def _as_its_author_made_it(candidates: list[Recording]) -> Imported:
-    """Of one recording as each policy would have made it, the likeliest that proves sound."""
-
-    def mismatch(index: int) -> float:
-        excerpt = candidates[index].excerpt
-        return max(POLICY.measure(excerpt).values(), default=POLICY.limit) if excerpt else 0.0
-
-    faults = []
-    for index in sorted(range(len(candidates)), key=mismatch):
-        recording, diagnosis = mend(candidates[index])
-        if diagnosis.fault:
-            faults.append(diagnosis.fault)
-            continue
-        candidates.clear()
-        imported = resample(recording)
-        author = index if POLICY.name in diagnosis.checked else None
-        report = dataclasses.replace(
-            imported.report, checked=diagnosis.checked, mended=recording.mended, author=author
-        )
-        return imported._replace(report=report)
-    return Imported(None, RecordingReport(candidates[0].name, fault=faults[0]))
+        report = stored_author(self.robot, self._policies, part, name)
+        if report.fault:
+            return Imported(None, report)
+        report = dataclasses.replace(report, timeline=_kept_spans(part.step))
+        return Imported(part, describe(report, part, self.robot, self.specs[report.author]))
 
 
 def _read(files: list[Path], name: str, names: ColumnNames) -> Iterator[LogContents]:

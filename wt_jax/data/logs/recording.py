@@ -9,6 +9,7 @@ from wt_jax.data.logs.cuts import Cuts, cut_steps
 from wt_jax.data.logs.grid import StepGrid
 from wt_jax.data.logs.relations.diagnosis import Diagnosis, diagnose
 from wt_jax.data.logs.relations.excerpt import Excerpt, crop, window_times
+from wt_jax.data.logs.relations.repairs import Repair
 from wt_jax.data.logs.signals import Quantity, Signals
 from wt_jax.data.logs.states import (
     SampledStates,
@@ -33,7 +34,7 @@ class Recording:
     fall_tilt: float
     actor: Actor | None
     notes: tuple[str, ...] = ()
-    mended: tuple[str, ...] = ()
+    repairs: tuple[Repair, ...] = ()  # those that `signals` have had
 
     @functools.cached_property
     def samplers(self) -> dict[Quantity, Sampler]:
@@ -83,9 +84,10 @@ def mend(recording: Recording) -> tuple[Recording, Diagnosis]:
         diagnosis = diagnose(recording.excerpt)
         if diagnosis.repair is None:
             return recording, diagnosis
-        mended = (*recording.mended, diagnosis.repair.mistake)
-        if len(mended) > MOST_REPAIRS:
-            return recording, Diagnosis(fault=f"it has too many mistakes: {'; '.join(mended)}")
+        repairs = (*recording.repairs, diagnosis.repair)
+        if len(repairs) > MOST_REPAIRS:
+            mistakes = "; ".join(repair.mistake for repair in repairs)
+            return recording, Diagnosis(fault=f"it has too many mistakes: {mistakes}")
         signals = diagnosis.repair.apply(recording.signals)
-        recording = dataclasses.replace(recording, signals=signals, mended=mended)
+        recording = dataclasses.replace(recording, signals=signals, repairs=repairs)
     return recording, Diagnosis()

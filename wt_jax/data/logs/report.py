@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 from wt_jax.data.logs.coverage import CommandCoverage
 
 KEPT = "kept"
+LEFT_OUT = "left out"
 
 
 class StepSpan(NamedTuple):
@@ -40,7 +41,7 @@ class RecordingReport:
     checked: tuple[str, ...] = ()  # the relations between its signals that could be checked
     mended: tuple[str, ...] = ()  # the logger's mistakes that were undone
     fault: str | None = None  # why the whole recording was left out
-    author: int | None = None  # which of the given policies made it; None if the log cannot tell
+    author: int = 0  # which of the given policies made it; the first, if the log cannot tell
     digest: str = dataclasses.field(default="", compare=False)  # of every channel as it was read
 
     def with_remarks(self, notes: Iterable[str] = (), warnings: Iterable[str] = ()) -> Self:
@@ -49,8 +50,6 @@ class RecordingReport:
         )
 
     def summary(self) -> str:
-        if self.fault:
-            return "left out"
         parts = [f"kept {self.kept} steps"]
         if self.dropped:
             parts.append("dropped " + ", ".join(f"{n} ({reason})" for reason, n in self.dropped))
@@ -103,7 +102,9 @@ class ImportReport:
         recordings = _counted(len(self.recordings), "recording")
         lines = [f"{self.kept} transitions ({seconds:.1f} s) from {recordings}"]
         lines += [f"  {each.name}: {each.summary()}" for each in self.recordings]
-        lines += [f"  {each.name}: skipped; {each.summary()}" for each in self.skipped]
+        for each in self.skipped:
+            outcome = LEFT_OUT if each.fault else f"skipped; {each.summary()}"
+            lines.append(f"  {each.name}: {outcome}")
         if self.falls is not None:
             lines.append(f"Falls: {self.falls}.")
         if self.coverage:

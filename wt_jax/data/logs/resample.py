@@ -71,12 +71,14 @@ def resample(recording: Recording) -> Imported:
 
     notes = [*recording.notes, *recording.commands.notes, *derived, *lacking]
     warnings = [_ADVICE_ON_CUTS[reason] for reason, _ in cuts.dropped if reason in _ADVICE_ON_CUTS]
+    warnings += [repair.mistake for repair in recording.repairs if repair.discards]
     if recording.commands.assumes_gains:
         warnings.append(
             "the gains are assumed; if the robot had others, give kp and kd in a mapping file"
         )
+    mended = tuple(repair.mistake for repair in recording.repairs if not repair.discards)
     report = dataclasses.replace(
-        report, dropped=cuts.dropped, timeline=cuts.timeline, falls=cuts.falls
+        report, dropped=cuts.dropped, timeline=cuts.timeline, falls=cuts.falls, mended=mended
     )
     report = describe(
         report.with_remarks(notes, warnings), transitions, robot, recording.names.spec

@@ -123,4 +123,5 @@ def usual_interval(time: Array) -> float:
     intervals = np.diff(time)
     if not len(intervals):
         return 0.0
-    return float(intervals[intervals <= 3 * np.percentile(intervals, 75)].mean())
+    rank = 3 * len(intervals) // 4
+    return float(intervals[intervals <= 3 * np.partition(intervals, rank)[rank]].mean())

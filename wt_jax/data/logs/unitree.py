@@ -22,6 +22,15 @@ _COMMAND_FIELDS: dict[Quantity, str] = {
     "dq_target": "dq",
     "feedforward": "tau",
 }
+_REVISION_1_0 = 5  # the G1's `mode_machine`; a simulator may leave it at 0
+_OTHER_G1S = {
+    2: "the deprecated g1_29dof, with a heavier torso and weaker hip roll motors",
+    4: "revision 1.0 with 23 joints",
+    6: "revision 1.0 with a locked waist",
+    **dict.fromkeys((10, 11, 12), "a later revision with other hip pitch gears"),
+    **dict.fromkeys((13, 14), "a later revision with other wrists"),
+    **dict.fromkeys((15, 16), "a later revision with other hip pitch gears and wrists"),
+}
 
 
 def motor_indices(robot: Robot) -> Array:
@@ -47,6 +56,20 @@ def decode_state(
     if "foot_force" in state.fields and len(feet) == 4:
         found["foot_force"] = state.get(matrix, "foot_force", feet)
     return found
+
+
+def other_revisions(topic: BagTopic, payloads: list[bytes]) -> set[str]:
+    """A warning for each G1 among these messages that is not the bundled one."""
+    if topic.type != "unitree_hg/msg/LowState":
+        return set()
+    state, matrix = _matrix(topic, payloads)
+    machines = set(np.unique(state.get(matrix, "mode_machine")).tolist()) - {0, _REVISION_1_0}
+    return {
+        f"this G1 is {_OTHER_G1S.get(machine, 'of an unknown revision')} (mode_machine {machine}), "
+        f"and the bundled model is revision 1.0 with 29 joints (mode_machine {_REVISION_1_0}); "
+        "check that robot.mjcf and the motors' figures are this robot's"
+        for machine in machines
+    }
 
 
 def decode_command(

@@ -35,14 +35,16 @@ def diagnose(excerpt: Excerpt) -> Diagnosis:
         if len(rivals) == 1 and rivals[0].exact:
             return Diagnosis(checked, rivals[0])
         if rivals:
-            doubts.append((relation, "; or else ".join(each.mistake for each in rivals[:3])))
-    faults = doubts + _broken(findings)
-    if not faults:
-        return Diagnosis(checked)
-    relation, fault = faults[0]
-    if all(other is relation for other, _ in faults) and (spare := relation.last_resort(excerpt)):
-        return Diagnosis(checked, spare)
-    return Diagnosis(checked, fault=fault)
+            doubts.append("; or else ".join(each.mistake for each in rivals[:3]))
+    if doubts:
+        return Diagnosis(checked, fault=doubts[0])
+    faults = _broken(findings)
+    for relation in faults:
+        if repair := relation.last_resort(excerpt):
+            return Diagnosis(checked, repair)
+    # Any mistake in the policy's inputs breaks its relation too, which names no cause.
+    first = min(faults, key=lambda relation: relation is POLICY, default=None)
+    return Diagnosis(checked, fault=faults[first] if first else None)
 
 
 def _measure(excerpt: Excerpt) -> Findings:
@@ -82,10 +84,9 @@ def _cost(findings: Findings) -> float:
     )
 
 
-def _broken(findings: Findings) -> list[tuple[Relation, str]]:
-    faults = []
+def _broken(findings: Findings) -> dict[Relation, str]:
+    faults = {}
     for relation, misfits in findings.items():
         if parts := [part for part, misfit in misfits.items() if misfit > relation.limit]:
-            faults.append((relation, relation.broken.format(parts=listing(parts))))
-    # Any mistake in the policy's inputs breaks its relation too, which names no cause.
-    return sorted(faults, key=lambda fault: fault[0] is POLICY)
+            faults[relation] = relation.broken.format(parts=listing(parts))
+    return faults

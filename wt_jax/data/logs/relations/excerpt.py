@@ -15,10 +15,12 @@ from wt_jax.sim.robot import Robot
 from wt_jax.types import Actor, Array
 
 TICK = 0.004  # s between the samples of a window
-WINDOWS = 16
+WINDOWS = 16  # or one in `SPARSEST`, if that gives more
+SPARSEST = 10
 GLANCE = 2  # windows on which repairs are tried first
 WINDOW = 1.0  # s
 LEAST_STEPS = 10  # in a window
+LEAST_SECONDS = 1.5  # for the relations that hold only on average
 MARGIN = 0.3  # s of the signals around each window, for lags and delays
 
 
@@ -33,7 +35,10 @@ class Excerpt:
     has_gains: bool  # whether they are known, and not assumed
 
     def after(self, change: Callable[[Signals], Signals]) -> "Excerpt":
-        return dataclasses.replace(self, signals=change(self.signals))
+        changed = dataclasses.replace(self, signals=change(self.signals))
+        same = [key for key in self._sampled if changed.signals.get(key) is self.signals[key]]
+        changed._sampled.update({key: self._sampled[key] for key in same})
+        return changed
 
     def liveliest(self) -> "Excerpt":
         """The few windows in which the joints move most."""
@@ -43,8 +48,8 @@ class Excerpt:
         return dataclasses.replace(self, signals=signals, time=time)
 
     @property
-    def seconds(self) -> float:
-        return self.time.size * TICK
+    def is_brief(self) -> bool:
+        return self.time.size * TICK < LEAST_SECONDS
 
     @property
     def joints(self) -> list[str]:
@@ -91,14 +96,16 @@ def window_times(edges: Array, steps: Array, dt: float) -> Array | None:
     if length < LEAST_STEPS:
         return None
     firsts = np.concatenate([run[: len(run) // length * length : length] for run in runs])
-    chosen = np.linspace(0, len(firsts) - 1, min(WINDOWS, len(firsts))).round().astype(int)
+    count = max(min(WINDOWS, len(firsts)), len(firsts) // SPARSEST)
+    chosen = np.linspace(0, len(firsts) - 1, count).round().astype(int)
     return edges[firsts[chosen], None] + np.arange(0, length * dt - TICK / 2, TICK)
 
 
 def crop(signals: Signals, commands: LoggedCommands, time: Array) -> Signals:
     """The rows around the windows. The torque besides the PD law's becomes the feed-forward."""
     whole = signals | {"target": commands.sent, "kp": commands.kp, "kd": commands.kd}
-    cropped: Signals = {key: _near(signal, time) for key, signal in whole.items() if key != "dq_target"}
+    whole.pop("dq_target", None)
+    cropped = {key: _near(signal, time) for key, signal in whole.items()}
     stamps, folded = _near(commands.target, time)
     extra = commands.kp.held(stamps) * (folded - commands.sent.held(stamps))
     return cropped | {"feedforward": Signal(stamps, extra)}

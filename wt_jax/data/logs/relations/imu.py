@@ -16,7 +16,6 @@ from wt_jax.types import Array
 
 GRAVITY = 9.81
 SLOW = 0.15  # rad/s; an error is measured against this where the base turns less
-LEAST_SECONDS = 1.5  # over which the base's own acceleration averages out
 AXES = ("x", "y", "z")
 
 
@@ -25,8 +24,9 @@ def gyro_misfit(excerpt: Excerpt) -> Misfits:
     if not excerpt.has("gyro") or not (excerpt.has("quat") or excerpt.has("gravity")):
         return {}
     rate, gyro = _rates(excerpt)
-    misfits = rms(gyro - rate) / np.hypot(rms(rate), SLOW)
-    return {f"the gyro's {axis}": float(x) for axis, x in zip(AXES, misfits, strict=True)}
+    # Without the worst windows, since a heading may be reset.
+    misfits = np.quantile(rms(gyro - rate, 1) / np.hypot(rms(rate, 1), SLOW), 0.75, 0)
+    return dict(zip(AXES, misfits.tolist(), strict=True))
 
 
 def gyro_repairs(excerpt: Excerpt) -> Iterator[Repair]:
@@ -69,7 +69,7 @@ def orientation_repairs(excerpt: Excerpt) -> Iterator[Repair]:
 
 def gravity_misfit(excerpt: Excerpt) -> Misfits:
     """How far the accelerometer's mean is from 1 g, straight up in the world, in g."""
-    if not excerpt.has("accel", "quat") or excerpt.seconds < LEAST_SECONDS:
+    if not excerpt.has("accel", "quat") or excerpt.is_brief:
         return {}
     mean = excerpt.turn.apply(excerpt["accel"]).mean((0, 1))
     return {"the accelerometer": float(np.linalg.norm(mean / GRAVITY + DOWN))}

@@ -13,6 +13,7 @@ from wt_jax.types import Array
 DELAYS = np.arange(0, 0.26, 0.03)  # s that a joint may truly trail its target
 SPAN = 10  # samples over which rates are compared
 SLOW = 0.5  # rad/s; an error is measured against this where a joint moves less
+LOADED = 0.7  # rad; a load seldom holds a joint further from its target
 SAME = 2e-6  # rad
 LEAST_CHANGES = 10
 
@@ -70,8 +71,9 @@ def tracking_misfit(excerpt: Excerpt) -> Misfits:
 def tracking_repairs(excerpt: Excerpt) -> Iterator[Repair]:
     q = excerpt["q"][:, ::SPAN]
     target = excerpt.signals["target"].held(excerpt.time[:, ::SPAN] - DELAYS[1])
-    yield from _either_order(excerpt, STATES, COMMANDS, _nearest(q, target))
-    if max(tracking_misfit(excerpt).values()) > 0.5:  # more than loads explain
+    if not excerpt.is_brief:
+        yield from _either_order(excerpt, STATES, COMMANDS, _nearest(q, target))
+    if max(tracking_misfit(excerpt).values()) > LOADED:
         for channels in (STATES, ANGLES, COMMANDS):
             yield from repairs.joint_mistakes(excerpt, channels)
 
@@ -88,8 +90,9 @@ def speed_repairs(excerpt: Excerpt) -> Iterator[Repair]:
     rate, speed = _rates(excerpt)
     names = excerpt.joints
     yield from _either_order(excerpt, ANGLES, SPEEDS, _nearest(rate, speed))
-    for channels in (SPEEDS, ANGLES):
-        yield from repairs.fitted_lag(excerpt, speed_misfit, channels)
+    # A servo that takes its speed from its last angles is a row or so behind them.
+    yield from repairs.fitted_lag(excerpt, speed_misfit, SPEEDS, 1.5 * excerpt.samplers["q"].period)
+    yield from repairs.fitted_lag(excerpt, speed_misfit, ANGLES)
     factors = fitted_factors(rate, speed, SLOW / 5)
     if (factors != 1).any():
         # A small factor on every joint is as likely to be the clock's.
@@ -111,7 +114,7 @@ def fitted_factors(truth: Array, logged: Array, least: float) -> Array:
     if not is_clear.any():
         return np.ones(len(slope))
     common = product[is_clear].sum() / power[is_clear].sum()
-    if np.allclose(slope[is_clear], common, rtol=0.15, atol=0):
+    if is_clear.sum() > 1 and np.allclose(slope[is_clear], common, rtol=0.15, atol=0):
         is_clear = np.ones(len(slope), bool)
         slope = np.full(len(slope), common)
     return np.where(is_clear & (np.abs(slope - 1) > 0.15), repairs.usual_factor(slope), 1)

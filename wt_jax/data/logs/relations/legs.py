@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from wt_jax.data.logs.feet import foot_joints, leg_names
-from wt_jax.data.logs.relations import repairs
+from wt_jax.data.logs.relations import policy, repairs
 from wt_jax.data.logs.relations.excerpt import TICK, Excerpt, rms
 from wt_jax.data.logs.relations.imu import AXES, GRAVITY
 from wt_jax.data.logs.relations.repairs import ACCEL, FORCES, IMU, JOINTS, STATES, Misfits, Repair
@@ -16,13 +16,12 @@ from wt_jax.sim.kinematics import locate
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Array, f32
 
-LEAST_SECONDS = 1.5
 SLOWEST = 0.011  # s between readings of the accelerometer; slower ones miss the footfalls
 BLUR = 0.018  # s, the deviation of the filter on accelerations
 GENTLE = 0.5  # m/s²; an error is measured against this where the base is shaken less
 WEIGHTS = (0.4, 0.4, 1)  # of the world's axes: a foot may slide, but it cannot sink
 RESTLESS = 1.4  # a foot's acceleration over the base's, if no foot stands
-STANCE = 0.25  # the least share of the time for which a walker's foot stands
+STANCE = 0.1  # the least share of the time for which a walker's foot stands
 LEAST_LOAD = 0.25  # of the robot's weight
 IN_A_ROW = 3  # windows without support; a stumble is shorter
 LEAST_LIFT = 0.008  # m, the deviation of a foot's height if it steps
@@ -38,15 +37,20 @@ def stance_misfit(excerpt: Excerpt) -> Misfits:
 
 
 def stance_repairs(excerpt: Excerpt) -> Iterator[Repair]:
-    for channels in (IMU, ACCEL, STATES, JOINTS):
-        yield from repairs.fitted_lag(excerpt, stance_misfit, channels)
-    for repair in repairs.fitted_heading(excerpt, stance_misfit):
-        yield repair._replace(mistake=f"{repair.mistake}, roughly", exact=False)
-    for turn in repairs.mountings(excerpt):
-        yield repairs.turned(IMU, turn)
+    yield from repairs.fitted_lag(excerpt, stance_misfit, ACCEL)
+    mountings = list(repairs.mountings(excerpt))
+    for turn in mountings:
         yield repairs.turned(ACCEL, turn)
     for signs in ((-1, 1, 1), (1, -1, 1)):
         yield repairs.scaled(ACCEL, np.array(signs), AXES)
+    if policy.holds(excerpt):
+        return
+    for channels in (IMU, STATES, JOINTS):
+        yield from repairs.fitted_lag(excerpt, stance_misfit, channels)
+    for repair in repairs.fitted_heading(excerpt, stance_misfit):
+        yield repair._replace(mistake=f"{repair.mistake}, roughly", exact=False)
+    for turn in mountings:
+        yield repairs.turned(IMU, turn)
     yield from repairs.joint_mistakes(excerpt, JOINTS)
 
 
@@ -72,7 +76,7 @@ def carries_weight(excerpt: Excerpt) -> bool:
 
 def force_misfit(excerpt: Excerpt) -> Misfits:
     """One less the correlation of each stepping foot's force with how low the foot is."""
-    if not excerpt.has("foot_force") or excerpt.seconds < LEAST_SECONDS:
+    if not excerpt.has("foot_force") or excerpt.is_brief:
         return {}
     places = _places(excerpt)
     if excerpt.has("quat"):
@@ -117,8 +121,14 @@ def _locate(robot: Robot, q: Array) -> Array:
 
 def _spheres(robot: Robot, q: Array) -> Array:
     """[..., P, 3] in the base's frame."""
-    places = map_rows(_locate, (robot,), f32(q).reshape(-1, q.shape[-1]))
-    return places.reshape(*q.shape[:-1], -1, 3)
+    in_legs = np.isin(np.arange(q.shape[-1]), robot.points.joint)
+    return _located(robot, f32(np.where(in_legs, q, 0)).tobytes()).reshape(*q.shape[:-1], -1, 3)
+
+
+@functools.lru_cache(4)
+def _located(robot: Robot, angles: bytes) -> Array:
+    """Most repairs leave the legs' angles as they are."""
+    return map_rows(_locate, (robot,), np.frombuffer(angles, np.float32).reshape(-1, len(robot.kp)))
 
 
 def _places(excerpt: Excerpt) -> Array:
@@ -138,7 +148,7 @@ def _is_on_base(robot: Robot) -> bool:
 @functools.lru_cache(2)
 def _slips(excerpt: Excerpt) -> Array | None:
     """[W, M, feet] each foot's acceleration in the world, over the size of the base's."""
-    if not excerpt.has("accel", "quat") or excerpt.seconds < LEAST_SECONDS:
+    if not excerpt.has("accel", "quat") or excerpt.is_brief:
         return None
     if excerpt.samplers["accel"].period > SLOWEST or not _is_on_base(excerpt.robot):
         return None
@@ -168,7 +178,7 @@ def _filters(samples: int) -> tuple[Array, Array]:
 def _load(excerpt: Excerpt) -> Array | None:
     """[W] the share of the robot's weight that its legs' torques press on the ground."""
     robot = excerpt.robot
-    if not robot.layout.floating or not excerpt.has("torque") or excerpt.seconds < LEAST_SECONDS:
+    if not robot.layout.floating or not excerpt.has("torque") or excerpt.is_brief:
         return None
     q = excerpt["q"].mean(1)
     probe = 0.01 * np.eye(q.shape[-1])

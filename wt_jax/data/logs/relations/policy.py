@@ -14,12 +14,18 @@ from wt_jax.policy.mismatch import LIMIT, Decisions, replay, window_length
 GOALS = repairs.Channels("the velocity commands", ("goal",))
 NAMES = ("forward", "sideways", "yaw rate")
 LEAST_COMMAND = 0.1
+USUAL = 0.03
 
 
 def misfit(excerpt: Excerpt) -> Misfits:
     """The RMS difference over the RMS motion of the targets."""
     share = _share(excerpt)
     return {} if share is None else {"the targets": share}
+
+
+def holds(excerpt: Excerpt) -> bool:
+    """If so, the log has the policy's inputs and outputs as the policy did."""
+    return max(misfit(excerpt).values(), default=np.inf) < USUAL
 
 
 def policy_repairs(excerpt: Excerpt) -> Iterator[Repair]:
@@ -36,7 +42,7 @@ def policy_repairs(excerpt: Excerpt) -> Iterator[Repair]:
         yield from repairs.joint_mistakes(excerpt, channels)
 
 
-@functools.lru_cache(2)
+@functools.lru_cache(4)
 def _share(excerpt: Excerpt) -> float | None:
     if excerpt.actor is None or not excerpt.robot.layout.floating:
         return None

@@ -48,6 +48,7 @@ class Repair(NamedTuple):
     mistake: str
     apply: Callable[[Signals], Signals]
     exact: bool = True  # false if the data show the mistake, but not how to undo it
+    discards: bool = False  # a sensor, in place of mending it
 
 
 def changed(mistake: str, keys: Sequence[Quantity], change: Callable[[Array], Array]) -> Repair:
@@ -69,7 +70,10 @@ def together(mistake: str, *repairs: Repair) -> Repair:
 
 
 def discarded(mistake: str, key: Quantity) -> Repair:
-    return Repair(mistake, lambda signals: {k: v for k, v in signals.items() if k != key})
+    def apply(signals: Signals) -> Signals:
+        return {other: signal for other, signal in signals.items() if other != key}
+
+    return Repair(mistake, apply, discards=True)
 
 
 def late(channels: Channels, lag: float) -> Repair:
@@ -80,10 +84,13 @@ def late(channels: Channels, lag: float) -> Repair:
     return Repair(f"the log has {channels.name} {1000 * lag:.0f} ms late", apply)
 
 
-def fitted_lag(excerpt: Excerpt, measure: Measure, channels: Channels) -> Iterator[Repair]:
+def fitted_lag(
+    excerpt: Excerpt, measure: Measure, channels: Channels, allowed: float = 0.0
+) -> Iterator[Repair]:
     """A logger can make a signal late, and never early."""
     lags = np.arange(0, MARGIN / 2, LAG_STEP)
-    if lag := _descend(excerpt, measure, lambda lag: late(channels, lag), lags):
+    lag = _descend(excerpt, measure, lambda lag: late(channels, lag), lags)
+    if lag > allowed:
         yield late(channels, lag)
 
 
@@ -102,7 +109,7 @@ def fitted_heading(excerpt: Excerpt, measure: Measure) -> Iterator[Repair]:
 def _descend(
     excerpt: Excerpt, measure: Measure, repair: Callable[[float], Repair], amounts: Array
 ) -> float:
-    """The first of `amounts` past which the misfit rises; zero if that is within `STRIDE` of zero."""
+    """The first of `amounts` past which the misfit rises; zero if that is among the first few."""
 
     @functools.cache
     def cost(index: int) -> float:

@@ -19,18 +19,18 @@ class Relation(NamedTuple):
     limit: float  # the misfit that no sound log has
     broken: str  # what to say then, of the {parts} that are past the limit
     repairs: Callable[[Excerpt], Iterable[Repair]] = lambda _: ()
-    last_resort: Callable[[Excerpt], Repair | None] = lambda _: None  # if all else holds
+    last_resort: Callable[[Excerpt], Repair | None] = lambda _: None  # drops a spare sensor
     remainder: float = 0.6  # the most that a repair may leave of the misfit that it explains
 
 
 POLICY = Relation(
     "targets follow from the policy",
     policy.misfit,
-    usual=0.03,
+    usual=policy.USUAL,
     limit=mismatch.LIMIT,
     broken=(
         "none of the given policies made these targets from these states; "
-        "if another one did, give it with --logged_by"
+        "give the one that did with --policy, or as a further one with --logged_by"
     ),
     repairs=policy.policy_repairs,
 )
@@ -74,7 +74,7 @@ RELATIONS = (
         imu.gyro_misfit,
         usual=0.2,
         limit=0.7,
-        broken="{parts} does not follow the orientation; check that both are from one live IMU",
+        broken="the gyro does not follow the orientation in {parts}; check for a frozen sensor",
         repairs=imu.gyro_repairs,
     ),
     Relation(
@@ -115,8 +115,8 @@ RELATIONS = (
     Relation(
         "legs agree with the accelerometer",
         legs.stance_misfit,
-        usual=0.25,
-        limit=0.9,
+        usual=0.12,
+        limit=1.1,
         broken=(
             "by the legs and the IMU, {parts} never rests on the ground; "
             "check that leg's order and signs, and the IMU's axes"

@@ -15,12 +15,11 @@ from wt_jax.data.logs.relations.joints import by_joint
 from wt_jax.data.logs.relations.repairs import COMMANDS, STATES, TORQUES, Misfits, Repair
 from wt_jax.types import Array
 
-LEAST_SECONDS = 1.5
 ROWS = 400
 LONGEST_DELAY = 0.25  # s
 SKEW = 0.002  # s by which the stamps of states and commands may differ anyway
 GAINS = (0.4, 2.5)  # what a motor's gains may be of the logged ones
-SMALL = (0.01, 0.3)  # rad and rad/s; an error is measured against their torque where there is less
+SMALL = (0.01, 0.8)  # rad and rad/s; an error is measured against their torque where there is less
 LIMIT = 0.5
 
 
@@ -53,7 +52,7 @@ class _Law(NamedTuple):
 
 
 def misfit(excerpt: Excerpt) -> Misfits:
-    if not excerpt.has("torque", "dq") or excerpt.seconds < LEAST_SECONDS:
+    if not excerpt.has("torque", "dq") or excerpt.is_brief:
         return {}
     law = _best_law(excerpt, -SKEW)[1]
     return by_joint(excerpt, law.misfit(law.gains().clip(*GAINS)))
@@ -82,8 +81,12 @@ def torque_repairs(excerpt: Excerpt) -> Iterator[Repair]:
 
 
 def last_resort(excerpt: Excerpt) -> Repair | None:
-    """No transition needs the torque. But one that carries the robot is true, and the law wrong."""
-    if excerpt.robot.layout.floating and legs.carries_weight(excerpt):
+    """No transition needs the torque. But where it may be true, the law's terms may be wrong."""
+    if excerpt.robot.layout.floating:
+        may_be_true = legs.carries_weight(excerpt)
+    else:
+        may_be_true = excerpt.has_gains and excerpt["torque"].min() < 0  # a current has no sign
+    if may_be_true:
         return None
     return repairs.discarded("the torques follow no PD law, and were not used", "torque")
 
