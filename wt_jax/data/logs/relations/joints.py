@@ -14,6 +14,7 @@ DELAYS = np.arange(0, 0.26, 0.03)  # s that a joint may truly trail its target
 SPAN = 10  # samples over which rates are compared
 SLOW = 0.5  # rad/s; an error is measured against this where a joint moves less
 LOADED = 0.7  # rad; a load seldom holds a joint further from its target
+SCATTER = 0.15  # of fitted factors in sound logs, whose sensors filter
 SAME = 2e-6  # rad
 LEAST_CHANGES = 10
 
@@ -114,10 +115,9 @@ def fitted_factors(truth: Array, logged: Array, least: float) -> Array:
     if not is_clear.any():
         return np.ones(len(slope))
     common = product[is_clear].sum() / power[is_clear].sum()
-    if is_clear.sum() > 1 and np.allclose(slope[is_clear], common, rtol=0.15, atol=0):
-        is_clear = np.ones(len(slope), bool)
-        slope = np.full(len(slope), common)
-    return np.where(is_clear & (np.abs(slope - 1) > 0.15), repairs.usual_factor(slope), 1)
+    if is_clear.sum() > 1 and np.allclose(slope[is_clear], common, rtol=SCATTER, atol=0):
+        return np.full(len(slope), repairs.usual_factor(common) if abs(common - 1) > SCATTER else 1)
+    return np.where(is_clear & (np.abs(slope - 1) > 2 * SCATTER), repairs.usual_factor(slope), 1)
 
 
 def running_mean(values: Array) -> Array:
@@ -146,9 +146,10 @@ def _either_order(
 ) -> Iterator[Repair]:
     if (order == np.arange(len(order))).all():
         return
-    # Joints that hardly move cannot be told apart, so a known order is preferred where it is near.
-    known = min(repairs.joint_orders(excerpt), key=lambda own: (own != order).sum(), default=order)
-    if (known != order).sum() < 0.5 * (order != np.arange(len(order))).sum():
-        order = known
-    yield repairs.reordered(second, order, excerpt.joints)
-    yield repairs.reordered(first, np.argsort(order), excerpt.joints)
+    known = list(repairs.joint_orders(excerpt))
+    # Joints that hardly move cannot be told apart, so a known order that is near takes its place.
+    moved = (order != np.arange(len(order))).sum()
+    is_new = all((own != order).sum() >= moved / 2 for own in known)
+    for own in known + [order] * is_new:
+        yield repairs.reordered(second, own, excerpt.joints)
+        yield repairs.reordered(first, np.argsort(own), excerpt.joints)

@@ -18,9 +18,9 @@ from wt_jax.types import Array, f32
 
 SLOWEST = 0.011  # s between readings of the accelerometer; slower ones miss the footfalls
 BLUR = 0.018  # s, the deviation of the filter on accelerations
-GENTLE = 0.5  # m/s²; an error is measured against this where the base is shaken less
+GENTLE = 0.2  # m/s²; an error is measured against this where the base is shaken less
 WEIGHTS = (0.4, 0.4, 1)  # of the world's axes: a foot may slide, but it cannot sink
-RESTLESS = 1.4  # a foot's acceleration over the base's, if no foot stands
+RESTLESS = 2.5  # a foot's acceleration over the base's, if no foot stands
 STANCE = 0.1  # the least share of the time for which a walker's foot stands
 LEAST_LOAD = 0.25  # of the robot's weight
 IN_A_ROW = 3  # windows without support; a stumble is shorter
@@ -71,7 +71,7 @@ def support_misfit(excerpt: Excerpt) -> Misfits:
 
 def carries_weight(excerpt: Excerpt) -> bool:
     load = _load(excerpt)
-    return load is not None and bool(0.5 < np.median(load) < 2)
+    return load is not None and bool(LEAST_LOAD < np.median(load) < 2)
 
 
 def force_misfit(excerpt: Excerpt) -> Misfits:
@@ -160,7 +160,8 @@ def _slips(excerpt: Excerpt) -> Array | None:
     places = _places(excerpt) @ turn.mT
     relative = (curvature @ places.reshape(*places.shape[:2], -1)).reshape(*imu.shape[:2], -1, 3)
     slips = np.linalg.norm((relative + imu[:, :, None]) * WEIGHTS, axis=-1)
-    return _by_foot(excerpt.robot, slips) / np.hypot(rms(np.linalg.norm(imu, axis=-1)), GENTLE)
+    shaking = rms(np.linalg.norm(imu, axis=-1), 1)
+    return _by_foot(excerpt.robot, slips) / np.hypot(shaking, GENTLE)[:, None, None]
 
 
 @functools.cache

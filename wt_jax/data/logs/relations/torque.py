@@ -21,6 +21,7 @@ SKEW = 0.002  # s by which the stamps of states and commands may differ anyway
 GAINS = (0.4, 2.5)  # what a motor's gains may be of the logged ones
 SMALL = (0.01, 0.8)  # rad and rad/s; an error is measured against their torque where there is less
 LIMIT = 0.5
+UNITS = np.array([1, 100, 1000, 0.01, 0.001])  # of a logged torque, in one N m
 
 
 class _Law(NamedTuple):
@@ -72,9 +73,8 @@ def torque_repairs(excerpt: Excerpt) -> Iterator[Repair]:
         return
     gains = law.gains()
     is_off = (gains[0] < GAINS[0]) | (gains[0] > GAINS[1])
-    fits = law.misfit(gains) < LIMIT / 2
-    if (is_off & fits).any():
-        yield from _scale_repairs(excerpt, gains, is_off & fits, fits)
+    if (wrong := is_off & (law.misfit(gains) < LIMIT / 2)).any():
+        yield from _scale_repairs(excerpt, law, wrong)
     for order in repairs.joint_orders(excerpt):
         for channels in (TORQUES, COMMANDS, STATES):
             yield repairs.reordered(channels, order, excerpt.joints)
@@ -91,15 +91,14 @@ def last_resort(excerpt: Excerpt) -> Repair | None:
     return repairs.discarded("the torques follow no PD law, and were not used", "torque")
 
 
-def _scale_repairs(excerpt: Excerpt, gains: Array, wrong: Array, fits: Array) -> Iterator[Repair]:
+def _scale_repairs(excerpt: Excerpt, law: _Law, wrong: Array) -> Iterator[Repair]:
     """A motor's true gain hides in the factor, so only a sign or a change of unit is proved."""
-    if (wrong == fits).all():
-        wrong = np.ones_like(wrong)
-    units = np.array([1, 100, 1000, 0.01, 0.001])
-    factor = np.median(gains[0][wrong & fits])
-    unit = np.sign(factor) * units[np.abs(np.log(abs(factor) / units + 1e-30)).argmin()]
+    factor = np.median(law.gains()[0][wrong])
+    unit = np.sign(factor) * UNITS[np.abs(np.log(abs(factor) / UNITS + 1e-30)).argmin()]
+    # Joints under little load cannot tell, so they go with the rest unless one is plainly right.
+    is_right = law.misfit(np.ones(2)) < law.misfit(np.full(2, unit)) / 2
     if unit == -1 or (unit != 1 and excerpt.has_gains):
-        yield repairs.scaled(TORQUES, np.where(wrong, unit, 1), excerpt.joints)
+        yield repairs.scaled(TORQUES, np.where(wrong | ~is_right.any(), unit, 1), excerpt.joints)
 
 
 def _best_law(excerpt: Excerpt, least_delay: float) -> tuple[float, _Law]:
