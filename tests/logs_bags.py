@@ -39,7 +39,7 @@ def motors(robot, count, tail, *columns, mode=1):
     ]
 
 
-def low_state(robot, t, sticks=(0, 0, 0)):
+def low_state(robot, t, sticks=(0, 0, 0), machine=5):
     """The torque is 3 q. `sticks` is (lx, rx, ly)."""
     t = np.array([t])
     imu = ("f" * 10, [*motion.quat(t)[0], *motion.gyro(t)[0], *ACCEL])
@@ -48,7 +48,7 @@ def low_state(robot, t, sticks=(0, 0, 0)):
     lx, rx, ly = sticks
     remote = ("B" * 40, list(struct.pack("<4x5f16x", lx, rx, 0.7, 0.7, ly)))
     if len(q) == 29:
-        head = [("IIBBI", [JUNK, JUNK, 0, JUNK, JUNK]), imu, ("fffh", None)]
+        head = [("IIBBI", [JUNK, JUNK, 0, machine, JUNK]), imu, ("fffh", None)]
         return cdr(*head, *motors(robot, 35, "hhfIIIIIII", *joints), remote, ("IIIII", None))
     head = [("BBBBIIIIH", None), imu, ("fffb", None)]
     battery = ("BBBBiHbbbb" + "H" * 15, None)

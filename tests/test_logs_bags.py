@@ -56,6 +56,18 @@ def test_a_bag_without_definitions(tmp_path, monkeypatch, robot):
     np.testing.assert_allclose(found.goal, [(np.nan,) * 3] * 4 + [GOAL] * 10)
 
 
+@pytest.mark.parametrize(
+    ("machine", "named"), [(0, None), (5, None), (2, "deprecated"), (14, "wrists"), (99, "unknown")]
+)
+def test_a_g1_of_another_revision_is_named(tmp_path, machine, named):
+    states = [(t, low_state(G1, t, machine=machine)) for t in times(0.4, 250)]
+    topics = topics_of(G1) | {("/lowstate", "unitree_hg/msg/LowState"): states}
+    _, report = read_logs([humble_bag(tmp_path / "walk_0.db3", topics)], G1)
+    warnings = [line for line in report.lines() if "mode_machine" in line]
+    assert len(warnings) == bool(named)
+    assert all(named in line and f"(mode_machine {machine})" in line for line in warnings)
+
+
 @pytest.mark.parametrize(("robot", "storage"), [(GO2, "mcap"), (GO2, "sqlite"), (G1, "mcap")])
 def test_written_bags_are_standard_and_read_back(tmp_path, robot, storage):
     run = motion.bag_run(robot, times(0.2, 200), times(0.2, 50))

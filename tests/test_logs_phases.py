@@ -5,7 +5,7 @@ import dataclasses
 import logs_motion as motion
 import numpy as np
 import pytest
-from logs_motion import DT, assert_motion, by_axis, by_joint, save, table, times
+from logs_motion import DT, assert_motion, by_axis, by_joint, save, table, times, without
 
 from wt_jax.data.logs import read_logs, write_bag
 from wt_jax.report.import_plot import import_figure, save_import_plot
@@ -30,7 +30,7 @@ def session(folder, phases, stand_kp=70, ramp_rate=500):
             run.target[rows] = run.q[rows]
         elif phase == "policy":
             run.kp[rows] = 25
-            run.target[rows] = motion.q(GO2, start + np.floor(since / DT + 1e-6) * DT)
+            run.target[rows] = motion.q(GO2, start + np.floor(since / DT + 1e-6) * DT) + 0.01
         else:
             share = np.floor(since * ramp_rate + 1e-6) / ramp_rate / 0.3 if phase == "ramp" else 1
             run.kp[rows] = stand_kp
@@ -41,9 +41,9 @@ def session(folder, phases, stand_kp=70, ramp_rate=500):
 
 
 def assert_only_the_policy(found):
-    """In `session`, a policy's target is the pose at the start of its step."""
+    """In `session`, a policy's target is 0.01 past the pose at the start of its step."""
     assert (found.command.kp == 25).all() and np.ptp(found.command.target, axis=1).max() == 0
-    np.testing.assert_allclose(found.command.target[:, 0], found.obs[:, :12], atol=1e-5)
+    np.testing.assert_allclose(found.command.target[:, 0], found.obs[:, :12] + 0.01, atol=1e-5)
 
 
 @pytest.mark.parametrize(("stand_kp", "ramp_rate"), [(70, 500), (25, 500), (25, 50)])
@@ -112,6 +112,7 @@ def eventful(tmp_path_factory):
     t = times(8, 50)
     down = (t < 0.5) | (abs(t - 3) < 0.2) | (abs(t - 3.6) < 0.1) | (abs(t - 6) < 0.2)
     frame = table(GO2, t).assign(**by_axis("quat", motion.quat(t, lambda _: 1.2 * down)))
+    frame = without(frame, "gyro")
     frame["cmd_vx"] = t % 1 * 0.6
     ranges = [(-1, 1), (-0.5, 0.5), (0, 0)]
     return read(tmp_path_factory.mktemp("eventful"), frame, command_ranges=ranges)[1]

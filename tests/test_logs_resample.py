@@ -7,6 +7,7 @@ import pytest
 from logs_motion import DT, assert_motion, by_axis, by_joint, save, table, times, without
 
 from wt_jax.data.logs import read_logs, write_bag
+from wt_jax.types import UserError
 
 GO2 = motion.robot_of()
 RIG = motion.robot_of("go2_rig")
@@ -108,6 +109,7 @@ def test_falls_are_cut(read):
     frame = table(GO2, T).assign(
         **by_axis("quat", motion.quat(T, lambda t: np.where(abs(t - 1) < 0.11, 1.0, 0)))
     )
+    frame = without(frame, "gyro")
     found, report = read(frame)
     assert absent(found) == [0, *range(44, 56)] and dict(report.dropped)["fall"] == 12
     assert absent(read(frame, fall_tilt=60)[0]) == [0]
@@ -172,26 +174,31 @@ def test_motion_capture_columns_are_used(read, tmp_path):
 
 
 def _in_order(f, order):
-    return motion.ordered(GO2, f(GO2, T), order)
+    return motion.ordered(GO2, f(GO2, LONGER), order)
 
 
-CONTRADICTIONS = {
-    "FL_hip follows the target of FR_hip": by_joint(
-        GO2, "q_des", _in_order(motion.target, GO2.sdk_joints)
-    ),
-    "outside their range": by_joint(GO2, "q", _in_order(motion.q, motion.ISAAC)),
-    "dq is not the rate": by_joint(GO2, "dq", _in_order(motion.dq, GO2.sdk_joints)),
-    "order seems to be x y z w": by_axis("quat", np.roll(motion.quat(T), -1, -1)),
-    "order seems to be w x y z": by_axis("quat", np.roll(motion.quat(T), 1, -1)),
-    "world's frame": by_axis("gyro", motion.world_gyro(T)),
-    "gyro does not match": by_axis("gyro", np.degrees(motion.gyro(T))),
+LONGER = times(3)
+MISTAKES = {
+    "angles in the wrong order": by_joint(GO2, "q", _in_order(motion.q, motion.ISAAC)),
+    "speeds in the wrong order": by_joint(GO2, "dq", _in_order(motion.dq, GO2.sdk_joints)),
+    "is x y z w": by_axis("quat", np.roll(motion.quat(LONGER), -1, -1)),
+    "is w x y z": by_axis("quat", np.roll(motion.quat(LONGER), 1, -1)),
+    "world's frame": by_axis("gyro", motion.world_gyro(LONGER)),
+    "gyro multiplied by 57.3": by_axis("gyro", np.degrees(motion.gyro(LONGER))),
 }
 
 
-@pytest.mark.parametrize("message", CONTRADICTIONS)
-def test_contradictions_are_reported(read, message):
-    _, report = read(table(GO2, T).assign(**CONTRADICTIONS[message]), fall_tilt=180)
-    assert any(message in warning for warning in report.warnings), report.warnings
+@pytest.mark.parametrize("message", MISTAKES)
+def test_a_mistake_that_the_data_prove_is_mended_and_said(read, message):
+    found, report = read(table(GO2, LONGER).assign(**MISTAKES[message]))
+    assert_motion(GO2, found)
+    assert len(report.mended) == 1 and message in report.mended[0]
+
+
+def test_where_either_of_two_signals_may_be_wrong_both_are_named(read):
+    swapped = by_joint(GO2, "q_des", _in_order(motion.target, GO2.sdk_joints))
+    with pytest.raises(UserError, match=r"in the wrong order: FL_hip under FR_hip.*; or else"):
+        read(table(GO2, LONGER).assign(**swapped))
 
 
 @pytest.mark.parametrize(
@@ -203,6 +210,7 @@ def test_real_logs(shared, folder, kd):
     assert [
         found.command.kd[found.recording == number].mean() for number in range(6)
     ] == pytest.approx(kd, rel=1e-4)
+    assert not report.skipped and not any(entry.mended for entry in report.recordings)
     assert all(
         "gains are assumed" in warning for entry in report.recordings for warning in entry.warnings
     )
