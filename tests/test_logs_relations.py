@@ -112,7 +112,8 @@ def test_several_mistakes_are_undone_one_by_one(importer, walk, clean):
 def test_without_the_policy_only_what_the_sensors_prove_is_mended(walk, clean):
     importer = Importer(WORLD.robot, None, 53, ())
     assert judged(importer, walk, clean).word == "untouched"
-    assert judged(importer, MISTAKES["imu_turned"](walk), clean).word == "mended"
+    assert judged(importer, MISTAKES["imu_upside_down"](walk), clean).word == "mended"
+    assert "IMU are turned" in judged(importer, MISTAKES["imu_turned"](walk), clean).said
     found = judged(importer, log_mistakes.late(log_mistakes.TARGETS, 25)(walk), clean)
     assert found.word == "left out" and "targets are late" in found.said
 

@@ -12,6 +12,8 @@ from wt_jax.policy.store import Policy
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Transitions
 
+UNCHECKED = "the targets were not checked against a policy, so some mistakes cannot show"
+
 
 def as_its_author_made_it(candidates: list[Recording]) -> Imported:
     """Takes one recording as read for each policy, and empties that list to free its memory."""
@@ -36,7 +38,10 @@ def as_its_author_made_it(candidates: list[Recording]) -> Imported:
     candidates.clear()
     sound.clear()
     imported = resample(recording)
-    return imported._replace(report=_credited(imported.report, author, count, checked))
+    report = _credited(imported.report, author, count, checked)
+    if POLICY.name not in checked and recording.names.robot.layout.floating:
+        report = report.with_remarks(notes=[UNCHECKED])
+    return imported._replace(report=report)
 
 
 def stored_author(

@@ -141,7 +141,6 @@ def _notes(recording: RecordingReport) -> list[str]:
         "topics read": recording.topics,
         "also logged": recording.auxiliary,
         "not measured": recording.unmeasured,
-        "checked": recording.checked,
     }
     listed = [f"{label}: {', '.join(items)}" for label, items in lists.items() if items]
     return [*listed, *recording.notes]
