@@ -96,7 +96,9 @@ def parameters(walker: Walker) -> Rows:
     yield {"kind": "clean", "values": clean}
     for kind in CALIBRATED:
         found = _identified(walker, list(map(MISTAKES[kind], tables)))
-        changes = {name: round(found[name] / value - 1, 4) for name, value in clean.items() if value}
+        changes = {
+            name: round(found[name] / value - 1, 4) for name, value in clean.items() if value
+        }
         yield {"kind": kind, "relative changes": changes}
 
 

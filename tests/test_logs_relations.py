@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from policy_files import as_policy
+from policy_files import as_policy, random_actor
 from support import log_mistakes
 from support.log_mistakes import MISTAKES
 from support.log_outcomes import import_tables, outcome, save_tables
@@ -15,10 +15,12 @@ from wt_jax.config.load import load_config, with_files
 from wt_jax.data.logs.importer import Importer
 from wt_jax.policy.formats.bundle import write_bundle
 from wt_jax.policy.network import Network
+from wt_jax.policy.observations import with_other_phase_rule
 from wt_jax.report.import_plot import import_figure
 from wt_jax.targets.logged import logged_recordings, read_target_logs
 from wt_jax.targets.original import find_policy
 from wt_jax.tasks.world import World
+from wt_jax.types import Term
 
 pytest.importorskip("pybullet", reason="needs the `stand-in` extra")
 
@@ -125,6 +127,29 @@ def test_a_spare_sensor_that_reads_noise_costs_only_itself(importer, walk, clean
     assert found.report.auxiliary == ("accel",) and found.report.mended == ()
     assert sum("were not used" in warning for warning in found.report.warnings) == 2
     np.testing.assert_array_equal(found.transitions.obs, clean.transitions.obs)
+
+
+def test_commands_that_came_another_way_than_the_logged_one_are_not_used(importer, walk):
+    found = import_tables(importer, [log_mistakes.scaled("^cmd_", 0)(walk)])[0]
+    assert np.isnan(found.transitions.goal).all()
+    assert "velocity commands are not those" in found.report.warnings[-1]
+
+
+def test_a_slower_log_of_a_slower_controller_is_kept(importer, walk):
+    found = import_tables(importer, [log_mistakes.late(log_mistakes.TARGETS, 3)(walk)[3::5]])[0]
+    assert found.report.kept > 500
+
+
+def test_a_controller_with_the_other_rule_for_the_phase_at_rest_is_named(tmp_path):
+    terms = (Term("velocity_commands", (1.0,) * 3), Term("gait_phase", (1.0,) * 2, period=0.5))
+    actor = random_actor("go2_payload", gain=0.3, kp=(60.0,) * 12, kd=(2.0,) * 12, terms=terms)
+    table = walked(tmp_path, actor, 1, 0)  # The joystick rests for the first second.
+    other = actor._replace(spec=with_other_phase_rule(actor.spec))
+    reports = [
+        import_tables(Importer(WORLD.robot, None, 53, [as_policy(own)]), [table])[0].report
+        for own in (actor, other)
+    ]
+    assert reports[0].fault is None and "zero_below" in reports[1].fault
 
 
 def test_each_recording_is_driven_by_its_own_author(home, walk, other_walk, tmp_path):

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from wt_jax.data.logs.importer import Importer
 from wt_jax.data.logs.files import find_logs
+from wt_jax.data.logs.importer import Importer
 from wt_jax.data.logs.resample import Imported
 from wt_jax.sim.robot import Robot
 

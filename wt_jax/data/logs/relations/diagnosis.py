@@ -40,8 +40,11 @@ def diagnose(excerpt: Excerpt) -> Diagnosis:
         return Diagnosis(checked, fault=doubts[0])
     faults = _broken(findings)
     for relation in faults:
-        if repair := relation.last_resort(excerpt):
+        repair = relation.last_resort(excerpt)
+        if repair and repair.exact:
             return Diagnosis(checked, repair)
+        if repair:
+            faults[relation] = repair.mistake
     # Any mistake in the policy's inputs breaks its relation too, which names no cause.
     first = min(faults, key=lambda relation: relation is POLICY, default=None)
     return Diagnosis(checked, fault=faults[first] if first else None)

@@ -92,7 +92,8 @@ def speed_repairs(excerpt: Excerpt) -> Iterator[Repair]:
     names = excerpt.joints
     yield from _either_order(excerpt, ANGLES, SPEEDS, _nearest(rate, speed))
     # A servo that takes its speed from its last angles is a row or so behind them.
-    yield from repairs.fitted_lag(excerpt, speed_misfit, SPEEDS, 1.5 * excerpt.samplers["q"].period)
+    allowed = max(repairs.SOUND_LAG, 1.5 * excerpt.samplers["q"].period)
+    yield from repairs.fitted_lag(excerpt, speed_misfit, SPEEDS, allowed)
     yield from repairs.fitted_lag(excerpt, speed_misfit, ANGLES)
     factors = fitted_factors(rate, speed, SLOW / 5)
     if (factors != 1).any():

@@ -1,5 +1,6 @@
 """The logged targets against those that the policy computes from the logged states."""
 
+import dataclasses
 import functools
 from collections.abc import Iterator
 
@@ -10,11 +11,16 @@ from wt_jax.data.logs.relations import repairs
 from wt_jax.data.logs.relations.excerpt import Excerpt
 from wt_jax.data.logs.relations.repairs import COMMANDS, IMU, JOINTS, STATES, Misfits, Repair
 from wt_jax.policy.mismatch import LIMIT, Decisions, replay, window_length
+from wt_jax.policy.observations import ZERO_BELOW, with_other_phase_rule
 
 GOALS = repairs.Channels("the velocity commands", ("goal",))
+OTHER_GOALS = repairs.discarded(
+    "the velocity commands are not those that the policy was given, and were not used", "goal"
+)
 NAMES = ("forward", "sideways", "yaw rate")
 LEAST_COMMAND = 0.1
 USUAL = 0.03
+CLOSE = LIMIT / 3
 
 
 def misfit(excerpt: Excerpt) -> Misfits:
@@ -23,23 +29,40 @@ def misfit(excerpt: Excerpt) -> Misfits:
     return {} if share is None else {"the targets": share}
 
 
-def holds(excerpt: Excerpt) -> bool:
+def holds(excerpt: Excerpt, within: float = USUAL) -> bool:
     """If so, the log has the policy's inputs and outputs as the policy did."""
-    return max(misfit(excerpt).values(), default=np.inf) < USUAL
+    return max(misfit(excerpt).values(), default=np.inf) < within
 
 
 def policy_repairs(excerpt: Excerpt) -> Iterator[Repair]:
     """A lag here is how much older the state that the policy read is than its logged answer."""
-    for channels in (COMMANDS, repairs.SENSORS, IMU, STATES):
+    share = misfit(excerpt)["the targets"]
+    # A lively policy may fail its check for no more than the time that it takes to answer.
+    allowed = 0 if share > LIMIT else repairs.SOUND_LAG
+    yield from repairs.fitted_lag(excerpt, misfit, COMMANDS, allowed)
+    for channels in (repairs.SENSORS, IMU, STATES):
         yield from repairs.fitted_lag(excerpt, misfit, channels)
     yield from repairs.fitted_heading(excerpt, misfit)
     yield from _command_repairs(excerpt)
-    if misfit(excerpt)["the targets"] < LIMIT / 3:
+    if share < CLOSE:
         return
     for turn in repairs.mountings(excerpt):
         yield repairs.turned(IMU, turn)
     for channels in (JOINTS, COMMANDS):
         yield from repairs.joint_mistakes(excerpt, channels)
+
+
+def last_resort(excerpt: Excerpt) -> Repair | None:
+    """The policy may be the right one, and have had inputs that the log does not show."""
+    assert excerpt.actor
+    other_rule = excerpt.actor._replace(spec=with_other_phase_rule(excerpt.actor.spec))
+    if holds(dataclasses.replace(excerpt, actor=other_rule), CLOSE):
+        mistake = (
+            "the robot's controller has the other rule for gait_phase at rest; in the policy's "
+            f"description, set that term's zero_below to {ZERO_BELOW} if it is 0, and else to 0"
+        )
+        return Repair(mistake, lambda signals: signals, exact=False)
+    return OTHER_GOALS if holds(excerpt.after(OTHER_GOALS.apply), CLOSE) else None
 
 
 @functools.lru_cache(4)
@@ -80,6 +103,8 @@ def _command_repairs(excerpt: Excerpt) -> Iterator[Repair]:
     ranges = np.array(excerpt.actor.spec.command_ranges or [(-np.inf, np.inf)] * 3)
     is_clamped = (free.goal < ranges[:, 0] + 0.02) | (free.goal > ranges[:, 1] - 0.02)
     tells = (np.abs(free.goal) > LEAST_COMMAND) & ~is_clamped
+    if tells.any() and not logged.any():
+        yield OTHER_GOALS
     ratios = logged / np.where(tells, free.goal, 1)
     factors = np.array(
         [np.median(r[t]) if t.any() else 1 for r, t in zip(ratios.T, tells.T, strict=True)]

@@ -19,7 +19,8 @@ Measure = Callable[[Excerpt], Misfits]
 
 LAG_STEP = 0.002  # s
 HEADING_STEP = 2.5  # degrees
-STRIDE = 4  # such steps in the least mistake; filters and mounts of sound sensors differ by less
+STRIDE = 4  # such steps in a search's first strides
+SOUND_LAG = 0.007  # s by which the filters and stamps of sound sensors may differ
 USUAL_FACTORS = np.array([1, 2, 3, 4, 10, 100, 1000, 9.80665, 180 / np.pi, 30 / np.pi, 2 * np.pi])
 
 
@@ -85,9 +86,9 @@ def late(channels: Channels, lag: float) -> Repair:
 
 
 def fitted_lag(
-    excerpt: Excerpt, measure: Measure, channels: Channels, allowed: float = 0.0
+    excerpt: Excerpt, measure: Measure, channels: Channels, allowed: float = SOUND_LAG
 ) -> Iterator[Repair]:
-    """A logger can make a signal late, and never early."""
+    """If it is more than `allowed`. A logger can make a signal late, and never early."""
     lags = np.arange(0, MARGIN / 2, LAG_STEP)
     lag = _descend(excerpt, measure, lambda lag: late(channels, lag), lags)
     if lag > allowed:
@@ -102,14 +103,14 @@ def fitted_heading(excerpt: Excerpt, measure: Measure) -> Iterator[Repair]:
 
     for side in (1, -1):
         degrees = _descend(excerpt, measure, repair, side * np.arange(0, 180, HEADING_STEP))
-        if abs((degrees + 22.5) % 45 - 22.5) > 2 * HEADING_STEP:
+        if abs(degrees) >= STRIDE * HEADING_STEP and 5 < degrees % 45 < 40:
             yield repair(degrees)
 
 
 def _descend(
     excerpt: Excerpt, measure: Measure, repair: Callable[[float], Repair], amounts: Array
 ) -> float:
-    """The first of `amounts` past which the misfit rises; zero if that is among the first few."""
+    """The first of `amounts` past which the misfit rises."""
 
     @functools.cache
     def cost(index: int) -> float:
@@ -121,7 +122,7 @@ def _descend(
         best += STRIDE
     for step in (STRIDE // 2, STRIDE // 4) if best else ():
         best = min((best, best - step, best + step), key=cost)
-    return float(amounts[best]) if best >= STRIDE else 0.0
+    return float(amounts[best])
 
 
 def usual_factor(factor: Array, tolerance: float = 0.06) -> Array:

@@ -19,7 +19,7 @@ class Relation(NamedTuple):
     limit: float  # the misfit that no sound log has
     broken: str  # what to say then, of the {parts} that are past the limit
     repairs: Callable[[Excerpt], Iterable[Repair]] = lambda _: ()
-    last_resort: Callable[[Excerpt], Repair | None] = lambda _: None  # drops a spare sensor
+    last_resort: Callable[[Excerpt], Repair | None] = lambda _: None  # if no repair fits
     remainder: float = 0.6  # the most that a repair may leave of the misfit that it explains
 
 
@@ -33,6 +33,8 @@ POLICY = Relation(
         "give the one that did with --policy, or as a further one with --logged_by"
     ),
     repairs=policy.policy_repairs,
+    last_resort=policy.last_resort,
+    remainder=0.8,  # a slow log lacks the very readings that the policy had
 )
 # Those that point to one cause come first.
 RELATIONS = (
