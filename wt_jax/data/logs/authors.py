@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from wt_jax.data.logs.recording import Recording, mend
+from wt_jax.data.logs.relations.diagnosis import is_unexplained
 from wt_jax.data.logs.relations.table import POLICY
 from wt_jax.data.logs.report import LEFT_OUT, RecordingReport, StepSpan
 from wt_jax.data.logs.resample import Imported, resample
@@ -29,8 +30,7 @@ def as_its_author_made_it(candidates: list[Recording]) -> Imported:
         if _mismatch(recording) < POLICY.usual:
             break
     if not sound:
-        # A mistake found under the right policy says more than the wrong policies' mismatch.
-        fault = min(faults, key=lambda fault: fault == POLICY.broken)
+        fault = min(faults, key=is_unexplained)
         span = StepSpan(LEFT_OUT, 0, len(recording.grid.time) - 1)
         return Imported(None, RecordingReport(recording.name, fault=fault, timeline=(span,)))
     author = min(sound, key=lambda index: _mismatch(sound[index][0]))

@@ -28,7 +28,7 @@ class Importer:
         self, robot: Robot, spec: PolicySpec | None, fall_tilt: float, policies: Sequence[Policy]
     ) -> None:
         self.robot = robot
-        self.specs = [policy.agent.spec for policy in policies] or [spec]
+        self.specs: list[PolicySpec | None] = [p.agent.spec for p in policies] or [spec]
         self._policies = policies
         self._actors: list[Actor | None] = [p.agent.to_actor(p.weights) for p in policies] or [None]
         self._fall_tilt = fall_tilt

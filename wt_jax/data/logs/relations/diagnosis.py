@@ -29,25 +29,27 @@ class Diagnosis(NamedTuple):
 def diagnose(excerpt: Excerpt) -> Diagnosis:
     findings = _measure(excerpt)
     checked = tuple(relation.name for relation in findings)
-    doubts = []
+    doubts = {}
     for relation in findings:
         rivals = _explanations(relation, excerpt, findings)
         if len(rivals) == 1 and rivals[0].exact:
             return Diagnosis(checked, rivals[0])
         if rivals:
-            doubts.append("; or else ".join(each.mistake for each in rivals[:3]))
-    if doubts:
-        return Diagnosis(checked, fault=doubts[0])
-    faults = _broken(findings)
-    for relation in faults:
+            doubts[relation] = "; or else ".join(each.mistake for each in rivals[:3])
+    faults = _broken(findings) | doubts
+    for relation in () if doubts else faults:
         repair = relation.last_resort(excerpt)
         if repair and repair.exact:
             return Diagnosis(checked, repair)
         if repair:
             faults[relation] = repair.mistake
-    # Any mistake in the policy's inputs breaks its relation too, which names no cause.
-    first = min(faults, key=lambda relation: relation is POLICY, default=None)
-    return Diagnosis(checked, fault=faults[first] if first else None)
+    in_order = [faults[relation] for relation in findings if relation in faults]
+    return Diagnosis(checked, fault=min(in_order, key=is_unexplained, default=None))
+
+
+def is_unexplained(fault: str) -> bool:
+    """Any mistake in the policy's inputs breaks its relation too, which names no cause."""
+    return fault == POLICY.broken
 
 
 def _measure(excerpt: Excerpt) -> Findings:

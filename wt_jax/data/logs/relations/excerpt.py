@@ -105,10 +105,11 @@ def crop(signals: Signals, commands: LoggedCommands, time: Array) -> Signals:
     """The rows around the windows. The torque besides the PD law's becomes the feed-forward."""
     whole = signals | {"target": commands.sent, "kp": commands.kp, "kd": commands.kd}
     whole.pop("dq_target", None)
-    cropped = {key: _near(signal, time) for key, signal in whole.items()}
+    cropped: Signals = {key: _near(signal, time) for key, signal in whole.items()}
     stamps, folded = _near(commands.target, time)
     extra = commands.kp.held(stamps) * (folded - commands.sent.held(stamps))
-    return cropped | {"feedforward": Signal(stamps, extra)}
+    cropped["feedforward"] = Signal(stamps, extra)
+    return cropped
 
 
 def _near(signal: Signal, time: Array) -> Signal:

@@ -38,7 +38,8 @@ def range_repairs(excerpt: Excerpt) -> Iterator[Repair]:
 def copy_misfit(excerpt: Excerpt) -> Misfits:
     """The share of new targets that equal an angle which was logged in the two steps before."""
     time, target = excerpt.signals["target"]
-    inside = np.searchsorted(excerpt.time[:, 0], time) > np.searchsorted(excerpt.time[:, -1], time)
+    begun: Array = np.searchsorted(excerpt.time[:, 0], time)
+    inside = begun > np.searchsorted(excerpt.time[:, -1], time)
     rows = 1 + np.flatnonzero(inside[1:])
     rows = rows[:: 1 + len(rows) // 200]
     is_new = (target[rows] != target[rows - 1]) & (excerpt.signals["kp"].held(time[rows]) > 0)
