@@ -26,25 +26,22 @@ RATE = 500  # Hz, of states, commands and the joystick alike
 
 
 def make_run(robot: Robot, minutes: int) -> BagRun:
-    """One minute of noisy states and 50 Hz targets, repeated."""
+    """One minute of a robot that stands and sways, repeated. It passes the import's checks."""
     rng, shape = np.random.default_rng(0), (60 * RATE, len(robot.kp))
     clock = np.arange(shape[0] * minutes) / RATE
     phase = 2 * np.pi * clock[: shape[0], None] + np.arange(shape[1])
-    q = robot.default_pose + 0.2 * np.sin(phase) + rng.normal(0, 1e-3, shape)
-    dq = 0.4 * np.pi * np.cos(phase) + rng.normal(0, 0.1, shape)
+    q = robot.default_pose + 0.01 * np.sin(phase) + rng.normal(0, 1e-4, shape)
+    dq = 0.02 * np.pi * np.cos(phase) + rng.normal(0, 0.1, shape)
     quat = rng.normal([1, 0, 0, 0], 1e-4, (shape[0], 4))
-    minute = (
-        q,
-        dq,
-        quat,
-        rng.normal(0, 0.02, (shape[0], 3)),
-        np.repeat(q[:: RATE // 50], RATE // 50, 0),
-    )
+    # Targets that straighten the legs make their torques bear the weight.
+    target = np.repeat(q[:: RATE // 50], RATE // 50, 0) - 0.15 * robot.default_pose
+    minute = (q, dq, quat, rng.normal(0, 0.02, (shape[0], 3)), target)
     q, dq, quat, gyro, target = (np.tile(values, (minutes, 1)) for values in minute)
     kp, kd, goal = (
         np.broadcast_to(row, (len(clock), len(row))) for row in (robot.kp, robot.kd, [0.5, 0, 0])
     )
-    sensors = {"accel": gyro + np.array([0, 0, 9.81]), "foot_force": 100 * quat, "torque": dq}
+    torque = kp * (target - q) - kd * dq
+    sensors = {"accel": gyro + np.array([0, 0, 9.81]), "foot_force": 100 * quat, "torque": torque}
     return BagRun(clock, q, dq, quat, gyro, clock, target, kp, kd, goal, **sensors)
 
 

@@ -29,8 +29,9 @@ from wt_jax.targets.original import find_policy
 from wt_jax.tasks.world import World
 
 UNITS = range(5)  # The thresholds were set on units 10 to 13.
-SPOILT_UNIT = 1  # which gives three recordings on flat ground
+SPOILT_UNIT = 2  # which gives three recordings on flat ground
 WORLDS = ("flat", "bumps", "tugs")
+SPARE = "tau_est|accel|foot_force"
 CALIBRATED = ("imu_late", "targets_late")  # Other repairs give the clean log, to rounding.
 
 Rows = Iterator[dict[str, Any]]
@@ -87,6 +88,9 @@ def sound(walker: Walker) -> Rows:
         for given, importer in importers.items():
             case = f"{world}, {given} the policy"
             yield {"case": case} | _tally(import_tables(importer, tables))
+        bare = [table.drop(columns=table.filter(regex=SPARE).columns)[::5] for table in tables]
+        case = f"{world}, without the policy and spare sensors, at 100 Hz"
+        yield {"case": case} | _tally(import_tables(importers["without"], bare))
 
 
 def parameters(walker: Walker) -> Rows:

@@ -29,13 +29,16 @@ class Diagnosis(NamedTuple):
 def diagnose(excerpt: Excerpt) -> Diagnosis:
     findings = _measure(excerpt)
     checked = tuple(relation.name for relation in findings)
+    proved: dict[Repair, float] = {}
     doubts = {}
     for relation in findings:
         rivals = _explanations(relation, excerpt, findings)
-        if len(rivals) == 1 and rivals[0].exact:
-            return Diagnosis(checked, rivals[0])
-        if rivals:
-            doubts[relation] = "; or else ".join(each.mistake for each in rivals[:3])
+        if len(rivals) == 1 and all(each.exact for each in rivals):
+            proved |= rivals
+        elif rivals:
+            doubts[relation] = "; or else ".join(each.mistake for each in list(rivals)[:3])
+    if proved:
+        return Diagnosis(checked, min(proved, key=proved.__getitem__))
     faults = _broken(findings) | doubts
     for relation in () if doubts else faults:
         repair = relation.last_resort(excerpt)
@@ -56,11 +59,11 @@ def _measure(excerpt: Excerpt) -> Findings:
     return {relation: misfits for relation in RELATIONS if (misfits := relation.measure(excerpt))}
 
 
-def _explanations(relation: Relation, excerpt: Excerpt, findings: Findings) -> list[Repair]:
-    """The best repair of some part of the relation, and those that are about as good."""
+def _explanations(relation: Relation, excerpt: Excerpt, findings: Findings) -> dict[Repair, float]:
+    """The best repair of some part of the relation, and those about as good, with their costs."""
     unusual = {part: x for part, x in findings[relation].items() if x > relation.usual}
     if not unusual:
-        return []
+        return {}
     glance = excerpt.liveliest()
     at_a_glance = relation.measure(glance)
     costs = {}
@@ -72,8 +75,8 @@ def _explanations(relation: Relation, excerpt: Excerpt, findings: Findings) -> l
             costs[repair] = _cost(findings | _measure(trial))
     ranked = sorted(costs, key=costs.__getitem__)
     if not ranked or costs[ranked[0]] > _cost(findings) - MARGIN:
-        return []
-    return [repair for repair in ranked if costs[repair] < costs[ranked[0]] + MARGIN]
+        return {}
+    return {each: costs[each] for each in ranked if costs[each] < costs[ranked[0]] + MARGIN}
 
 
 def _remainder(before: Misfits, after: Misfits) -> float:

@@ -73,8 +73,11 @@ def tracking_misfit(excerpt: Excerpt) -> Misfits:
 def tracking_repairs(excerpt: Excerpt) -> Iterator[Repair]:
     q = excerpt["q"][:, ::SPAN]
     target = excerpt.signals["target"].held(excerpt.time[:, ::SPAN] - DELAYS[1])
-    if not excerpt.is_brief:
-        yield from _either_order(excerpt, STATES, COMMANDS, _nearest(q, target))
+    orders = [] if excerpt.is_brief else _likely_orders(excerpt, _nearest(q, target))
+    if orders and excerpt.robot.layout.floating:
+        # A walker's weight can hold a joint nearer to another's target than to its own.
+        orders = list(repairs.joint_orders(excerpt))
+    yield from _either_order(excerpt, STATES, COMMANDS, orders)
     if max(tracking_misfit(excerpt).values()) > LOADED:
         for channels in (STATES, ANGLES, COMMANDS):
             yield from repairs.joint_mistakes(excerpt, channels)
@@ -91,7 +94,9 @@ def speed_misfit(excerpt: Excerpt) -> Misfits:
 def speed_repairs(excerpt: Excerpt) -> Iterator[Repair]:
     rate, speed = _rates(excerpt)
     names = excerpt.joints
-    yield from _either_order(excerpt, ANGLES, SPEEDS, _nearest(rate, speed))
+    yield from _either_order(
+        excerpt, ANGLES, SPEEDS, _likely_orders(excerpt, _nearest(rate, speed))
+    )
     # A servo that takes its speed from its last angles is a row or so behind them.
     allowed = max(repairs.SOUND_LAG, 1.5 * excerpt.samplers["q"].period)
     yield from repairs.fitted_lag(excerpt, speed_misfit, SPEEDS, allowed)
@@ -143,15 +148,17 @@ def _nearest(first: Array, second: Array) -> Array:
     return linear_sum_assignment(gain + 0.002 * np.eye(len(gain)), maximize=True)[1]
 
 
+def _likely_orders(excerpt: Excerpt, fitted: Array) -> list[Array]:
+    """Joints that hardly move cannot be told apart, so a known order replaces one that is near."""
+    moved = (fitted != np.arange(len(fitted))).sum()
+    known = list(repairs.joint_orders(excerpt)) if moved else []
+    is_new = moved and all((order != fitted).sum() >= moved / 2 for order in known)
+    return [*known, fitted] if is_new else known
+
+
 def _either_order(
-    excerpt: Excerpt, first: repairs.Channels, second: repairs.Channels, order: Array
+    excerpt: Excerpt, first: repairs.Channels, second: repairs.Channels, orders: list[Array]
 ) -> Iterator[Repair]:
-    if (order == np.arange(len(order))).all():
-        return
-    known = list(repairs.joint_orders(excerpt))
-    # Joints that hardly move cannot be told apart, so a known order that is near takes its place.
-    moved = (order != np.arange(len(order))).sum()
-    is_new = all((own != order).sum() >= moved / 2 for own in known)
-    for own in known + [order] * is_new:
-        yield repairs.reordered(second, own, excerpt.joints)
-        yield repairs.reordered(first, np.argsort(own), excerpt.joints)
+    for order in orders:
+        yield repairs.reordered(second, order, excerpt.joints)
+        yield repairs.reordered(first, np.argsort(order), excerpt.joints)

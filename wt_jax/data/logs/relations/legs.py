@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -27,10 +28,18 @@ IN_A_ROW = 3  # windows without support; a stumble is shorter
 LEAST_LIFT = 0.008  # m, the deviation of a foot's height if it steps
 
 
+class _Slips(NamedTuple):
+    shares: Array  # [W, M, feet] each foot's acceleration in the world, over the base's
+    shaking: Array  # [W] m/s², the base's RMS acceleration
+
+
 def stance_misfit(excerpt: Excerpt) -> Misfits:
     """A foot that stands is at rest: its motion from the IMU cancels the IMU's acceleration."""
-    if (slips := _slips(excerpt)) is None:
+    found = _slips(excerpt)
+    # A robot that stands still shows only its encoders' noise, whatever its legs' geometry.
+    if found is None or not (found.shaking > 2 * GENTLE).any():
         return {}
+    slips = found.shares[found.shaking > 2 * GENTLE]
     # A geometric mean, since a logger's mistake shows in all windows and a slip in some.
     misfits = np.exp(np.log(np.quantile(slips, STANCE, 1) + 1e-3).mean(0))
     return dict(zip(_feet(excerpt.robot), misfits.tolist(), strict=True))
@@ -57,8 +66,8 @@ def stance_repairs(excerpt: Excerpt) -> Iterator[Repair]:
 def support_misfit(excerpt: Excerpt) -> Misfits:
     """Above 1 where, for some windows in a row, no foot rests or the legs bear too little."""
     lacks = []
-    if (slips := _slips(excerpt)) is not None:
-        lacks.append(np.median(slips.min(-1), 1) / RESTLESS)
+    if slips := _slips(excerpt):
+        lacks.append(np.median(slips.shares.min(-1), 1) / RESTLESS)
     if (load := _load(excerpt)) is not None:
         lacks.append(((1 - load) / (1 - LEAST_LOAD)).clip(0))
     if not lacks:
@@ -146,8 +155,7 @@ def _is_on_base(robot: Robot) -> bool:
 
 
 @functools.lru_cache(2)
-def _slips(excerpt: Excerpt) -> Array | None:
-    """[W, M, feet] each foot's acceleration in the world, over the size of the base's."""
+def _slips(excerpt: Excerpt) -> _Slips | None:
     if not excerpt.has("accel", "quat") or excerpt.is_brief:
         return None
     if excerpt.samplers["accel"].period > SLOWEST or not _is_on_base(excerpt.robot):
@@ -161,7 +169,8 @@ def _slips(excerpt: Excerpt) -> Array | None:
     relative = (curvature @ places.reshape(*places.shape[:2], -1)).reshape(*imu.shape[:2], -1, 3)
     slips = np.linalg.norm((relative + imu[:, :, None]) * WEIGHTS, axis=-1)
     shaking = rms(np.linalg.norm(imu, axis=-1), 1)
-    return _by_foot(excerpt.robot, slips) / np.hypot(shaking, GENTLE)[:, None, None]
+    shares = _by_foot(excerpt.robot, slips) / np.hypot(shaking, GENTLE)[:, None, None]
+    return _Slips(shares, shaking)
 
 
 @functools.cache
