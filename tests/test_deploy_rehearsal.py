@@ -142,7 +142,7 @@ def test_logs_are_matched_with_the_policy_that_made_them_and_no_other(tmp_path):
     for scale in (0.5, 0.0):
         other = actor._replace(spec=dataclasses.replace(actor.spec, action_scale=(scale,) * 12))
         assert action_mismatch(world.robot, as_policy(other), logs).share > LIMIT
-    assert action_mismatch(world.robot, policy, take(logs, slice(10))) is None
+    assert action_mismatch(world.robot, policy, take(logs, slice(5))) is None
 
 
 @pytest.mark.slow

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wt_jax.data.logs.signals import Quantity
+from wt_jax.data.logs.signals import CHUNK, Quantity
 from wt_jax.data.logs.states import Sampler
 from wt_jax.data.sensors import SensorLog, SensorRun
 from wt_jax.sim.robot import Robot
@@ -31,6 +31,16 @@ def _readings(edges: Array, samplers: dict[Quantity, Sampler]) -> SensorLog:
     stamps = samplers["q"].stamps
     first = max(np.searchsorted(stamps, edges[0], "right") - 1, 0)
     time = stamps[first : np.searchsorted(stamps, edges[-1]) + 1]
-    values = {key: f32(own.at(time)) for key, own in samplers.items() if key in SensorLog._fields}
-    values["quat"] /= np.linalg.norm(values["quat"], axis=-1, keepdims=True)
+    values = {key: _sampled(own, time) for key, own in samplers.items() if key in SensorLog._fields}
+    values["quat"] = values["quat"] / np.linalg.norm(values["quat"], axis=-1, keepdims=True)
     return SensorLog(time, **values)  # type: ignore[misc]
+
+
+def _sampled(sampler: Sampler, time: Array) -> Array:
+    """The log's own rows where it can be, and else in chunks, to spare memory."""
+    first = np.searchsorted(sampler.signal.time, time[0])
+    own = sampler.signal.rows(slice(first, first + len(time)))
+    if len(sampler.fresh) == len(sampler.signal.time) and np.array_equal(own.time, time):
+        return own.values
+    parts = np.split(time, range(CHUNK, len(time), CHUNK))
+    return np.concatenate([f32(sampler.at(part)) for part in parts])

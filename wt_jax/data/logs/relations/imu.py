@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.transform import Rotation
 
@@ -24,8 +25,9 @@ def gyro_misfit(excerpt: Excerpt) -> Misfits:
     if not excerpt.has("gyro") or not (excerpt.has("quat") or excerpt.has("gravity")):
         return {}
     rate, gyro = _rates(excerpt)
+    error = uniform_filter1d(gyro - rate, SPAN // 2, 1)  # without the orientation's noise
     # Without the worst windows, since a heading may be reset.
-    misfits = np.quantile(rms(gyro - rate, 1) / np.hypot(rms(rate, 1), SLOW), 0.75, 0)
+    misfits = np.quantile(rms(error, 1) / np.hypot(rms(rate, 1), SLOW), 0.75, 0)
     return dict(zip(AXES, misfits.tolist(), strict=True))
 
 

@@ -54,15 +54,19 @@ def policy_repairs(excerpt: Excerpt) -> Iterator[Repair]:
 
 def last_resort(excerpt: Excerpt) -> Repair | None:
     """The policy may be the right one, and have had inputs that the log does not show."""
-    assert excerpt.actor
-    other_rule = excerpt.actor._replace(spec=with_other_phase_rule(excerpt.actor.spec))
-    if holds(dataclasses.replace(excerpt, actor=other_rule), CLOSE):
+    if _fits_other_phase_rule(excerpt):
         mistake = (
             "the robot's controller has the other rule for gait_phase at rest; in the policy's "
             f"description, set that term's zero_below to {ZERO_BELOW} if it is 0, and else to 0"
         )
         return Repair(mistake, lambda signals: signals, exact=False)
     return OTHER_GOALS if holds(excerpt.after(OTHER_GOALS.apply), CLOSE) else None
+
+
+def _fits_other_phase_rule(excerpt: Excerpt) -> bool:
+    assert excerpt.actor
+    other = excerpt.actor._replace(spec=with_other_phase_rule(excerpt.actor.spec))
+    return holds(dataclasses.replace(excerpt, actor=other), min(CLOSE, _share(excerpt) or 0))
 
 
 @functools.lru_cache(4)
@@ -103,7 +107,7 @@ def _command_repairs(excerpt: Excerpt) -> Iterator[Repair]:
     ranges = np.array(excerpt.actor.spec.command_ranges or [(-np.inf, np.inf)] * 3)
     is_clamped = (free.goal < ranges[:, 0] + 0.02) | (free.goal > ranges[:, 1] - 0.02)
     tells = (np.abs(free.goal) > LEAST_COMMAND) & ~is_clamped
-    if tells.any() and not logged.any():
+    if tells.any() and not logged.any() and not _fits_other_phase_rule(excerpt):
         yield OTHER_GOALS
     ratios = logged / np.where(tells, free.goal, 1)
     factors = np.array(
