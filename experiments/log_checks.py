@@ -28,7 +28,7 @@ from wt_jax.sim.robot import load_robot
 from wt_jax.targets.original import find_policy
 from wt_jax.tasks.world import World
 
-UNITS = range(5)  # The thresholds were set on units 10 to 13.
+UNITS = range(5)  # The checks were developed on units 10 to 13, and on spoilt logs of unit 1.
 SPOILT_UNIT = 2  # which gives three recordings on flat ground
 WORLDS = ("flat", "bumps", "tugs")
 SPARE = "tau_est|accel|foot_force"

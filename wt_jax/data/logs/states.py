@@ -31,7 +31,7 @@ class Sampler(NamedTuple):
 
     @classmethod
     def over(cls, signal: Signal, fresh: Array, unit: bool = False) -> "Sampler":
-        stamps = signal.time[fresh]
+        stamps = signal.time if len(fresh) == len(signal.time) else signal.time[fresh]
         return cls(signal, fresh, stamps, usual_interval(stamps), unit)
 
     def at(self, time: Array) -> Array:

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import mujoco
 import numpy as np
 from scipy.spatial.transform import Rotation
 
@@ -12,8 +13,6 @@ from wt_jax.data.logs.relations import policy, repairs
 from wt_jax.data.logs.relations.excerpt import TICK, Excerpt, rms
 from wt_jax.data.logs.relations.imu import AXES, GRAVITY
 from wt_jax.data.logs.relations.repairs import ACCEL, FORCES, IMU, JOINTS, STATES, Misfits, Repair
-from wt_jax.rows import map_rows
-from wt_jax.sim.kinematics import locate
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Array, f32
 
@@ -124,10 +123,6 @@ def _by_foot(robot: Robot, values: Array) -> Array:
     return np.minimum.reduceat(values, np.cumsum([0, *robot.foot_sizes[:-1]]), -1)
 
 
-def _locate(robot: Robot, q: Array) -> Array:
-    return locate(robot.points, q)
-
-
 def _spheres(robot: Robot, q: Array) -> Array:
     """[..., P, 3] in the base's frame."""
     in_legs = np.isin(np.arange(q.shape[-1]), robot.points.joint)
@@ -136,8 +131,18 @@ def _spheres(robot: Robot, q: Array) -> Array:
 
 @functools.lru_cache(4)
 def _located(robot: Robot, angles: bytes) -> Array:
-    """Most repairs leave the legs' angles as they are."""
-    return map_rows(_locate, (robot,), np.frombuffer(angles, np.float32).reshape(-1, len(robot.kp)))
+    """Cached, since most repairs leave the legs' angles as they are."""
+    model = robot.model
+    data = mujoco.MjData(model)
+    data.qpos[:7] = 0, 0, 0, 1, 0, 0, 0
+    addresses = np.array([model.joint(name).qposadr[0] for name in robot.layout.joints])
+    spheres = np.array([model.geom(name).id for name in robot.point_names])
+    places = []
+    for q in np.frombuffer(angles, np.float32).reshape(-1, len(addresses)):
+        data.qpos[addresses] = q
+        mujoco.mj_kinematics(model, data)
+        places.append(data.geom_xpos[spheres])
+    return np.array(places)
 
 
 def _places(excerpt: Excerpt) -> Array:
