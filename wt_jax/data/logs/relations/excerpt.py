@@ -103,9 +103,9 @@ def window_times(edges: Array, steps: Array, dt: float) -> Array | None:
 
 def crop(signals: Signals, commands: LoggedCommands, time: Array) -> Signals:
     """The rows around the windows. The torque besides the PD law's becomes the feed-forward."""
-    whole = signals | {"target": commands.sent, "kp": commands.kp, "kd": commands.kd}
+    whole: Signals = {**signals, "target": commands.sent, "kp": commands.kp, "kd": commands.kd}
     whole.pop("dq_target", None)
-    cropped: Signals = {key: _near(signal, time) for key, signal in whole.items()}
+    cropped = {key: _near(signal, time) for key, signal in whole.items()}
     stamps, folded = _near(commands.target, time)
     extra = commands.kp.held(stamps) * (folded - commands.sent.held(stamps))
     cropped["feedforward"] = Signal(stamps, extra)
