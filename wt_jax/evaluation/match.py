@@ -59,15 +59,16 @@ def match(world: World, data: TargetData, policies: Sequence[Policy], model: Mod
     every = np.ones_like(played.failed)
     ours = summarise(world.robot, played.motion, every & stood)
     ours["tracking"] = _tracking(played.achieved - commands, every & stood)
-    ours[FALLS] = 1 - stood.mean()
     theirs = summarise(world.robot, logged.motion, every)
     theirs["tracking"] = _tracking(logged.achieved - commands, every)
-    theirs[FALLS] = -np.expm1(-data.provenance.falls / len(data.held) * (LEAD_IN + STRETCH))
+    logged_falls = -np.expm1(-data.provenance.falls / len(data.held) * (LEAD_IN + STRETCH))
     miss = (played.achieved - logged.achieved).mean(0)
     misses = [miss[stood & (which == index)].mean(0) for index in np.unique(which[stood])]
     squares = np.square(misses).reshape(-1, 3)
 
     def difference(name: str, limit: Limit) -> float:
+        if name == FALLS:  # fewer are no fault: the robot survived each window's commands
+            return max(float(1 - stood.mean() - logged_falls), 0.0)
         if limit.axes:
             return _usual_miss(squares[:, limit.axes].sum(-1))
         scale = max(theirs[name], limit.least_scale) if limit.least_scale else 1.0
