@@ -16,6 +16,7 @@ from support.stand_in_simulators import (
     without_logs,
 )
 from support.stand_in_truth import Bench
+from support.stand_in_verdicts import verdicts
 
 from stand_in.trials import WORLDS
 from wt_jax.files import read_json, write_text
@@ -29,7 +30,7 @@ NAME = flags.DEFINE_string("name", "ours", "What a new bundle is called in measu
 NEW = flags.DEFINE_string("new", None, "The new bundle. Default: FOLDER/NAME.")
 SEEDS = flags.DEFINE_integer("trial_seeds", 3, "How often each of the stand-in's trials runs.")
 BUDGET = flags.DEFINE_enum("budget", "cpu", ["smoke", "cpu", "full"], "smoke records less.")
-STEPS = ("record", "simulators", "hidden", "control", "compare")
+STEPS = ("record", "simulators", "hidden", "control", "compare", "verdicts")
 
 
 def main(words: list[str]) -> None:
@@ -50,6 +51,8 @@ def main(words: list[str]) -> None:
             return without_logs(bench, BUDGET.value, new)
         case "compare":
             found = {name: bench.compare(new)}
+        case "verdicts":
+            found = verdicts(bench, new)
     path = bench.home / "measured.json"
     write_text(path, json.dumps(read_json(path) | plain(found)))
     print(json.dumps(plain(found)))

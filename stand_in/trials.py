@@ -138,6 +138,7 @@ def score(bundle: Path, unit: int, seed: int, name: str) -> Line:
         "trial": name,
         "falls": sum(run.fell for run in runs),
         "runs": len(runs),
+        "fallen_runs": [number for number, run in enumerate(runs) if run.fell],
         "lin_vel_rmse": _mean("squared_speed_error", steps, 0.5),
         "yaw_rate_rmse": _mean("squared_yaw_error", steps, 0.5),
         "knee_down": _mean("knee_down", steps),
@@ -169,12 +170,20 @@ def changes(before: list[Line], after: list[Line]) -> Line:
         return round(float(new / old), 2)
 
     others = [name for name in TRIALS if name not in ("nominal", "slow", "push")]
+    fallen = [
+        (set(old["fallen_runs"]), set(new["fallen_runs"]))
+        for old, new in zip(before, after, strict=True)
+    ]
     old_height, new_height = means("height", "nominal")
     return {
         "speed_error": ratio("lin_vel_rmse", "nominal", "slow"),
         "yaw_error": ratio("yaw_rate_rmse", "nominal", "slow"),
         "worst_other_speed_error": float(np.max([ratio("lin_vel_rmse", name) for name in others])),
         "falls": [sum(line["falls"] for line in lines) for lines in (before, after)],
+        "falls_where_the_other_stood": [
+            sum(len(old - new) for old, new in fallen),
+            sum(len(new - old) for old, new in fallen),
+        ],
         "least_followed": [round(float(shares.min()), 2) for shares in means("followed", "slow")],
         "height_change_m": round(float(new_height - old_height), 3),
         "power": ratio("power_w", "nominal"),

@@ -30,7 +30,8 @@ from wt_jax.errors import Refused
 from wt_jax.policy.formats.bundle import read_bundle, write_bundle
 from wt_jax.policy.network import Network
 from wt_jax.sim.channels import observe
-from wt_jax.targets.original import check_walks, find_policy
+from wt_jax.deploy.walking import check_walks
+from wt_jax.targets.original import find_policy
 from wt_jax.tasks.rollout import play
 from wt_jax.types import Command, State, UserError
 

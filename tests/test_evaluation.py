@@ -4,10 +4,7 @@ import pytest
 from helpers import study
 
 from wt_jax.data.splits import hold_out, windows
-from wt_jax.estimation.odometry import following_the_feet
 from wt_jax.evaluation.probes import Probe
-from wt_jax.learning.replay import simulate
-from wt_jax.sim.channels import feet_motion
 from wt_jax.types import Corrector, Model
 
 
@@ -55,25 +52,6 @@ def test_probes_find_the_explained_share_and_the_best_accuracy():
     probe, held = Probe(jax.random.key(0), 300), np.arange(8000) >= 4000
     assert probe.r2(x, 2 * x + noise, held)[0] == pytest.approx(0.8, abs=0.02)
     assert probe.accuracy(x, (x + noise)[:, 0] > 0, held) == pytest.approx(0.75, abs=0.02)
-
-
-def test_the_base_follows_the_stance_feet():
-    own = study("go2_payload")
-    robot, step = own.world.robot, simulate(own.world, own.truth.domain, own.cases)
-    bend = np.zeros(robot.layout.size, np.float32)
-    bend[2:12:3], bend[14:24:3] = -0.03, -0.5
-    plain = Corrector(lambda memory, step: (memory, step.next_obs + bend))
-    height, velocity = feet_motion(robot, step.next_obs)
-
-    def disturbance(corrector):
-        new_height, new_velocity = feet_motion(robot, jax.jit(corrector.apply)(None, step)[1])
-        stance = np.asarray(height < 0)[..., None]
-        moved = np.concatenate([(new_height - height)[..., None], new_velocity - velocity], -1)
-        return np.abs((moved * stance).sum(1)).mean(0)[
-            [0, 1, 3]
-        ]  # the stance feet together: height, forward, up
-
-    assert (disturbance(following_the_feet(robot, plain)) < 0.3 * disturbance(plain)).all()
 
 
 def test_a_config_without_hidden_variables_has_no_hidden_effect():

@@ -66,10 +66,10 @@ def test_a_corrector_that_helps_one_step_and_spoils_the_closed_loop_is_turned_do
     errors = own.predictions({"plain": plain, "drifting": drifting})
     assert errors["drifting"]["mse"] < errors["plain"]["mse"]
 
-    calibrated = Calibrated(world, own.data, (own.policy,), None, "made up")
+    calibrated = Calibrated(world, own.data, (own.policy,), None, [], "made up")
     method = Method("calibrated")
     fitted = {"drifting": Fitted(method, drifting), "plain": Fitted(method, plain)}
-    chosen, verdicts, matches = select(problem._store, calibrated, fitted, [], "drifting")
+    chosen, verdicts, matches = select(problem._store, calibrated, fitted, "drifting")
     assert chosen == "plain"
     assert distance(matches["plain"]) < 0.5 * distance(matches["drifting"])
     assert [verdicts[name]["use"] for name in fitted] == [False, True]
@@ -139,7 +139,9 @@ def test_a_stand_ins_logs_go_through_run_export_and_assess(home, stand_in_logs, 
     assert found["lin_vel_rmse"] == pytest.approx(found["before"]["lin_vel_rmse"], rel=0.3)
 
 
-@pytest.mark.parametrize("changed", ["accel_x", "FL_calf_tau_est", "foot_force_FL", "stiffness"])
+@pytest.mark.parametrize(
+    "changed", ["accel_x", "FL_calf_joint_tau_est", "foot_force_FL", "stiffness"]
+)
 def test_a_change_to_any_channel_or_to_the_bundle_is_noticed(
     changed, home, stand_in_logs, tmp_path
 ):

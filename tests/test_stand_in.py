@@ -216,18 +216,20 @@ def test_the_seed_decides_the_recording(tmp_path):
 
 
 def test_changes_are_the_new_bundles_over_the_olds():
-    def lines(error, falls):
+    def lines(error, fallen):
         shared = {"yaw_rate_rmse": 0.2, "power_w": 100 * error, "target_step_rms": 0.1}
-        varied = {"lin_vel_rmse": error, "falls": falls, "height": error, "followed": [1, error]}
+        varied = {"lin_vel_rmse": error, "height": error, "followed": [1, error]}
+        varied |= {"falls": len(fallen), "fallen_runs": fallen}
         return [{"trial": name, **shared, **varied} for name in trials.TRIALS]
 
-    after = lines(0.1, 0)
+    after = lines(0.1, [3])
     after[list(trials.TRIALS).index("slope")]["lin_vel_rmse"] = 0.6
-    assert trials.changes(lines(0.2, 1), after) == {
+    assert trials.changes(lines(0.2, [2, 3, 5]), after) == {
         "speed_error": 0.5,
         "yaw_error": 1.0,
         "worst_other_speed_error": 3.0,
-        "falls": [10, 0],
+        "falls": [30, 10],
+        "falls_where_the_other_stood": [20, 0],
         "least_followed": [0.2, 0.1],
         "height_change_m": -0.1,
         "power": 0.5,

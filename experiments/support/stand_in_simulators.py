@@ -25,7 +25,7 @@ SETTLING = 50
 
 def simulators(bench: Bench) -> Results:
     """The original policy under the nominal commands, in each simulator and on the stand-in."""
-    problem = _problem(bench)
+    problem = finished_problem(bench)
     return _all_against(bench, "nominal", problem, CANDIDATES)
 
 
@@ -41,7 +41,7 @@ def with_hidden_variables(bench: Bench, budget: str) -> Results:
 
 def identification(bench: Bench) -> Results:
     """Each is what was found less the truth, or for the mass over it."""
-    config = _problem(bench).config
+    config = finished_problem(bench).config
     found = {one["name"]: one["value"] for one in read_results(bench.home / "work")["calibration"]}
     unit = bench.robot.unit
     mass = World(config).robot.model.body_mass.sum() + unit.load
@@ -61,7 +61,7 @@ def without_logs(bench: Bench, budget: str, out: Path) -> None:
     problem.export(load_policy(problem.workdir / "policies/domain_randomization"), out, force=True)
 
 
-def _problem(bench: Bench) -> Problem:
+def finished_problem(bench: Bench) -> Problem:
     return Problem(load_config(str(bench.home / "work/config.toml")), bench.home / "work")
 
 

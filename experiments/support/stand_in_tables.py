@@ -1,12 +1,13 @@
 """The tables of docs/results.md that are about the stand-in robot."""
 
+from collections.abc import Iterator
 from itertools import product
 
 import numpy as np
 
 from support.ledger import Results
 from support.measures import Measure, Measured, Rows, yes_or_no
-from support.stand_in_trials import JOBS, UNITS, WORLDS, home
+from support.stand_in_trials import JOBS, JUDGES, UNITS, WORLDS, home
 
 CHANGES = {
     "speed error": "{speed_error}",
@@ -18,6 +19,8 @@ CHANGES = {
     "steps of the targets": "{target_steps}",
     "height, m": "{height_change_m:+z.3f}",
 }
+CLEARLY = 0.1  # the share by which an error must fall or rise, or the power pass its limit
+MOST_POWER = 1.1
 SIMULATORS = {
     "raw_sim": "raw",
     "calibrated": "calibrated",
@@ -44,6 +47,21 @@ def predicted(trials: Results, error: str) -> float:
     return after / before
 
 
+def outcome(compared: Results) -> str:
+    """On the stand-in. More falls are clear by McNemar's test, at two standard errors."""
+    errors = np.array([compared["speed_error"], compared["yaw_error"]])
+    old, new = compared["falls_where_the_other_stood"]
+    falls_more = new - old > 2 * np.sqrt(old + new)
+    if errors.max() > 1 + CLEARLY or falls_more or compared["power"] > MOST_POWER + CLEARLY / 2:
+        return "worse"
+    is_free = errors.max() <= 1 and new <= old and compared["power"] <= MOST_POWER
+    return "better" if is_free and errors.mean() < 1 - CLEARLY else "neither"
+
+
+def _prediction(trials: Results) -> str:
+    return ", ".join(f"{predicted(trials, key):.2f}" for key in ("lin_vel_rmse", "yaw_rate_rmse"))
+
+
 def _changes(compared: Results) -> list[str]:
     return [form.format(**compared) for form in CHANGES.values()]
 
@@ -55,14 +73,30 @@ class StandInTables(Measured):
             if "ours" not in (results := self.trials.get(home(*job), {})):
                 continue
             verdict, trials = map(results["verdict on ours"].get, ("verdict", "trials"))
-            ratios = (predicted(trials, key) for key in ("lin_vel_rmse", "yaw_rate_rmse"))
-            prediction = ", ".join(f"{ratio:.2f}" for ratio in ratios)
-            yield [
-                ", ".join(map(str, job)),
-                yes_or_no(verdict),
-                *_changes(results["ours"]),
-                prediction,
-            ]
+            name = ", ".join(map(str, job))
+            yield [name, yes_or_no(verdict), *_changes(results["ours"]), _prediction(trials)]
+
+    def stand_in_others(self) -> Rows:
+        shown = ("speed error", "yaw-rate error", "falls", "power")
+        yield ["robot, unit", "bundle", "verdict", "on the stand-in", *shown, "predicted"]
+        for robot, unit, _ in JUDGES:
+            for name, found in self.trials.get(home(robot, unit), {}).get("others", {}).items():
+                judged, compared = found["judged"], found["compared"]
+                yield [
+                    f"{robot}, {unit}",
+                    name,
+                    yes_or_no(judged["verdict"]),
+                    outcome(compared),
+                    *(CHANGES[key].format(**compared) for key in shown),
+                    _prediction(judged["trials"]),
+                ]
+
+    def stand_in_verdicts(self) -> Rows:
+        found = [(yes_or_no(verdict), outcome(compared)) for verdict, compared in self._bundles()]
+        kinds = ("better", "neither", "worse")
+        yield ["verdict", *(f"{kind} on the stand-in" for kind in kinds)]
+        for answer in ("yes", "no") if found else ():
+            yield [answer, *(str(found.count((answer, kind))) for kind in kinds)]
 
     def stand_in_control(self) -> Rows:
         yield ["unit", *CHANGES]
@@ -95,6 +129,15 @@ class StandInTables(Measured):
         for words, key, unit in rows:
             values = [unit * value for value in self._on_units("go2", at("identified", key))]
             yield [words, _with_mean(values)]
+
+    def _bundles(self) -> Iterator[tuple[Results, Results]]:
+        """The verdict on each, and its changes on the stand-in."""
+        for job in JOBS:
+            results = self.trials.get(home(*job), {})
+            if "ours" in results:
+                yield results["verdict on ours"]["verdict"], results["ours"]
+            for found in results.get("others", {}).values():
+                yield found["judged"]["verdict"], found["compared"]
 
     def _on_units(self, robot: str, measure: Measure) -> list:
         found = []

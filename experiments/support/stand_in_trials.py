@@ -13,6 +13,8 @@ JOBS = (
     *(("go2", unit, 1) for unit in UNITS[:2]),
     *(("g1", unit, 0) for unit in UNITS[1:]),
 )
+# The jobs that judge further bundles too: a robot, its unit, and the unit whose bundle it is shown.
+JUDGES = (("go2", 0, 3), ("go2", 3, 4), ("g1", 3, 4))
 WORLDS = ("bumps", "tugs")
 CONTROL = "{root}/control"
 
@@ -61,6 +63,9 @@ def plan(policies: Path) -> Iterator[Trial]:
     go2s = [Unit(policies, "go2", number) for number in UNITS]
     yield _control(go2s[0].policy)
     yield from (Unit(policies, *job).job() for job in JOBS)
+    for robot, number, other in JUDGES:
+        bundle = f"{{root}}/{home(robot, other)}/ours"
+        yield Unit(policies, robot, number).other_bundle("verdicts", bundle, "verdicts")
     for unit in go2s:
         yield unit.part("simulators", ("simulators",))
         yield unit.other_bundle("control", f"{CONTROL}/bundle", "compare")

@@ -14,6 +14,7 @@ from wt_jax.config.load import with_files
 from wt_jax.config.schema import Config
 from wt_jax.evaluation.evaluator import Evaluator, scores
 from wt_jax.evaluation.gap import describe_gap
+from wt_jax.files import digest
 from wt_jax.policy.store import Policy, load_policy
 from wt_jax.ppo.brax_env import BraxEnv
 from wt_jax.report.film import check_film, film
@@ -90,7 +91,7 @@ class Problem:
                     tuned[name] = tune(store, known, simulators, name, task)
                     models = (fitted[name].model, selection.second_opinion(fitted, name))
                     verdict = selection.verdicts[name]
-                    judged[name] = judge(store, known, *models, verdict, tuned[name].policies)
+                    judged[name] = judge(store, name, known, *models, verdict, tuned[name].policies)
             results = publish(store, self._evaluator, calibrated, fitted, selection, tuned, judged)
             return self._write(results | identified)
 
@@ -194,6 +195,20 @@ class Problem:
             if evaluator.truth:
                 found["in_target"] = evaluator.score_in_target(policy).score
         return plain(found)
+
+    def judge(self, policy: Policy) -> Results:
+        """The `verdict` and `trials` that `run` would give `policy` in the original's place."""
+        with self._working():
+            calibrated = self._calibrated
+            fitted = self._fit(methods.candidates(calibrated.data)).fitted
+            selection = select(self._store, calibrated, fitted, self._loaded.preferred)
+            chosen = selection.chosen
+            models = (fitted[chosen].model, selection.second_opinion(fitted, chosen))
+            verdict = selection.verdicts[chosen]
+            judged = judge(
+                self._store, digest(policy.weights), calibrated, *models, verdict, [policy]
+            )
+        return plain({"verdict": judged.verdict, "trials": judged.trials})
 
     def export(self, policy: Policy, out: Place, force: bool = False) -> list[str]:
         """Writes a deploy bundle to the new folder `out`, and returns what its checks found.

@@ -44,7 +44,7 @@ Range = Annotated[tuple[Bound, Bound], AfterValidator(_ordered)]
 Indices = Annotated[tuple[Annotated[int, Field(ge=0)], ...], Field(min_length=1)]
 
 
-class Ranges(Section):
+class CommandRanges(Section):
     lin_vel_x: Range
     lin_vel_y: Range
     ang_vel_z: Range
@@ -52,7 +52,7 @@ class Ranges(Section):
 
 
 class BaseVelocity(Section, extra="ignore"):  # the rest says how training draws commands
-    ranges: Ranges
+    ranges: CommandRanges
 
 
 class CommandSection(Section):

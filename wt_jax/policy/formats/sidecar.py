@@ -14,7 +14,7 @@ from wt_jax.policy.formats.description import (
     Gain,
     Number,
     Range,
-    Ranges,
+    CommandRanges,
     StepTime,
 )
 from wt_jax.policy.formats.plain_yaml import FORMAT, dump_table, load_table
@@ -54,7 +54,7 @@ class Sidecar(Section):
     action_offset: Annotated[tuple[Number, ...], Listed] | None = None
     target_clip: tuple[Range, ...] | None = None
     step_dt: StepTime | None = None
-    command_ranges: Ranges | None = None
+    command_ranges: CommandRanges | None = None
     observations: dict[str, dict[str, Any] | bool | None] | None = None
     activation: Activation | None = None  # for a checkpoint, like the next two
     critic_observations: tuple[str, ...] | None = None

@@ -36,13 +36,14 @@ class Judgement(NamedTuple):
 @stage
 def judge(
     store: Store,
+    name: str,
     calibrated: Calibrated,
     trained_in: Model,
     confirmed_in: Model,
     verdict: Results,
     candidates: list[Policy],
 ) -> Judgement:
-    """`verdict` is that on `trained_in`."""
+    """`verdict` is that on `trained_in`. The trials are kept under `name`."""
     world, data, (original, *_), *_ = calibrated
     models = [model_digest(model, data) for model in (trained_in, confirmed_in)]
     weights = [policy.weights for policy in candidates]
@@ -52,13 +53,15 @@ def judge(
         ranks = _ranks(world, trained_in, original, candidates)
         return _first_confirmed(world, confirmed_in, original, {i: candidates[i] for i in ranks})
 
-    best, checks, trials = store.keep(f"judge-{verdict['simulator']}", read, Tried, try_all)
+    best, checks, trials = store.keep(f"judge-{name}", read, Tried, try_all)
     checks = [*checks, size_check(world.config), *[UNTRUSTED] * (not verdict["use"])]
     return Judgement(candidates[best], verdict | {"policy": summary(checks)}, trials)
 
 
 def _ranks(world: World, model: Model, original: Policy, candidates: list[Policy]) -> list[int]:
     """The best first. Those with a loss beyond its margin come after those with none."""
+    if len(candidates) == 1:
+        return [0]
     runs = world.config.robust.trial_runs
     before = run_trials(world, original, model, "choice", runs)
     found = [changes(before, run_trials(world, one, model, "choice", runs)) for one in candidates]
