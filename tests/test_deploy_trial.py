@@ -24,13 +24,12 @@ from policy_files import (
 from wt_jax.config.schema import DomainConfig
 from wt_jax.deploy.export import export
 from wt_jax.deploy.trial import take_over, try_bundle
-from wt_jax.deploy.walking import policy_warnings
+from wt_jax.deploy.walking import check_walks, policy_warnings
 from wt_jax.deploy.world import PlainWorld
 from wt_jax.errors import Refused
 from wt_jax.policy.formats.bundle import read_bundle, write_bundle
 from wt_jax.policy.network import Network
 from wt_jax.sim.channels import observe
-from wt_jax.deploy.walking import check_walks
 from wt_jax.targets.original import find_policy
 from wt_jax.tasks.rollout import play
 from wt_jax.types import Command, State, UserError

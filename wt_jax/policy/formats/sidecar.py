@@ -11,10 +11,10 @@ from wt_jax.files import write_text
 from wt_jax.policy.formats.description import (
     ADVICE,
     TERM_NAMES,
+    CommandRanges,
     Gain,
     Number,
     Range,
-    CommandRanges,
     StepTime,
 )
 from wt_jax.policy.formats.plain_yaml import FORMAT, dump_table, load_table
