@@ -35,7 +35,7 @@ def programs_with_physics(monkeypatch):
     ("name", "backend"),
     [
         ("r5_force", "tree"),
-        ("go2_payload", "mjx"),
+        pytest.param("go2_payload", "mjx", marks=pytest.mark.slow),
         pytest.param("r5_force", "mjx", marks=pytest.mark.slow),
         pytest.param("go2_payload", "tree", marks=pytest.mark.slow),
     ],
