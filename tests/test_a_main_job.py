@@ -1,14 +1,20 @@
 """The main job on the engines that are compiled. These are long, so their file's name is first."""
 
+import dataclasses
+
 import jax
+import numpy as np
 import pytest
-from helpers import command, loop_parts, study
+from helpers import command, loop_parts, study, world
 
 from wt_jax.notebook import SETTINGS
 from wt_jax.policy.store import load_policy
 from wt_jax.report.page import write_report
 from wt_jax.sim.physics import SCOPE
+from wt_jax.sim.randomization import Ranges
+from wt_jax.training import recipe
 from wt_jax.training.loop import CHUNK, Loop, LoopState, Schedule, as_inputs, compiled_chunk
+from wt_jax.types import Model
 
 STAGES = ("load", "estimate", "calibrate", "fit", "select", "tune", "judge", "publish")
 
@@ -30,7 +36,6 @@ def programs_with_physics(monkeypatch):
     return names
 
 
-@pytest.mark.usefixtures("quick_mjx")
 @pytest.mark.parametrize(
     ("name", "backend"),
     [
@@ -71,6 +76,33 @@ def test_the_main_job_compiles_little_and_a_second_seed_nothing(
     page = (tmp_path / "page.html").read_text()
     assert "&lt;script&gt;x" in page
     assert "&lt;b&gt;walk.csv" in page
+
+
+@pytest.mark.usefixtures("quick_mjx")
+def test_a_walkers_loop_on_mjx_does_what_it_does_on_the_c_engine():
+    sizes = {"ppo__envs": 8, "fit__collect": 16, "fit__steps_per_iteration": 2}
+    own = study("go2_payload", **sizes)
+    fitting, tuning = loop_parts(own)
+    key = jax.random.key(0)
+    states = (fitting.init(key), tuning.init(key))
+
+    def first_iterations(world):
+        replay = dataclasses.replace(fitting.collect, dynamics=world.dynamics(world.source))
+        parts = (own.data, own.policy, tuning.env.task, Model(world.source), Ranges())
+        on_engine = (fitting._replace(collect=replay), recipe.tuning(world, *parts))
+        loop = Loop(jax.random.key_data(key), on_engine)
+        state = LoopState(states, True)
+        found = {}
+        for part in range(2):
+            state, metrics = compiled_chunk()(*as_inputs((state, loop, Schedule(part, 1))))
+            found |= {name: float(values[0]) for name, values in metrics[part].items()}
+        return found, state.parts[0].buffer.steps.next_obs[:16]
+
+    on_c, replayed_on_c = first_iterations(own.world)
+    on_mjx, replayed = first_iterations(world("go2_payload", backend="mjx", **sizes))
+    assert np.median(np.abs(replayed - replayed_on_c)) < 1e-3
+    for name in ("model/loss", "ppo/reward", "ppo/value_loss"):
+        assert on_mjx[name] == pytest.approx(on_c[name], rel=0.1)
 
 
 @pytest.mark.slow

@@ -14,7 +14,7 @@ from wt_jax.ppo.fine_tuning import Standing
 from wt_jax.tasks.standards import TrialPlan
 from wt_jax.types import Model
 
-GAIT = {"height": 0.32, "power": 40.0, "jerk": 0.05, "torque": 6.0, "step_rate": 2.0}
+GAIT = {"height": 0.32, "power": 40.0, "jerk": 0.05, "torque": 6.0, "followed": 0.9}
 
 
 def trials(seed, usual=0.1, bumps=0.2, fall_chance=0.1, runs=512, **gait):
@@ -98,7 +98,7 @@ def test_recovering_where_the_original_fell_is_no_loss():
 def test_walking_where_the_original_stood_is_no_loss_of_power():
     before = trials(0)
     after = trials(0, usual=0.05, fall_chance=0.03)
-    before["nominal"].gait["step_rate"][:200] = 0.0
+    before["nominal"].gait["followed"][:200] = 0.1
     before["nominal"].gait["power"][:200] = 1.0
     assert failed(before, after) == set()
 

@@ -17,7 +17,7 @@ MORE_FALLS = 0.01  # share of all runs
 MORE_FALLS_IN_A_TRIAL = 0.05  # share of its runs
 MORE_EFFORT = {"power": 0.1, "jerk": 0.25, "torque": 0.15}
 HEIGHT_CHANGE = 0.015  # m
-LEAST_STEP_RATE = 0.5  # Hz, of a robot that walks
+FOLLOWED = 2 / 3  # the share of a command from which it counts as carried out
 
 
 class Change(NamedTuple):
@@ -99,9 +99,11 @@ def _falls(pairs: list[tuple[TrialRuns, TrialRuns]], words: str, margin: float) 
 
 
 def _gait(before: TrialRuns, after: TrialRuns) -> Iterator[Change]:
-    """Over the runs in which both kept walking. Ignoring a command costs no power."""
-    rates = [runs.gait.get("step_rate", np.inf) for runs in (before, after)]
-    walked = ~(before.fell | after.fell) & (np.minimum(*rates) >= LEAST_STEP_RATE)
+    """Where both carried the command out, or else came nearest. Ignoring one costs no power."""
+    stood = ~(before.fell | after.fell)
+    followed = np.minimum(before.gait["followed"], after.gait["followed"])
+    usual = np.median(followed[stood]) if stood.any() else FOLLOWED
+    walked = stood & (followed >= min(FOLLOWED, usual))
     for name, margin in MORE_EFFORT.items():
         growth = _growth(before.gait[name][walked], after.gait[name][walked], root=1)
         yield Change(name, f"Its {name}", *growth, margin)

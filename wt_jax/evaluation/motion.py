@@ -31,7 +31,8 @@ class PlayedStep(NamedTuple):
     motion: Motion
     squared_errors: Metrics
     failed: Array
-    achieved: Array  # [3] in the terms of the task's command
+    asked: Array  # [3] the task's command
+    achieved: Array  # in the same terms
 
 
 def motion(robot: Robot, obs: Array, next_obs: Array, command: Command, previous: Array) -> Motion:
@@ -65,9 +66,8 @@ def played_step(env: Env, state: EnvState, step: Timestep) -> PlayedStep:
     next_obs = observe(env.robot, step.last.physics)
     moved = motion(env.robot, obs, next_obs, step.command, state.physics.previous)
     failed = step.outcome.fallen | step.diverged
-    return PlayedStep(
-        moved, step.outcome.squared_errors, failed, env.task.achieved(step.last.physics)
-    )
+    achieved = env.task.achieved(step.last.physics)
+    return PlayedStep(moved, step.outcome.squared_errors, failed, env.command_of(state), achieved)
 
 
 def logged_achievement(task: Task, robot: Robot, data: Transitions) -> Array:

@@ -38,7 +38,7 @@ class TrialRuns(NamedTuple):
 
     plan: TrialPlan
     squared_errors: dict[str, Array]  # by the name of the RMSE
-    gait: dict[str, Array]  # as `motion.summarise` gives it
+    gait: dict[str, Array]  # as `motion.summarise` gives it, and the share of the command `followed`
     fell: Array
 
     @property
@@ -155,6 +155,9 @@ def _runs(robot: Robot, played: PlayedStep, plan: TrialPlan) -> TrialRuns:
         for run in range(counted.shape[1])
     ]
     gait = {name: np.array([own[name] for own in gaits]) for name in gaits[0]}
+    along = ((played.achieved * played.asked).sum(-1) * counted).sum(0)
+    asked = (np.square(played.asked).sum(-1) * counted).sum(0)
+    gait["followed"] = along / np.where(asked > 0, asked, np.nan)
     return TrialRuns(plan, squared_errors, gait, fallen[-1])
 
 
