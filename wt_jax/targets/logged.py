@@ -40,7 +40,8 @@ def without_guessed_wrench(config: Config) -> Config:
     """A bundled walker's wrench is its simulated target's. Logs get only one that the user sets."""
     hidden = config.hidden
     is_own = {"force", "torque", "scale"} & hidden.model_fields_set
-    if is_own or not (hidden.has_wrench and World(config).robot.layout.floating):
+    is_guessed = config.data.logs and hidden.has_wrench and not is_own
+    if not (is_guessed and World(config).robot.layout.floating):
         return config
     return config.model_copy(update={"hidden": hidden.model_copy(update={"scale": 0.0})})
 
