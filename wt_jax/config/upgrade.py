@@ -20,7 +20,7 @@ REMOVED = {
     "imported.stay_close": "Set robust.stay_close",
     "robust.actor_rate": "Set ppo.learning_rate or robust.target_kl",
     "robust.critic_rate": "Set ppo.learning_rate",
-    "robust.draws": f"{LEAVE_OUT}: the domains widen over the first half of training",
+    "robust.draws": f"{LEAVE_OUT}: each episode draws a domain",
     "robust.enabled": f"{LEAVE_OUT}: every fine-tuning is the robust one",
     "robust.stay_close_off_legs": "Set robust.stay_close",
     "robust.stay_close_on_logs": "Set robust.stay_close",

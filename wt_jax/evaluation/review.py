@@ -30,9 +30,8 @@ class Reviewer:
     def __call__(self, weights: Weights, standing: Standing) -> Standing | None:
         """None once the gain has stopped."""
         found = changes(self._before, self._trials(weights))
-        by_name = {change.name: change for change in found}
         multipliers = {
-            name: _followed(multiplier, by_name[name]) if name in by_name else multiplier
+            name: _followed(multiplier, [loss for loss in found if loss.name.endswith(name)])
             for name, multiplier in standing.multipliers.items()
         }
         now = np.float32(cost(found))
@@ -55,7 +54,8 @@ class Reviewer:
         return run_trials(self.world, policy, self.model, "review", runs)
 
 
-def _followed(multiplier: Array, loss: Change) -> Array:
-    """It grows while the loss is above its aim, and falls back toward the task's own weight."""
-    excess = np.clip((loss.size - loss.noise) / loss.margin - AIM, -1.0, 1.5)
+def _followed(multiplier: Array, losses: list[Change]) -> Array:
+    """It grows while a loss is above its aim, and falls back toward the task's own weight."""
+    worst = max(((loss.size - loss.noise) / loss.margin for loss in losses), default=AIM)
+    excess = np.clip(worst - AIM, -1.0, 1.5)
     return np.float32(np.clip(multiplier * np.exp(RESPONSE * excess), 1.0, MOST_MULTIPLIER))

@@ -28,7 +28,7 @@ ACTOR_RATE = 0.16  # at first; then it follows `robust.target_kl`
 RATE_FACTOR = 1.3
 LOGGED_BATCH = 128
 LOGGED_WEIGHT = 0.5  # of the distance from the original at the logged states
-WIDENING = 0.5  # the share of training over which the domains reach their full width
+MOST_WIDE = 0.8  # the share of the episodes
 # Exploration shakes sticking joints free, and the deployed policy has none. So the environments
 # explore with from this share of the policy's noise to all of it.
 LEAST_NOISE = 0.3
@@ -76,7 +76,7 @@ class FineTuning:
         actor = weights.params.policy
         standing = Standing(multipliers, actor, jnp.float32(jnp.inf), jnp.int32(0))
         own = FineTuningState(weights, jnp.float32(ACTOR_RATE), jnp.float32(0), actor, standing)
-        return self.ppo.init(_widened(env, 0.0), weights, key)._replace(fine_tuning=own)
+        return self.ppo.init(env, weights, key)._replace(fine_tuning=own)
 
     def step(self, env: Env, state: PpoState, key: Key) -> tuple[PpoState, Metrics]:
         config = self.config
@@ -85,8 +85,8 @@ class FineTuning:
         progress = state.iteration / self.iterations
         warming = progress < config.critic_warmup
         noise = jnp.geomspace(LEAST_NOISE, 1.0, self.ppo.config.envs)
-        widened = _widened(env, progress)
-        envs, samples, metrics = self.ppo.experience(widened, state, noise, rollout_key)
+        practice = _with_hazards(env, own.standing.multipliers.get(FALLS, 1.0))
+        envs, samples, metrics = self.ppo.experience(practice, state, noise, rollout_key)
 
         reward = samples.training_reward.mean()
         settling = warming / (state.iteration + 1)  # a running mean, until the actor moves
@@ -160,7 +160,9 @@ def _with_actor(state: PpoState, actor: Params) -> Weights:
     return weights._replace(params=weights.params.replace(policy=actor))
 
 
-def _widened(env: Env, progress: Array) -> Env:
+def _with_hazards(env: Env, multiplier: Array) -> Env:
+    """A policy that falls too often is shown more of where it falls."""
     assert env.randomizer
-    randomizer = dataclasses.replace(env.randomizer, width=jnp.minimum(progress / WIDENING, 1.0))
-    return dataclasses.replace(env, randomizer=randomizer)
+    usual = env.randomizer.wide_share
+    share = jnp.clip(usual * jnp.sqrt(multiplier), usual, jnp.maximum(usual, MOST_WIDE))
+    return dataclasses.replace(env, randomizer=dataclasses.replace(env.randomizer, wide_share=share))

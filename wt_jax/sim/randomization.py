@@ -55,16 +55,18 @@ class Randomizer:
     near: Ranges
     wide: Ranges = Ranges()
     wide_share: Array = 0.0  # of the episodes
-    width: Array = 1.0  # the share of the way from the near ranges to the wide ones that is gone
 
     def draw(self, key: Key, centre: Domain, count: int) -> Draw:
         """One factor serves all of a robot's joints, as a flat battery or a wrong gain would."""
         kind_key, ground_key, values_key, place_key = jax.random.split(key, 4)
-        chance, roughness = jax.random.uniform(kind_key, (2, count))
-        width = self.width * (chance < self.wide_share)
-        near = jnp.array(self.near)[..., None]
-        low, high = (near + width * (jnp.array(self.wide)[..., None] - near)).swapaxes(0, 1)
-        drawn = Ranges(*jax.random.uniform(values_key, low.shape, minval=low, maxval=high))
+        is_wide = jax.random.bernoulli(kind_key, self.wide_share, (count,))
+        near, wide = (jnp.array(ranges).T[..., None] for ranges in (self.near, self.wide))
+        low, high = jnp.where(is_wide, wide, near)
+        shares = jax.random.uniform(values_key, low.shape)
+        drawn = Ranges(*low + shares * (high - low))
+        # Even in its logarithm, since a gait is decided at the slippery end.
+        grip = Ranges._fields.index("friction")
+        drawn = drawn._replace(friction=low[grip] * (high[grip] / low[grip]) ** shares[grip])
         axis = Ranges._fields.index("payload_pos")
         shift = jax.random.uniform(place_key, (3, count), minval=low[axis], maxval=high[axis]).T
 
@@ -79,7 +81,7 @@ class Randomizer:
             delay=jnp.maximum(centre.delay + drawn.delay, 0.0),
         )
         rough = jax.random.choice(ground_key, np.array(GROUNDS), (count,))
-        return Draw(domain, jnp.where(roughness < width, rough, course.FLAT))
+        return Draw(domain, jnp.where(is_wide, rough, course.FLAT))
 
     def longest_delay(self, centre: Domain) -> float:
         return float(np.max(centre.delay)) + max(self.near.delay[1], self.wide.delay[1])

@@ -62,9 +62,18 @@ def fine_tuning_task(world: World, data: TargetData, original: Policy) -> Task:
 
 
 def tuning(
-    world: World, data: TargetData, original: Policy, task: Task, model: Model, ranges: Ranges
+    world: World,
+    data: TargetData,
+    original: Policy,
+    task: Task,
+    model: Model,
+    ranges: Ranges,
+    uncertain: Ranges = NEAR,
 ) -> Tuning:
-    """In and around `model`, with pushes and noise. Each episode draws a domain within `ranges`."""
+    """In and around `model`, with pushes and noise. Each episode draws a domain within `ranges`.
+
+    Some range further: over the task's hazards, and over what the data leave `uncertain`.
+    """
     config = world.config
     agent, weights, _ = original
     on_course = world.on_course(agent.spec, config.robust.relief, config.robust.slope)
@@ -74,7 +83,7 @@ def tuning(
         for key in ("push_speed", "sensor_noise")
     }
     near = NEAR.including(ranges)
-    wide = near.including(_hazards(world, task, model.domain))
+    wide = near.including(uncertain).including(_hazards(world, task, model.domain))
     env = dataclasses.replace(
         env.randomized(Randomizer(env.robot, near, wide, config.robust.wide_share)),
         task=dataclasses.replace(task, robot=env.robot),  # type: ignore[type-var]

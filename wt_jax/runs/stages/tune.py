@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from wt_jax.calibration.intervals import over_intervals
 from wt_jax.config.load import settings
 from wt_jax.evaluation.review import Reviewer
 from wt_jax.policy.store import Policy
@@ -26,11 +27,12 @@ def tune(
     world, data, (original, *_), calibration, *_ = calibrated
     method, model, *_ = simulators.fitted[name]
     ranges = method.randomization(world, calibration) if method.randomization else Ranges()
+    uncertain = over_intervals(world, calibration) if method.base == "calibrated" else Ranges()
     sections = settings(
         world.config, "ppo", "robust", "events", "imported", "networks", "hidden", "score"
     )
-    read = (calibrated.digest, sections, model_digest(model, data), ranges)
-    tuning = recipe.tuning(world, data, original, task, model, ranges)
+    read = (calibrated.digest, sections, model_digest(model, data), ranges, uncertain)
+    tuning = recipe.tuning(world, data, original, task, model, ranges, uncertain)
     folder = store.place(f"checkpoints/{name}-tuned", read)
     weights, curves = simulators.trainer.tune(
         name, tuning, Reviewer(world, original, model), folder
