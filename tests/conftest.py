@@ -26,6 +26,14 @@ def pytest_configure(config):
     keep_compiled()
 
 
+@pytest.fixture(autouse=True, scope="module")
+def room_for_programs():
+    """Linux allows a process 65,530 memory maps, and each compiled program takes some."""
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_text().count("\n") > 40_000:
+        jax.clear_caches()
+
+
 @pytest.fixture(scope="session")
 def shared():
     if not SHARED.is_dir():

@@ -212,14 +212,14 @@ class RobustConfig(Section):
     """Fine-tuning, which keeps what a policy knew, and its trials. See docs/method.md."""
 
     critic_warmup: Share = 0.05  # share of the steps during which only the critic learns
-    target_kl: PositiveFloat = 0.015  # between one iteration's policy and the next
+    target_kl: PositiveFloat = 0.03  # between one iteration's policy and the next
     stay_close: NonNegativeFloat = 0.005  # on the squared distance from the original's actions
     # About the return that a fall forfeits. With much less, falling beats a long recovery.
     fall_penalty: NonNegativeFloat = 120.0
     shaping: RewardWeights = RewardWeights()  # over the task's own terms for fine-tuning
     push_speed: NonNegativeFloat = 1.5  # m/s; this and the next are the least for `events`
     sensor_noise: NonNegativeFloat = 2.0
-    wide_share: Share = 0.3  # of the episodes, at least; the rest are near the identified robot
+    wide_share: Share = 0.15  # of the episodes, at least; the rest are near the identified robot
     friction: tuple[PositiveFloat, PositiveFloat] = (0.15, 1.2)
     payload: Range = (0.0, 0.4)  # as a share of the robot's own mass
     extra_delay: NonNegativeFloat = 0.02  # s, at most

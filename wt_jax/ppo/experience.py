@@ -1,6 +1,7 @@
 """The first half of a PPO iteration: rolling the policy out."""
 
 import dataclasses
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +11,7 @@ from wt_jax.policy.agent import Agent, Weights
 from wt_jax.ppo.loss import Sample
 from wt_jax.tasks.env import Env
 from wt_jax.tasks.state import EnvState, Timestep
-from wt_jax.types import Array, Key, Metrics
+from wt_jax.types import Array, Key, Metrics, Tree
 
 REWARD_SCALE = 0.1  # keeps values near the scale of a fresh network's output
 TERM = "reward/"  # begins the name of a reward term's curve
@@ -24,10 +25,12 @@ def roll_out(
     noise: Array,
     key: Key,
     config: PpoConfig,
+    twins: int,
 ) -> tuple[EnvState, Sample, Metrics]:
     """The environments afterward, their samples [environment, time], and what they did.
 
     `noise` [environment] is the share of the policy's deviation with which each explores.
+    Each `twins` in a row start alike and meet the same events, so only their actions set them apart.
     """
     env = dataclasses.replace(env, episode_steps=config.episode_steps)
 
@@ -36,7 +39,9 @@ def roll_out(
         inputs = env.inputs(envs)
         (mean, std), policy_state = agent.step(weights, inputs.state, inputs.actor)
         action = mean + noise[:, None] * std * jax.random.normal(action_key, mean.shape)
-        envs, step = env.step(envs._replace(policy_state=policy_state), action, step_key)
+        envs = envs._replace(policy_state=policy_state)
+        physics, diverged = env.simulate(envs, env.motor_command(action))
+        envs, step = _alike(env.conclude, twins, (envs, action, physics, diverged), step_key)
         outcome = step.outcome
         # A time-out is no failure: the value of the state that it cut short stands for the rest.
         rest = step.timed_out * config.discount * agent.value(weights, env.inputs(step.last))
@@ -57,6 +62,7 @@ def roll_out(
         )
         return envs, (sample, _measures(step))
 
+    envs = jax.tree.map(lambda x: jnp.repeat(x[::twins], twins, 0), envs)
     envs, steps = jax.lax.scan(advance, envs, jax.random.split(key, config.unroll))
     samples, series = steps
     # In one array, the means cost the devices a single exchange.
@@ -67,6 +73,13 @@ def roll_out(
     }
     metrics["diverged"] *= samples.invalid.size
     return envs, jax.tree.map(lambda x: x.swapaxes(0, 1), samples), metrics
+
+
+def _alike(function: Callable[..., Tree], twins: int, batches: tuple, key: Key) -> Tree:
+    """`function(*batches, key)`, with the same random numbers for each `twins` rows."""
+    grouped = jax.tree.map(lambda x: x.reshape(len(x) // twins, twins, *x.shape[1:]), batches)
+    results = jax.vmap(lambda own: function(*own, key), in_axes=1, out_axes=1)(grouped)
+    return jax.tree.map(lambda x: x.reshape(len(x) * twins, *x.shape[2:]), results)
 
 
 def _measures(step: Timestep) -> Metrics:

@@ -164,5 +164,5 @@ def _with_hazards(env: Env, multiplier: Array) -> Env:
     """A policy that falls too often is shown more of where it falls."""
     assert env.randomizer
     usual = env.randomizer.wide_share
-    share = jnp.clip(usual * jnp.sqrt(multiplier), usual, jnp.maximum(usual, MOST_WIDE))
+    share = jnp.clip(usual * multiplier, usual, jnp.maximum(usual, MOST_WIDE))
     return dataclasses.replace(env, randomizer=dataclasses.replace(env.randomizer, wide_share=share))

@@ -30,11 +30,16 @@ class Sample(NamedTuple):
 
 
 def ppo_loss(
-    distribution: Gaussian, value: Array, final_value: Array, batch: Sample, config: PpoConfig
+    distribution: Gaussian,
+    value: Array,
+    final_value: Array,
+    batch: Sample,
+    config: PpoConfig,
+    twins: int = 1,
 ) -> tuple[Array, Metrics]:
     """`final_value` [environment] is that of the state after the batch's last step."""
     returns, advantage = jax.lax.stop_gradient(_advantages(value, final_value, batch, config))
-    advantage = _evened(advantage)
+    advantage = _evened(_over_twins(advantage, twins))
     advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
     advantage *= batch.noise  # or the quietest samples, which show least, would pull hardest
     ratio = jnp.exp(_log_prob(distribution, batch) - _log_prob(batch.distribution, batch))
@@ -49,6 +54,14 @@ def ppo_loss(
     total = policy_loss + value_loss - config.entropy * entropy
     metrics = {"value_loss": value_loss, "kl": kl.sum(-1).mean(), "action_std": std.mean()}
     return total, metrics | {"loss": total}
+
+
+def _over_twins(advantage: Array, twins: int) -> Array:
+    """What twins share is luck: a push, the sensors' noise, or the critic's error."""
+    if twins == 1:
+        return advantage
+    groups = advantage.reshape(-1, twins, advantage.shape[-1])
+    return (groups - groups.mean(1, keepdims=True)).reshape(advantage.shape)
 
 
 def _evened(advantage: Array) -> Array:

@@ -1,5 +1,6 @@
 """One PPO iteration: roll the policy out, then learn from the rollout."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from wt_jax.tasks.env import Env
 from wt_jax.tasks.state import EnvState
 from wt_jax.types import Array, Key, Metrics, Params, take
 
+TWINS = 4  # environments that differ in their exploration alone
 OPTIMIZER = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam())
 
 
@@ -54,6 +56,12 @@ class Ppo:
     def iterations(self) -> int:
         return -(-self.config.steps // (self.config.envs * self.config.unroll))
 
+    @property
+    def twins(self) -> int:
+        """From scratch, a policy gains more by seeing more states."""
+        batch = self.config.envs // self.config.minibatches
+        return 1 if self.from_scratch else math.gcd(TWINS, batch)
+
     def init(self, env: Env, weights: Weights, key: Key) -> PpoState:
         reset_key, age_key = jax.random.split(key)
         envs = env.reset(reset_key, self.config.envs)
@@ -85,7 +93,8 @@ class Ppo:
     def experience(
         self, env: Env, state: PpoState, noise: Array, key: Key
     ) -> tuple[EnvState, Sample, Metrics]:
-        return roll_out(self.agent, state.learner.weights, env, state.envs, noise, key, self.config)
+        weights = state.learner.weights
+        return roll_out(self.agent, weights, env, state.envs, noise, key, self.config, self.twins)
 
     def learn(
         self,
@@ -106,7 +115,7 @@ class Ppo:
             distribution = self.agent.step(weights, batch.inputs.state, batch.inputs.actor)[0]
             value = self.agent.value(weights, batch.inputs)
             final_value = self.agent.value(weights, after)
-            total, metrics = ppo_loss(distribution, value, final_value, batch, config)
+            total, metrics = ppo_loss(distribution, value, final_value, batch, config, self.twins)
             return total + penalty(weights, batch, distribution[0], key), metrics
 
         def update(
@@ -126,7 +135,8 @@ class Ppo:
             weights = learner.weights._replace(params=optax.apply_updates(params, change))
             return PolicyState(weights, optimizer), metrics
 
-        shuffle = jax.vmap(lambda key: jax.random.permutation(key, config.envs))
+        groups = jnp.arange(config.envs).reshape(-1, self.twins)
+        shuffle = jax.vmap(lambda key: jax.random.permutation(key, groups))
         orders = shuffle(jax.random.split(key, config.epochs))
         rows = copied(orders.reshape(config.epochs * config.minibatches, -1))
         keys = jax.random.split(jax.random.fold_in(key, config.epochs), len(rows))

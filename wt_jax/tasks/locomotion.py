@@ -21,7 +21,7 @@ from wt_jax.tasks.task import Move, Outcome
 from wt_jax.types import Array, Check, Key, Metrics, PolicySpec, State, Transitions, f32, where
 
 CLEARANCE = 0.003  # m under the lowest foot at the start
-ZERO_AXIS = 0.4  # in training, the chance that a component of a command is zero
+ZERO_AXIS = 0.25  # in training, the chance that a component of a command is zero
 STANDING = 0.03  # that all three are
 SLOW = 0.3  # that a command is scaled down, to between a fifth and a half
 FIRST_SPEED = 0.5  # m/s
@@ -40,9 +40,11 @@ SCORED = {
 }
 # Added to the scored reward in fine-tuning, in the place of the terms that teach a gait.
 FINE_TUNING = {
-    "lin_vel_precision": 2.0,
-    "yaw_rate_precision": 1.3,
-    "following": 1.0,
+    "lin_vel_tracking": 1.0,
+    "yaw_rate_tracking": 2.0,
+    "lin_vel_precision": 1.5,
+    "yaw_rate_precision": 1.2,
+    "following": 0.8,
     "tilt": -7.5,
     "action_rate": -0.04,
     "height": -200.0,
