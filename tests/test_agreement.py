@@ -5,7 +5,7 @@ import dataclasses
 import jax
 import numpy as np
 import pytest
-from helpers import problem, smoke, study, world
+from helpers import smoke, study, world
 
 from wt_jax import Problem, UserError
 from wt_jax.calibration.agreement import strangers
@@ -69,7 +69,7 @@ def test_without_a_majority_the_user_must_choose():
 
 
 def test_a_run_fits_the_majority_alone(tmp_path):
-    own = problem("r5_free", **SIZES)
+    own = study("r5_free", **SIZES)
     data = mixed("r5_free", (3, 1), target__delay=0.03, target__payload=0.0)
     save_transitions(tmp_path / "mixed.npz", data, own.world.robot)
     job = Problem(smoke("r5_free", **SIZES), tmp_path / "work", tmp_path / "mixed.npz")

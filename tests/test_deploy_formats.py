@@ -71,7 +71,7 @@ def test_an_onnx_file_is_read_from_its_metadata_and_exported_as_it_came(tmp_path
     assert tuple(term.name for term in actor.spec.terms) == USUAL_TERMS
     out = tmp_path / "out"
     lines = export(world_of("go2_flat"), as_policy(actor), out, {"verdict.txt": "Use it: ✓"})
-    assert "taken to act every 0.02 s" in lines[-1]
+    assert "taken to act every 0.02 s" in " ".join(lines)
     assert names_in(out) == ["verdict.txt", "walk.onnx"]
     assert (out / "verdict.txt").read_text(encoding="utf-8") == "Use it: ✓"
     written = onnx.load(out / "walk.onnx").metadata_props

@@ -49,8 +49,7 @@ def example(page, language, containing):
 
 def test_the_example_method_runs(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(methods, "LEARNERS", dict(methods.LEARNERS))
-    with pytest.raises(SystemExit, match="0"):
+    with mock.patch.dict(methods.LEARNERS), pytest.raises(SystemExit, match="0"):
         exec(example("extending.md", "python", "LEARNERS"), {})
     assert float(re.search(r"linear +\S+ +(\S+)", capsys.readouterr().out)[1]) < 0.95
 

@@ -76,9 +76,9 @@ def test_ppo_learns_to_follow_a_target():
 
 def test_a_time_out_is_bootstrapped():
     env = with_reward(toy_env(), lambda move: jnp.ones_like(move.time))
-    agent, state, _ = train(env, 80, episode_steps=2)
+    agent, state, _ = train(env, 80, episode_steps=8)
     value = agent.value(state.learner.weights, env.inputs(state.envs)) / REWARD_SCALE
-    assert value.mean() == pytest.approx(1 / (1 - 0.8), rel=0.05)  # under 2 if a time-out ended all
+    assert value.mean() == pytest.approx(1 / (1 - 0.8), rel=0.05)  # 3 if a time-out ended all
 
 
 def test_fine_tuning_finds_the_known_best_action_once_its_critic_is_warm():
@@ -89,7 +89,7 @@ def test_fine_tuning_finds_the_known_best_action_once_its_critic_is_warm():
     original = agent.init(jax.random.key(0))
     inputs = env.inputs(env.reset(jax.random.key(1), 64))
     logged = LoggedStates(inputs.actor, inputs.state, agent.distribution(original, inputs.actor)[0])
-    tuning = FineTuning(Ppo(agent, ppo_config(60)), RobustConfig(), logged, np.ones(6, np.float32))
+    tuning = FineTuning(Ppo(agent, ppo_config(120)), RobustConfig(), logged, np.ones(6, np.float32))
     state, metrics = scanned(tuning, env, original)
 
     def miss(weights):

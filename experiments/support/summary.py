@@ -79,6 +79,8 @@ def with_tables(page: str, summary: Summary) -> str:
     def table(match: re.Match[str]) -> str:
         heading, *rows = getattr(summary, match[1])()
         rows = [row for row in rows if set(row[1:]) != {"-"}]  # a trial that was not run
+        kept = [i for i in range(len(heading)) if any(row[i] != "-" for row in rows)]
+        heading, *rows = ([row[i] for i in kept] for row in (heading, *rows))
         lines = (f"| {' | '.join(row)} |\n" for row in (heading, ["---"] * len(heading), *rows))
         return f"<!-- table: {match[1]} -->\n{''.join(lines)}" if rows else match[0]
 

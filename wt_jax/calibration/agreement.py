@@ -138,7 +138,7 @@ def _fitted_traits(search: Search, common: DomainConfig) -> Iterator[Trait]:
 
 
 def _floor_traits(world: World, data: TargetData, rows: Array) -> Iterator[Trait]:
-    if world.robot.foot_sizes and data.base_is_measured:
+    if world.robot.layout.floating and data.base_is_measured:
         relief = read_relief(world.robot, data.transitions.obs[rows])
         read = Estimate("", relief, relief / 1.5, relief * 1.5, True)
         yield _trait(read, "floor's relief", "another floor", LEAST_RELIEF, "m")

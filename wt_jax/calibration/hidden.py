@@ -119,7 +119,7 @@ def lasting_part(readings: Array) -> Lasting:
 def on_uneven_ground(world: World, data: TargetData, obs: Array) -> World | None:
     """`world` with the relief that `obs` show, if they show any and it has none."""
     config = world.config
-    if config.hidden.terrain or not (world.robot.foot_sizes and data.base_is_measured):
+    if config.hidden.terrain or not (world.robot.layout.floating and data.base_is_measured):
         return None
     relief = round(read_relief(world.robot, obs), 3)
     if relief < LEAST_RELIEF:

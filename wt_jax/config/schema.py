@@ -212,8 +212,8 @@ class RobustConfig(Section):
     """Fine-tuning, which keeps what a policy knew, and its trials. See docs/method.md."""
 
     critic_warmup: Share = 0.05  # share of the steps during which only the critic learns
-    target_kl: PositiveFloat = 0.03  # between one iteration's policy and the next
-    stay_close: NonNegativeFloat = 0.005  # on the squared distance from the original's actions
+    target_kl: PositiveFloat = 0.02  # between one iteration's policy and the next
+    stay_close: NonNegativeFloat = 0.02  # on the squared distance from the original's actions
     # About the return that a fall forfeits. With much less, falling beats a long recovery.
     fall_penalty: NonNegativeFloat = 120.0
     shaping: RewardWeights = RewardWeights()  # over the task's own terms for fine-tuning

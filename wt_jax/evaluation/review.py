@@ -10,13 +10,16 @@ from wt_jax.evaluation.improvement import cost
 from wt_jax.evaluation.trials import Trials, run_trials
 from wt_jax.policy.agent import Weights
 from wt_jax.policy.store import Policy
-from wt_jax.ppo.fine_tuning import Standing
+from wt_jax.ppo.fine_tuning import DISTANCE, Standing
+from wt_jax.tasks.standards import FALLS
 from wt_jax.tasks.world import World
 from wt_jax.types import Array, Model
 
 AIM = 0.5  # the share of its margin at which a loss is held
-RESPONSE = 0.6  # of a multiplier's logarithm, to a loss that is a margin above that
-MOST_MULTIPLIER = 16.0
+LAST_AIM = 0.9  # the same, by the pull toward the original, which lessens every loss
+RESPONSE = 0.8  # of a multiplier's logarithm, to a loss that is a margin above that
+LEAST_MULTIPLIER = 0.25
+MOST_MULTIPLIER = 8.0
 LEAST_PROGRESS = 0.01  # in `improvement.cost`
 PATIENCE = 5  # rounds without any, after which the gain has stopped
 
@@ -31,7 +34,7 @@ class Reviewer:
         """None once the gain has stopped."""
         found = changes(self._before, self._trials(weights))
         multipliers = {
-            name: _followed(multiplier, [loss for loss in found if loss.name.endswith(name)])
+            name: _followed(multiplier, name, found[1:])
             for name, multiplier in standing.multipliers.items()
         }
         now = np.float32(cost(found))
@@ -54,8 +57,11 @@ class Reviewer:
         return run_trials(self.world, policy, self.model, "review", runs)
 
 
-def _followed(multiplier: Array, losses: list[Change]) -> Array:
-    """It grows while a loss is above its aim, and falls back toward the task's own weight."""
-    worst = max(((loss.size - loss.noise) / loss.margin for loss in losses), default=AIM)
-    excess = np.clip(worst - AIM, -1.0, 1.5)
-    return np.float32(np.clip(multiplier * np.exp(RESPONSE * excess), 1.0, MOST_MULTIPLIER))
+def _followed(multiplier: Array, kind: str, losses: list[Change]) -> Array:
+    """It grows while a loss of its kind is above the aim, and shrinks while there is room."""
+    own = [loss for loss in losses if kind == DISTANCE or loss.name.endswith(kind)]
+    aim = LAST_AIM if kind == DISTANCE else AIM
+    worst = max(((loss.size - loss.noise) / loss.margin for loss in own), default=aim)
+    factor = np.exp(RESPONSE * np.clip(worst - aim, -1.0, 1.0))
+    least = 1.0 if kind == FALLS else LEAST_MULTIPLIER
+    return np.float32(np.clip(multiplier * factor, least, MOST_MULTIPLIER))

@@ -6,6 +6,7 @@ Between rounds, the host tries the policy and sets the `Standing`.
 """
 
 import dataclasses
+import functools
 from typing import NamedTuple
 
 import jax
@@ -23,6 +24,7 @@ from wt_jax.tasks.env import Env
 from wt_jax.tasks.standards import FALLS
 from wt_jax.types import Array, Key, Metrics, Params, take
 
+DISTANCE = "distance"  # names the multiplier on `robust.stay_close`
 CRITIC_RATE = 2.0  # factor on `ppo.learning_rate`, like the next
 ACTOR_RATE = 0.16  # at first; then it follows `robust.target_kl`
 RATE_FACTOR = 1.3
@@ -72,7 +74,7 @@ class FineTuning:
         return self.ppo.iterations
 
     def init(self, env: Env, weights: Weights, key: Key) -> PpoState:
-        multipliers = dict.fromkeys(env.task.standards.penalties, jnp.float32(1))
+        multipliers = dict.fromkeys((*env.task.standards.penalties, DISTANCE), jnp.float32(1))
         actor = weights.params.policy
         standing = Standing(multipliers, actor, jnp.float32(jnp.inf), jnp.int32(0))
         own = FineTuningState(weights, jnp.float32(ACTOR_RATE), jnp.float32(0), actor, standing)
@@ -101,7 +103,9 @@ class FineTuning:
         base = self.ppo.config.learning_rate
         rates = Rates(base * own.actor_rate * ~warming, base * CRITIC_RATE * decay)
         final = env.inputs(envs)
-        learner, losses = self.ppo.learn(state, samples, final, rates, self._distance, learn_key)
+        pull = config.stay_close * own.standing.multipliers[DISTANCE]
+        distance = functools.partial(self._distance, pull)
+        learner, losses = self.ppo.learn(state, samples, final, rates, distance, learn_key)
 
         wanted = config.target_kl * decay
         change = 1.0 * (losses["kl"] < wanted / 1.3) - (losses["kl"] > 1.3 * wanted)
@@ -133,14 +137,16 @@ class FineTuning:
     def _mean(self, weights: Weights, policy_state: Array, actor_input: Array) -> Array:
         return self.ppo.agent.step(weights, policy_state, actor_input)[0][0]
 
-    def _distance(self, weights: Weights, batch: Sample, mean: Array, key: Key) -> Array:
+    def _distance(
+        self, pull: Array, weights: Weights, batch: Sample, mean: Array, key: Key
+    ) -> Array:
         """From the original's actions, in the simulator and at the logged states."""
         rows = spread(jax.random.randint(key, (LOGGED_BATCH,), 0, len(self.logged.inputs)))
         logged = take(self.logged, rows)
         miss = self._mean(weights, logged.policy_state, logged.inputs) - logged.actions
         simulated = (self.closeness * jnp.square(mean - batch.original_action)).mean()
         on_logs = (self.closeness * jnp.square(miss)).mean()
-        return self.config.stay_close * (simulated + LOGGED_WEIGHT * on_logs)
+        return pull * (simulated + LOGGED_WEIGHT * on_logs)
 
 
 def averaged_weights(state: PpoState) -> Weights:
