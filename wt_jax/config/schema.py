@@ -212,10 +212,9 @@ class RobustConfig(Section):
     """Fine-tuning, which keeps what a policy knew, and its trials. See docs/method.md."""
 
     critic_warmup: Share = 0.05  # share of the steps during which only the critic learns
-    target_kl: PositiveFloat = 0.02  # between one iteration's policy and the next
-    stay_close: NonNegativeFloat = 0.02  # on the squared distance from the original's actions
-    # About the return that a fall forfeits. With much less, falling beats a long recovery.
-    fall_penalty: NonNegativeFloat = 120.0
+    target_kl: PositiveFloat = 0.012  # between one iteration's policy and the next
+    stay_close: NonNegativeFloat = 0.3  # on the squared distance from the original's actions
+    fall_penalty: NonNegativeFloat = 120.0  # beside the return that a fall forfeits
     shaping: RewardWeights = RewardWeights()  # over the task's own terms for fine-tuning
     push_speed: NonNegativeFloat = 1.5  # m/s; this and the next are the least for `events`
     sensor_noise: NonNegativeFloat = 2.0

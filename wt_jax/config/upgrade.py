@@ -1,5 +1,7 @@
 """Settings of format 1: what a user is told of the keys that are gone, and stored ones migrated."""
 
+import copy
+import functools
 from typing import Any
 
 from wt_jax.errors import UserError
@@ -22,6 +24,7 @@ REMOVED = {
     "robust.critic_rate": "Set ppo.learning_rate",
     "robust.draws": f"{LEAVE_OUT}: each episode draws a domain",
     "robust.enabled": f"{LEAVE_OUT}: every fine-tuning is the robust one",
+    "robust.shaping.short_strides": "Set robust.shaping.stepping",
     "robust.stay_close_off_legs": "Set robust.stay_close",
     "robust.stay_close_on_logs": "Set robust.stay_close",
     "task.alive_weight": "Set task.shaping.alive",
@@ -39,11 +42,12 @@ def refuse_removed(table: Table, origin: str) -> None:
 
 def migrated(stored: Table) -> Table:
     """Settings that an earlier release wrote out in full, as this one has them."""
-    table = {name: dict(own) if isinstance(own, dict) else own for name, own in stored.items()}
+    table = copy.deepcopy(stored)
     gone = {}
     for key in REMOVED:
-        section, name = key.split(".")
-        gone[key] = table.get(section, {}).pop(name, None)
+        *sections, name = key.split(".")
+        own = functools.reduce(lambda outer, section: outer.get(section, {}), sections, table)
+        gone[key] = own.pop(name, None)
     table.setdefault("translator", {})["gated"] = gone["fit.gated"] is not False
     if alive := gone["task.alive_weight"]:
         table["task"]["shaping"] = {"alive": alive} | table["task"].get("shaping", {})

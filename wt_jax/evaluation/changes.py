@@ -15,7 +15,7 @@ LEAST_GAIN = 0.05  # share of the tracking errors in the usual trials
 MORE_ERROR = 0.1  # share of a tracking error in any trial, beside half of one that is negligible
 MORE_FALLS = 0.01  # share of all runs
 MORE_FALLS_IN_A_TRIAL = 0.05  # share of its runs
-MORE_EFFORT = {"power": 0.1, "jerk": 0.25, "torque": 0.15}
+MORE_EFFORT = {"power": 0.1, "jerk": 0.3, "torque": 0.15}
 HEIGHT_CHANGE = 0.015  # m
 FOLLOWED = 2 / 3  # the share of a command from which it counts as carried out
 

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
+from wt_jax.evaluation.strides import foot_lifts, landings
 from wt_jax.rows import map_rows
 from wt_jax.sim.channels import observe, place, split
 from wt_jax.sim.robot import Robot
 from wt_jax.tasks.env import Env
 from wt_jax.tasks.state import EnvState, Timestep
-from wt_jax.tasks.strides import foot_lifts, landings
 from wt_jax.tasks.task import Task
 from wt_jax.types import Array, Command, Metrics, Transitions
 

@@ -18,8 +18,8 @@ from wt_jax.types import Array, Model
 AIM = 0.5  # the share of its margin at which a loss is held
 LAST_AIM = 0.9  # the same, by the pull toward the original, which lessens every loss
 RESPONSE = 0.8  # of a multiplier's logarithm, to a loss that is a margin above that
-LEAST_MULTIPLIER = 0.25
-MOST_MULTIPLIER = 8.0
+LEAST_MULTIPLIER = 1 / 8
+MOST_MULTIPLIER = 16.0
 LEAST_PROGRESS = 0.01  # in `improvement.cost`
 PATIENCE = 5  # rounds without any, after which the gain has stopped
 

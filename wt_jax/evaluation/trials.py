@@ -38,7 +38,9 @@ class TrialRuns(NamedTuple):
 
     plan: TrialPlan
     squared_errors: dict[str, Array]  # by the name of the RMSE
-    gait: dict[str, Array]  # as `motion.summarise` gives it, and the share of the command `followed`
+    gait: dict[
+        str, Array
+    ]  # as `motion.summarise` gives it, and the share of the command `followed`
     fell: Array
 
     @property

@@ -25,6 +25,7 @@ from wt_jax.tasks.standards import FALLS
 from wt_jax.types import Array, Key, Metrics, Params, take
 
 DISTANCE = "distance"  # names the multiplier on `robust.stay_close`
+JERK_WEIGHT = 0.05  # in the loss, on the mean action's jerk over the original's
 CRITIC_RATE = 2.0  # factor on `ppo.learning_rate`, like the next
 ACTOR_RATE = 0.16  # at first; then it follows `robust.target_kl`
 RATE_FACTOR = 1.3
@@ -93,7 +94,7 @@ class FineTuning:
         reward = samples.training_reward.mean()
         settling = warming / (state.iteration + 1)  # a running mean, until the actor moves
         usual = own.usual_reward + settling * (reward - own.usual_reward)
-        added = self._penalties(env, samples, own.standing.multipliers) - usual
+        added = self._penalties(env, samples, own.standing.multipliers, usual) - usual
         samples = samples._replace(
             reward=samples.reward + REWARD_SCALE * added,
             original_action=self._mean(own.original, samples.inputs.state, samples.inputs.actor),
@@ -103,9 +104,8 @@ class FineTuning:
         base = self.ppo.config.learning_rate
         rates = Rates(base * own.actor_rate * ~warming, base * CRITIC_RATE * decay)
         final = env.inputs(envs)
-        pull = config.stay_close * own.standing.multipliers[DISTANCE]
-        distance = functools.partial(self._distance, pull)
-        learner, losses = self.ppo.learn(state, samples, final, rates, distance, learn_key)
+        restraint = functools.partial(self._restraint, own.standing.multipliers)
+        learner, losses = self.ppo.learn(state, samples, final, rates, restraint, learn_key)
 
         wanted = config.target_kl * decay
         change = 1.0 * (losses["kl"] < wanted / 1.3) - (losses["kl"] > 1.3 * wanted)
@@ -118,13 +118,16 @@ class FineTuning:
         metrics |= {f"multiplier/{name}": x for name, x in own.standing.multipliers.items()}
         return PpoState(learner, envs, state.iteration + 1, own), metrics
 
-    def _penalties(self, env: Env, samples: Sample, multipliers: dict[str, Array]) -> Array:
+    def _penalties(
+        self, env: Env, samples: Sample, multipliers: dict[str, Array], usual: Array
+    ) -> Array:
         """For a fall, and what the multipliers add to the task's own.
 
         That addition has no mean, or a fall would be a way out of it. It spares the most violent
         steps, which recover from a push.
         """
-        falls = -self.config.fall_penalty * samples.fallen
+        forfeited = usual / (1 - self.ppo.config.discount)  # or a fall would beat a long recovery
+        falls = -(forfeited + self.config.fall_penalty) * samples.fallen
         terms = {
             name: jnp.maximum(x, jnp.quantile(x, VIOLENT)) for name, x in samples.terms.items()
         }
@@ -137,16 +140,22 @@ class FineTuning:
     def _mean(self, weights: Weights, policy_state: Array, actor_input: Array) -> Array:
         return self.ppo.agent.step(weights, policy_state, actor_input)[0][0]
 
-    def _distance(
-        self, pull: Array, weights: Weights, batch: Sample, mean: Array, key: Key
+    def _restraint(
+        self, multipliers: dict[str, Array], weights: Weights, batch: Sample, mean: Array, key: Key
     ) -> Array:
+        """What is added to PPO's loss. In a reward, exploration would drown the mean's jerk."""
+        distance = self.config.stay_close * self._distance(weights, batch, mean, key)
+        jerk = JERK_WEIGHT * _jerk(mean, batch) / _jerk(batch.original_action, batch)
+        return multipliers[DISTANCE] * distance + multipliers["jerk"] * jerk
+
+    def _distance(self, weights: Weights, batch: Sample, mean: Array, key: Key) -> Array:
         """From the original's actions, in the simulator and at the logged states."""
         rows = spread(jax.random.randint(key, (LOGGED_BATCH,), 0, len(self.logged.inputs)))
         logged = take(self.logged, rows)
         miss = self._mean(weights, logged.policy_state, logged.inputs) - logged.actions
         simulated = (self.closeness * jnp.square(mean - batch.original_action)).mean()
         on_logs = (self.closeness * jnp.square(miss)).mean()
-        return pull * (simulated + LOGGED_WEIGHT * on_logs)
+        return simulated + LOGGED_WEIGHT * on_logs
 
 
 def averaged_weights(state: PpoState) -> Weights:
@@ -161,6 +170,12 @@ def kept_weights(state: PpoState) -> list[Weights]:
     return [_with_actor(state, actor) for actor in (*actors, last)]
 
 
+def _jerk(actions: Array, batch: Sample) -> Array:
+    """The mean over rollouts of the RMS step of `actions` [environment, time, joints]."""
+    steps = jnp.diff(actions, axis=1) * ~batch.ended[:, :-1, None]
+    return jnp.sqrt(jnp.square(steps).mean((1, 2)) + 1e-6).mean()
+
+
 def _with_actor(state: PpoState, actor: Params) -> Weights:
     weights = state.learner.weights
     return weights._replace(params=weights.params.replace(policy=actor))
@@ -171,4 +186,6 @@ def _with_hazards(env: Env, multiplier: Array) -> Env:
     assert env.randomizer
     usual = env.randomizer.wide_share
     share = jnp.clip(usual * multiplier, usual, jnp.maximum(usual, MOST_WIDE))
-    return dataclasses.replace(env, randomizer=dataclasses.replace(env.randomizer, wide_share=share))
+    return dataclasses.replace(
+        env, randomizer=dataclasses.replace(env.randomizer, wide_share=share)
+    )

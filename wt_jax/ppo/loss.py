@@ -10,7 +10,7 @@ from wt_jax.policy.agent import Gaussian, Inputs
 from wt_jax.types import Array, Metrics
 
 VALUE_WEIGHT = 0.25
-USUAL_SIZES = 3.0  # of advantages, beyond which a rollout's count for no more
+USUAL_SIZES = 12.0  # of advantages, beyond which a rollout's count for no more
 
 
 class Sample(NamedTuple):

@@ -20,7 +20,6 @@ from wt_jax.sim.robot import Robot
 from wt_jax.sim.sensor_bias import SensorBias
 from wt_jax.sim.unmodelled import at_rest
 from wt_jax.tasks.state import EnvState, Timestep, actor_input
-from wt_jax.tasks.strides import advance_strides, no_strides
 from wt_jax.tasks.task import Move, Task
 from wt_jax.types import Array, Command, Key, Model, Physics, State, is_on, where
 
@@ -72,7 +71,6 @@ class Env:
             history=(),
             policy_state=jnp.zeros((count, self.controller.spec.state_size)),
             draw=draw,
-            strides=no_strides(self.robot, count) if self.task.rewards_strides else None,
         )
         # The robot's controller fills the history as it resets, a step before it first acts.
         history = self.controller.first_history(self._frames(state._replace(age=state.age - 1)))
@@ -93,11 +91,6 @@ class Env:
         """The rest of a step. An environment that falls, diverges or times out starts afresh."""
         age = state.age + 1
         command = self.motor_command(action)
-        strides = stride = None
-        if state.strides is not None:
-            strides, stride = advance_strides(
-                self.robot, state.strides, observe(self.robot, physics)
-            )
         move = Move(
             before=state.physics,
             after=physics,
@@ -106,7 +99,6 @@ class Env:
             goal=state.goal,
             time=self._time(age),
             command=command,
-            stride=stride,
         )
         outcome = self.task.assess(move)
         outcome = where(diverged, jax.tree.map(jnp.zeros_like, outcome), outcome)
@@ -120,7 +112,6 @@ class Env:
             age=age,
             last_action=action,
             sensed=self.sense(observe(self.robot, physics), stream(NOISE_STREAM)),
-            strides=strides,
         )
         last = last._replace(history=push_history(state.history, self._frames(last)))
 

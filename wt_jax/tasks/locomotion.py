@@ -41,17 +41,17 @@ SCORED = {
 # Added to the scored reward in fine-tuning, in the place of the terms that teach a gait.
 FINE_TUNING = {
     "lin_vel_tracking": 1.0,
-    "yaw_rate_tracking": 2.0,
+    "yaw_rate_tracking": 3.0,
     "lin_vel_precision": 1.5,
     "yaw_rate_precision": 1.2,
     "following": 0.8,
     "tilt": -7.5,
-    "action_rate": -0.04,
+    "action_rate": -0.06,
     "height": -200.0,
     "torque": -0.15,
-    "power": -0.03,
+    "power": -0.05,
     "joint_limits": -10.0,
-    "short_strides": -2.0,
+    "stepping": 0.8,
     "moving_at_rest": -0.02,
 }
 
@@ -89,10 +89,6 @@ class Locomotion:
     @property
     def first_command(self) -> tuple[float, ...]:
         return min(FIRST_SPEED, self.config.command_limits[0]), 0.0, 0.0
-
-    @property
-    def rewards_strides(self) -> bool:
-        return self.own_gait is not None
 
     def start(self, key: Key, count: int) -> Array:
         """Upright near the default pose, with the lowest foot just off the ground."""

@@ -5,12 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from wt_jax.rows import map_rows
 from wt_jax.sim.robot import Robot
-from wt_jax.tasks.strides import foot_lifts, landings
 from wt_jax.types import Array, Check, Transitions, f32
 
-QUICK = 0.2  # the share of the original's strides that are quicker than a quick one
 MOTIONS = ("forward", "backward", "to the left", "to the right", "turning left", "turning right")
 MOVING = 0.2  # the share of a command's range from which the robot counts as moving that way
 LEAST_SECONDS = 2.0  # of a motion, for it to be covered
@@ -20,21 +17,13 @@ LEAST_MOTIONS = 3  # of the six, or all that the policy can be told
 class OwnGait(NamedTuple):
     height: Array  # m
     pose: Array  # [J]
-    quick_stride: Array  # s
 
 
 def own_gait(robot: Robot, data: Transitions) -> OwnGait:
     groups = robot.layout.groups
-    durations = []
-    for landed in landings(map_rows(foot_lifts, (robot,), data.obs)).T:
-        rows = np.flatnonzero(landed)
-        apart = np.diff(rows)
-        unbroken = (np.diff(data.recording[rows]) == 0) & (np.diff(data.step[rows]) == apart)
-        durations += apart[unbroken].tolist()
     return OwnGait(
         height=f32(np.median(data.obs[:, groups["height"]])),
         pose=f32(data.obs[:, groups["q"]].mean(0)),
-        quick_stride=f32(np.quantile(durations or [1], QUICK) * robot.control_dt),
     )
 
 

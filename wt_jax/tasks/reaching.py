@@ -32,7 +32,6 @@ class Reaching:
 
     standards: ClassVar = REACHING
     guide: ClassVar = None
-    rewards_strides: ClassVar = False
     robot: Robot
     config: ReachingConfig = struct.field(pytree_node=False)
     reward: Reward = struct.field(pytree_node=False)

@@ -16,6 +16,7 @@ from wt_jax.types import Array, Metrics, UserError, f32
 
 SHARPNESS = 0.2  # m/s or rad/s, at which a precise tracking term has fallen to 1/e
 AS_SPEEDS = f32([1, 1, 0.5])  # a yaw rate counts as the speed at half a metre from the axis
+CLEAR = 0.03  # m above the ground, from which a foot does not drag
 CREEPING = 0.15  # m/s, below which a command is worth less and less
 
 
@@ -125,13 +126,15 @@ def joint_limits(step: RewardInputs) -> Array:
     return jnp.abs(q - jnp.clip(q, least, most)).sum(-1)
 
 
-def short_strides(step: RewardInputs) -> Array:
-    """At each landing, the share by which the stride was quicker than the original's quick ones."""
-    stride = step.move.stride
-    if stride is None:
-        raise UserError("The reward term 'short_strides' belongs in [robust.shaping].")
-    shortfall = 1 - stride / step.task.own_gait.quick_stride
-    return (jnp.maximum(shortfall, 0) * (stride > 0)).sum(-1)
+def stepping(step: RewardInputs) -> Array:
+    """The share of the feet's travel that is clear of the ground. Shuffling would save power."""
+    robot = step.task.robot
+    feet = foot_positions(robot, step.move.after)
+    shift = feet[..., :2] - foot_positions(robot, step.move.before)[..., :2]
+    speed = jnp.sqrt(square(shift)) / robot.control_dt
+    clear = jnp.clip(clearance(robot, feet) / CLEAR, 0, 1)
+    share = (clear * speed).mean(-1) / jnp.maximum(speed.mean(-1), CREEPING)
+    return share * is_moving(step.move.goal)[:, 0]
 
 
 def moving_at_rest(step: RewardInputs) -> Array:
@@ -189,7 +192,7 @@ WALKING = (
     roll_pitch_rate,
     tilt,
     height,
-    short_strides,
+    stepping,
     moving_at_rest,
     gait,
     guide,

@@ -19,7 +19,6 @@ class EnvState(NamedTuple):
     history: tuple[Array, ...]  # the actor's input, term by term
     policy_state: Array  # whoever steps the environment puts the policy's next one here
     draw: Draw | None = None  # this episode's own domain, under a `Randomizer`
-    strides: Array = None  # [2, feet] where they are rewarded: see `tasks.strides`
 
 
 class Timestep(NamedTuple):

@@ -18,7 +18,6 @@ class Move(NamedTuple):
     goal: Array
     time: Array  # s since the reset, at the end of the step
     command: Command
-    stride: Array = None  # [feet] s that a stride took, for a foot that has just ended one; else 0
 
 
 class Outcome(NamedTuple):
@@ -42,9 +41,6 @@ class Task(Protocol):
     @property
     def guide(self) -> Gait | None:
         """A pattern for a new policy to imitate."""
-
-    @property
-    def rewards_strides(self) -> bool: ...
 
     def start(self, key: Key, count: int) -> Array:
         """Observations [count, D] to start from."""

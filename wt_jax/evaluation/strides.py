@@ -22,20 +22,6 @@ def foot_lifts(robot: Robot, obs: Array) -> Array:
     return lowest - lowest.min(-1, keepdims=True)
 
 
-def no_strides(robot: Robot, count: int) -> Array:
-    """[count, 2, feet]: whether each foot is in the air, and the seconds since it last landed."""
-    return jnp.zeros((count, 2, len(robot.foot_sizes))).at[:, 1].set(1e3)
-
-
-def advance_strides(robot: Robot, strides: Array, obs: Array) -> tuple[Array, Array]:
-    """`strides` a step later, and the length in seconds of each stride that has just ended."""
-    was_lifted = strides[:, 0] > 0
-    elapsed = strides[:, 1] + robot.control_dt
-    lifted = foot_lifts(robot, obs) > jnp.where(was_lifted, DOWN, LIFTED)
-    landed = was_lifted & ~lifted
-    return jnp.stack([lifted, elapsed * ~landed], 1), elapsed * landed
-
-
 def landings(lifts: Array) -> Array:
     """[T, ..., feet] whether a foot lands at each step, from `foot_lifts` over time."""
     landed = np.zeros(lifts.shape, bool)
