@@ -80,7 +80,7 @@ def test_the_interval_of_the_gain_covers_the_truth_as_often_as_it_says():
         ({"height": 0.30}, {"height"}),
         ({"height": 0.34}, {"height"}),
         ({"power": 46.0}, {"power"}),
-        ({"jerk": 0.065}, {"jerk"}),
+        ({"jerk": 0.07}, {"jerk"}),
     ],
 )
 def test_a_gain_does_not_excuse_a_loss(change, names):

@@ -40,7 +40,7 @@ class TrialRuns(NamedTuple):
     squared_errors: dict[str, Array]  # by the name of the RMSE
     gait: dict[
         str, Array
-    ]  # as `motion.summarise` gives it, and the share of the command `followed`
+    ]  # as `motion.summarise` gives it, and the command's share `followed`
     fell: Array
 
     @property

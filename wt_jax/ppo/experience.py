@@ -30,7 +30,7 @@ def roll_out(
     """The environments afterward, their samples [environment, time], and what they did.
 
     `noise` [environment] is the share of the policy's deviation with which each explores.
-    Each `twins` in a row start alike and meet the same events, so only their actions set them apart.
+    Each `twins` in a row start alike and meet the same events, so only actions set them apart.
     """
     env = dataclasses.replace(env, episode_steps=config.episode_steps)
 
