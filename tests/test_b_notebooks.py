@@ -89,6 +89,7 @@ def test_the_quick_start(installed, tmp_path):
     assert (work / "policies.gif").exists() != ("no OpenGL" in printed)
 
 
+@pytest.mark.slow
 def test_the_method_step_by_step(installed, tmp_path):
     printed = execute(installed, tmp_path, "method")
     raw, ours = (

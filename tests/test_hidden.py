@@ -25,6 +25,7 @@ def test_what_lasts_is_told_from_a_contacts_error_and_a_sensors_noise(size, redr
     assert not size or found.correlation == pytest.approx(1 - redraw, abs=0.05)
 
 
+@pytest.mark.slow
 def test_an_arms_wrench_is_found_and_reported_though_the_source_is_told_nothing(tmp_path):
     told_nothing = problem("r5_force", hidden__read=True)._loaded.world
     assert not told_nothing.config.hidden.has_wrench

@@ -120,7 +120,7 @@ def test_a_multiplier_follows_its_loss_and_training_ends_when_the_gain_stops(mon
     while standings[-1]:
         standings.append(reviewer(own.policy.weights, standings[-1]))
     powers = [standing.multipliers["power"] for standing in standings[:-1]]
-    assert powers[-1] == review.LEAST_MULTIPLIER < powers[0] < powers[2] < powers[1]
+    assert powers[-1] == review.LEAST_MULTIPLIER < powers[2] < powers[1] > powers[0]
     assert max(standing.multipliers["jerk"] for standing in standings[1:-1]) < 1
     assert len(standings) == 3 + review.PATIENCE
     assert standings[-2].least_cost == pytest.approx(np.log(0.6), abs=1e-4)

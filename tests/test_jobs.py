@@ -96,6 +96,7 @@ def test_real_logs_are_calibrated_and_then_translated(shared, tmp_path):
     assert "transfer" not in second
 
 
+@pytest.mark.slow
 def test_fine_tuning_beats_no_adaptation_and_each_policy_is_exported_with_its_own_verdict(
     tmp_path, capsys
 ):

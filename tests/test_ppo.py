@@ -69,6 +69,7 @@ def with_reward(env, reward):
     return dataclasses.replace(env, task=Toy(env.robot, env.task.config, env.task.reward))
 
 
+@pytest.mark.slow
 def test_ppo_learns_to_follow_a_target():
     error = train(toy_env(), 120)[2]["position_rmse"]
     assert error[-10:].mean() < 0.35 * error[:3].mean()

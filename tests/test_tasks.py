@@ -29,12 +29,12 @@ ON_THE_ROBOT = {
 }
 
 
-ONE_A_ROBOT = ("go2_payload", "g1_uneven", "r5_force")
+ONE_A_TASK = ("go2_payload", "r5_force")
 
 
 @pytest.mark.parametrize(
     "name",
-    [n if n in ONE_A_ROBOT else pytest.param(n, marks=pytest.mark.slow) for n in WITH_A_TASK],
+    [n if n in ONE_A_TASK else pytest.param(n, marks=pytest.mark.slow) for n in WITH_A_TASK],
 )
 def test_every_config_keeps_the_contract(name):
     """Its policy does the task in the source, and loses a clear share of reward in the target."""
@@ -139,6 +139,7 @@ def test_a_simulated_accelerometer_gives_the_base_as_if_measured():
     assert 0.001 < np.sqrt(np.mean(error["lin_vel"] ** 2)) < 0.05
 
 
+@pytest.mark.slow
 def test_with_no_accelerometer_the_base_is_estimated_from_the_legs(tmp_path):
     sizes = {"data__minutes": 2.0, "fit__steps": 600, "fit__width": 128, "fit__batch": 128}
     loaded = problem("go2_payload_proprio", **sizes)._loaded

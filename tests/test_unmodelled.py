@@ -39,7 +39,7 @@ def test_a_motor_keeps_to_the_makers_torque_speed_curve(dq, most):
     ones = np.ones((1, 1))
     law = functools.partial(ideal_law, KP, KD)
     reading = Reading(9 * ones, 0 * ones, dq * ones, None)
-    torque = within_curves(MotorCurves(20.2, 23.4, 13.5, 30), law, None, reading)[1]
+    torque = within_curves(MotorCurves(*np.array([20.2, 23.4, 13.5, 30])), law, None, reading)[1]
     assert torque.item() == pytest.approx(most)
 
 

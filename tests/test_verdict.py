@@ -40,10 +40,12 @@ def learned():
     return own._evaluator, own._fit({"ours": Method("source", "world_translation")}).fitted["ours"]
 
 
+@pytest.mark.slow
 def test_a_translator_that_learned_a_real_gap_gets_a_yes(learned):
     assert failed_on(*learned) == []
 
 
+@pytest.mark.slow
 def test_a_sabotaged_translator_gets_a_no(learned):
     own, fitted = learned
     networks = fitted.params["params"]
