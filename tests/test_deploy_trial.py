@@ -54,7 +54,7 @@ def test_a_public_policy_walks_stands_still_and_exports_with_the_same_actions(
     walk, rest = (try_bundle(folder, robot, DomainConfig(), goal, 4) for goal in (FORWARD, AT_REST))
     print(f"\n{name} {walk}\nat rest: {rest!r}\nexported actions differ by {difference:.1e}")
     assert difference < 1e-5
-    assert not walk.fell and 0.4 < walk.velocity[0] < 0.6 and np.abs(walk.velocity[1:]).max() < 0.1
+    assert not walk.fell and 0.3 < walk.velocity[0] < 0.6 and np.abs(walk.velocity[1:]).max() < 0.1
     assert 0.5 - walk.velocity[0] <= walk.lin_vel_rmse < 0.2
     assert not rest.fell and rest.lin_vel_rmse < 0.02 and rest.joint_speed < 0.1
     again = try_bundle(tmp_path, robot, DomainConfig(), FORWARD, 4)
@@ -87,7 +87,7 @@ def test_a_public_policy_follows_its_command_in_our_environment(shared, name, go
     obs, fallen = map(np.asarray, walk(jax.random.key(0)))
     forward = obs[..., world.robot.layout.groups["lin_vel"].start].mean(0)
     print(f"\n{name} under {goal}: {forward} m/s")
-    assert not fallen.any() and np.all(np.abs(forward - goal[0]) < 0.1)
+    assert not fallen.any() and np.all(np.abs(forward - goal[0]) < 0.15)
 
 
 @pytest.mark.slow

@@ -38,9 +38,7 @@ class TrialRuns(NamedTuple):
 
     plan: TrialPlan
     squared_errors: dict[str, Array]  # by the name of the RMSE
-    gait: dict[
-        str, Array
-    ]  # as `motion.summarise` gives it, and the command's share `followed`
+    gait: dict[str, Array]  # as `motion.summarise` gives it, and the command's share `followed`
     fell: Array
 
     @property
