@@ -49,7 +49,9 @@ def unlike(config, counts, **other):
     [
         ("r5_free", {"target__payload": 1.2}, "another load"),
         ("r5_free", {"target__delay": 0.01}, "its delay"),
-        ("go2_flat", {"target__payload": 2.0}, "mass over motor strength"),
+        pytest.param(
+            "go2_flat", {"target__payload": 2.0}, "mass over motor strength", marks=pytest.mark.slow
+        ),
         pytest.param(
             "go2_flat", {"hidden__terrain": 0.04}, "another floor", marks=pytest.mark.slow
         ),

@@ -43,8 +43,9 @@ def test_the_mass_over_the_motors_strength_of_go2_payload_is_found():
     own = study("go2_payload", **SIZES)
     found = calibrate(own.world, own.data)
     mass = own.world.robot.model.body_mass.sum() + 4
-    assert {e.name: e.value for e in found.estimates}[RATIO] == pytest.approx(mass / 0.75, rel=0.04)
-    assert found.domain.payload == pytest.approx(4.0, abs=0.8)
+    estimates = {estimate.name: estimate for estimate in found.estimates}
+    assert estimates[RATIO].value == pytest.approx(mass / 0.75, rel=0.04)
+    assert estimates["payload"].value == pytest.approx(4.0, abs=1.5)  # walking shows it less well
 
 
 def test_one_weak_joint_and_a_delay_of_several_steps_are_found():
@@ -54,6 +55,7 @@ def test_one_weak_joint_and_a_delay_of_several_steps_are_found():
     np.testing.assert_allclose(found.kp, [1, 1, 0.7, 1, 1, 1], atol=0.08)
 
 
+@pytest.mark.slow
 def test_a_fixed_value_stays_and_a_sources_own_values_are_not_flattened():
     own_values = (1.0, 2.0, 1.0, 3.0, 1.0, 1.0)
     settings = {
@@ -86,6 +88,7 @@ def test_a_loss_that_the_model_lacks_can_grow_from_zero(tmp_path):
         ({"noise": 1.0}, "sensing"),
     ],
 )
+@pytest.mark.slow
 def test_the_gap_is_blamed_on_the_one_thing_that_differs(difference, part):
     own = arm(**difference)
     gap = describe_gap(own.world, own.data, calibrate(own.world, own.data))

@@ -45,6 +45,7 @@ def test_the_translator_carries_the_hidden_variable_across_from_unpaired_data():
 
 
 @pytest.mark.parametrize("stretch", [1, 4])
+@pytest.mark.slow
 def test_stretches_keep_a_lingering_hidden_variable_from_passing_for_a_gap(stretch, monkeypatch):
     """o' = h in both domains, so o is the last h. Stepwise, the target seems to add half of o."""
     hidden = HiddenConfig(force=(1, 1, 0))
@@ -112,6 +113,7 @@ def shifted(shift, noise):
     return toy
 
 
+@pytest.mark.slow
 def test_where_nothing_is_left_to_learn_the_correction_goes_to_nothing():
     toy = shifted(0.0, 1.0)
     translator = trained_translator()[0]

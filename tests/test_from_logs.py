@@ -55,6 +55,7 @@ def variant(problem, out, change):
     return out
 
 
+@pytest.mark.slow
 def test_a_corrector_that_helps_one_step_and_spoils_the_closed_loop_is_turned_down(problem):
     own = problem._evaluator
     world = own.world

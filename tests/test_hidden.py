@@ -54,6 +54,7 @@ def test_a_corrector_allows_for_the_duration_that_was_read(tmp_path, monkeypatch
         Problem(smoke("r5_force", hidden__read=True), tmp_path).train_translator(name)
 
 
+@pytest.mark.slow
 def test_nothing_is_found_where_nothing_is_hidden():
     own = study("r5_free", calibration__transitions=512, calibration__iterations=8)
     assert not read_hidden(own.world, own.data)[-1].hidden.has_wrench

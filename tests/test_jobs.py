@@ -72,6 +72,7 @@ def test_evaluate_measures_every_predictor(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_real_logs_are_calibrated_and_then_translated(shared, tmp_path):
     logs, out = shared / "real_logs" / "go2_chirp", tmp_path / "fitted.toml"
     sizes = (

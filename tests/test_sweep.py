@@ -48,6 +48,7 @@ def test_a_grid_and_a_list_multiply():
     assert trials[-1] == ({"policy": "my dir", "ppo.clip": 0.2, "hidden.force": [0, 0, 0]}, 5)
 
 
+@pytest.mark.slow
 def test_a_sweep_survives_failed_trials_and_resumes(tmp_path, capsys):
     words = [*COMMON, f"--workdir={tmp_path}", "--seeds=0,1"]
     assert main([*words, "--grid=ppo.learning_rate=1e30,1e-4,-1"]) == 1

@@ -21,12 +21,14 @@ def test_the_ball_loses_what_a_wall_takes_by_the_laws_of_impact():
     assert after[0] == pytest.approx([-0.9 * 2, 3 - 0.1 * 1.9 * 2, 0])
 
 
+@pytest.mark.slow
 def test_it_learns_the_balls_gravity_and_keeps_its_bounces(translate):
     found = ball.errors(translate, seed=0, launches=30)
     assert found["in flight"] < 0.1
     assert found["at a wall"] < 2  # with the bounces erased it is over 10
 
 
+@pytest.mark.slow
 def test_it_is_the_same_jitted_mapped_and_loaded(translate, tmp_path):
     _, velocity, after = (part[:50] for part in ball.fly(ball.SOURCE, 1, 9))
     expected = translate(velocity, None, after)
