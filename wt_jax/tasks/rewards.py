@@ -45,6 +45,14 @@ class RewardInputs:
         error = command.target[:, -1] - self.channels["q"]
         return command.kp * error - command.kd * self.channels["dq"]
 
+    @functools.cached_property
+    def feet(self) -> tuple[Array, Array]:
+        """Each foot sphere's clearance after the step, and its squared travel along the ground."""
+        robot = self.task.robot
+        after = foot_positions(robot, self.move.after)
+        shift = after[..., :2] - foot_positions(robot, self.move.before)[..., :2]
+        return clearance(robot, after), square(shift)
+
 
 RewardTerm = Callable[[RewardInputs], Array]
 
@@ -128,11 +136,9 @@ def joint_limits(step: RewardInputs) -> Array:
 
 def stepping(step: RewardInputs) -> Array:
     """The share of the feet's travel that is clear of the ground. Shuffling would save power."""
-    robot = step.task.robot
-    feet = foot_positions(robot, step.move.after)
-    shift = feet[..., :2] - foot_positions(robot, step.move.before)[..., :2]
-    speed = jnp.sqrt(square(shift)) / robot.control_dt
-    clear = jnp.clip(clearance(robot, feet) / CLEAR, 0, 1)
+    height, squared_travel = step.feet
+    speed = jnp.sqrt(squared_travel) / step.task.robot.control_dt
+    clear = jnp.clip(height / CLEAR, 0, 1)
     share = (clear * speed).mean(-1) / jnp.maximum(speed.mean(-1), CREEPING)
     return share * is_moving(step.move.goal)[:, 0]
 
@@ -157,10 +163,9 @@ def gait(step: RewardInputs) -> Array:
     offsets = np.repeat(config.gait_offsets, robot.foot_sizes)
     phase = _gait_time(step)[:, None] / config.gait_period + offsets
     swing = jnp.maximum(jnp.sin(2 * np.pi * phase), 0.0) * is_moving(step.move.goal)
-    feet = foot_positions(robot, step.move.after)
-    lift = clearance(robot, feet) / max(config.foot_lift, 1e-3)
-    shift = feet[..., :2] - foot_positions(robot, step.move.before)[..., :2]
-    sliding = square(shift) / robot.control_dt**2 * (swing == 0)
+    height, squared_travel = step.feet
+    lift = height / max(config.foot_lift, 1e-3)
+    sliding = squared_travel / robot.control_dt**2 * (swing == 0)
     return jnp.exp(-4 * jnp.square(jnp.maximum(lift, 0) - swing).mean(-1) - sliding.mean(-1))
 
 
