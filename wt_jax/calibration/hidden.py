@@ -141,8 +141,9 @@ def _with_wrench(world: World, data: TargetData, calibration: Calibration) -> Hi
     units = PUSH * weight * f32([1, 1, 1, LEVER, LEVER, LEVER])
     readings = _readings(world, data, world.domain(calibration.domain), rows.T.ravel(), units)
     deviations, correlation = lasting_part(readings.reshape(-1, STRETCH, 6))
-    if world.robot.ground is not None:
-        deviations[2:] = 0  # a misjudged contact passes for any wrench but a level force
+    # On bumps or on soles a contact is misjudged, which passes for any wrench but a level force.
+    if world.robot.ground is not None or max(world.robot.foot_sizes, default=0) > 1:
+        deviations[2:] = 0
     if PUSH * deviations.max() < LEAST_FORCE:
         return hidden
     force, torque = (deviations * units).reshape(2, 3)

@@ -35,7 +35,7 @@ def read_toml(path: Path) -> Table:
 
 
 def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> Config:
-    """Later layers win: defaults, the budget, the file, the file's `[budgets.NAME]`, `overrides`.
+    """Later layers win: defaults, a biped's, the budget, the file, its `[budgets]`, `overrides`.
 
     Keys of `overrides` are dotted, as in `{"ppo.learning_rate": 1e-4, "budget": "smoke"}`.
     """
@@ -60,6 +60,9 @@ def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> Config
     merged = functools.reduce(_merge, layers)
     refuse_removed(merged, f"config {name}")
     config = validate(Config, merged, f"config {name}")
+    if len(config.robot.feet) == 2:
+        of_bipeds = read_toml(Path(__file__).with_name("two_legs.toml"))
+        config = validate(Config, _merge(of_bipeds, merged), f"config {name}")
 
     # `hidden.model_fields_set` tells the user's own keys from those of a bundled config.
     own_files = [own for file, own in files.items() if file not in bundled_configs().values()]

@@ -20,7 +20,7 @@ REMEDY = "Choose another --workdir."
 FREE = ("verdict.", "evaluation.")  # they may differ when a run goes on
 PATHS = ("policy", *(f"data.{key}" for key in FILES))
 # In a folder of an earlier release only these must agree, since the others' defaults may differ.
-PROBLEM = ("name", "seed", "budget", "sim.", "target.", "data.")
+PROBLEM = ("name", "seed", "budget", "sim.control_dt", "sim.fixed_base", "target.", "data.")
 EARLIER = "earlier_release"
 
 
