@@ -1,37 +1,33 @@
-"""A deploy bundle, run as Unitree's controller runs it."""
+"""A policy's files, run as Unitree's controller runs a bundle."""
 
 import collections
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 import yaml
 
+from stand_in.descriptions import BY_JOINT, find_files, read_description
 from stand_in.designs import design_with
 from stand_in.errors import StandInError
+from stand_in.networks import open_network
 from stand_in.sensors import Measurement
 from stand_in.urdf import matrix
 
-
-class BundleLoader(yaml.SafeLoader):
-    """Reads the Python tags that Isaac Lab leaves as null, and runs none of them."""
-
-
-BundleLoader.add_multi_constructor("tag:yaml.org,2002:python/", lambda *_: None)
+MISREADINGS = (OSError, yaml.YAMLError, LookupError, TypeError, ValueError, AttributeError)
 
 
 class OnboardController:
     def __init__(self, bundle: Path) -> None:
+        self._files = network, description = find_files(bundle)
         try:
-            text = (bundle / "params" / "deploy.yaml").read_bytes()
-            self._configure(yaml.load(text, BundleLoader))
-        except (OSError, yaml.YAMLError, LookupError, TypeError, ValueError) as error:
+            self._configure(read_description(description))
+        except MISREADINGS as error:
             raise StandInError(
-                f"Cannot read params/deploy.yaml of {bundle} ({type(error).__name__}: {error}). "
-                "Give a bundle's folder, as `wt-jax export` writes it."
+                f"Cannot read {description} ({type(error).__name__}: {error}). Give a bundle's "
+                "folder, as `wt-jax export` writes it, or a network with its YAML file."
             ) from error
-        self.network = _open_network(bundle / "exported" / "policy.onnx")
+        self.network = open_network(network)
         self.reset()
 
     def _configure(self, deploy: dict[str, Any]) -> None:
@@ -42,7 +38,12 @@ class OnboardController:
         self.kd = np.array(deploy["damping"], float)
         self.default_pose = self._in_sdk_order(deploy["default_joint_pos"])
         self.terms = deploy["observations"]
+        params = {name: self.terms.get(name, {}).get("params") or {} for name in BY_JOINT}
+        self.observed = {
+            name: self._selected(x.get("asset_cfg") or {}) for name, x in params.items()
+        }
         action = deploy["actions"]["JointPositionAction"]
+        self.driven = self._selected(action)
         self.scale = np.array(action["scale"])
         self.offset = np.array(action["offset"])
         self.clip = np.transpose(action.get("clip") or (-np.inf, np.inf))
@@ -51,22 +52,26 @@ class OnboardController:
         self.joystick = np.clip(spans, -1, 1).T  # the least and the greatest command
 
     def reset(self) -> None:
-        self.action = np.zeros(len(self.order))
+        self.network.reset()
+        self.action = np.zeros(len(self.driven))
         self.history: dict[str, collections.deque[np.ndarray]] = {}
 
     def decide(self, time: float, command: np.ndarray, sensed: Measurement) -> np.ndarray:
-        """The joints' targets."""
+        """The joints' targets. One that gets no action is held at its default."""
         if not self.history:  # Unitree's reads each term once as it resets, which moves the phase.
             self._observe(time - self.step_dt, command, sensed)
-        obs = self._observe(time, command, sensed)[None].astype(np.float32)
+        obs = self._observe(time, command, sensed).astype(np.float32)
         try:
-            self.action = self.network.run(["actions"], {"obs": obs})[0][0]
+            self.action = self.network(obs)
         except Exception as error:  # The runtime's errors have no narrower common base.
+            network, description = (path.name for path in self._files)
             raise StandInError(
-                f"policy.onnx does not run on the {obs.size} observations of deploy.yaml: {error} "
+                f"{network} does not run on the {obs.size} observations of {description}: {error} "
                 "Take both files from one export."
             ) from error
-        return self._in_sdk_order(np.clip(self.action * self.scale + self.offset, *self.clip))
+        targets = self.default_pose.copy()
+        targets[self.driven] = np.clip(self.action * self.scale + self.offset, *self.clip)
+        return targets
 
     def _observe(self, time: float, command: np.ndarray, sensed: Measurement) -> np.ndarray:
         values = {
@@ -74,8 +79,8 @@ class OnboardController:
             "projected_gravity": -matrix(sensed.quat)[2],
             "velocity_commands": command,
             "keyboard_velocity_commands": command,
-            "joint_pos_rel": (sensed.q - self.default_pose)[self.order],
-            "joint_vel_rel": sensed.dq[self.order],
+            "joint_pos_rel": (sensed.q - self.default_pose)[self.observed["joint_pos_rel"]],
+            "joint_vel_rel": sensed.dq[self.observed["joint_vel_rel"]],
             "last_action": self.action,
         }
         frames: list[np.ndarray] = []
@@ -96,16 +101,11 @@ class OnboardController:
             frames += history
         return np.concatenate(frames)
 
+    def _selected(self, entry: dict[str, Any]) -> list[int]:
+        """The motors that its `joint_ids` choose from the map."""
+        return [self.order[place] for place in entry.get("joint_ids") or range(len(self.order))]
+
     def _in_sdk_order(self, values: np.ndarray) -> np.ndarray:
         ordered = np.zeros(len(self.order))
         ordered[self.order] = values
         return ordered
-
-
-def _open_network(path: Path) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    try:
-        return onnxruntime.InferenceSession(path, options)
-    except Exception as error:  # The runtime's errors have no narrower common base.
-        raise StandInError(f"Cannot load {path}: {error} Export the bundle again.") from error

@@ -4,6 +4,7 @@ Shapes are written with J joints, S physics substeps in a control step, and D ch
 """
 
 import dataclasses
+import math
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -198,19 +199,42 @@ Activation = Literal["elu", "relu", "tanh", "silu", "selu", "leaky_relu"]
 
 
 @dataclasses.dataclass(frozen=True)
+class HeightScan:
+    """A grid under the base that turns with its heading. The defaults are Isaac Lab's."""
+
+    size: tuple[float, float] = (1.6, 1.0)  # m, forward and sideways
+    resolution: float = 0.1  # m
+    ordering: Literal["xy", "yx"] = "xy"  # the axis that changes faster comes first
+    offset: float = 0.5  # m, taken from the base's height over each point
+
+    @property
+    def counts(self) -> tuple[int, ...]:
+        return tuple(int(length / self.resolution + 1e-6) + 1 for length in self.size)
+
+
+@dataclasses.dataclass(frozen=True)
 class Term:
-    """One part of an actor's input: clipped, scaled, then stacked over time, oldest first."""
+    """One part of an actor's input: clipped, scaled, then stacked over time."""
 
     name: TermName
     scale: tuple[float, ...]  # one for each component, which also gives the term's size
     clip: tuple[float, float] | None = None
     history: int = 1
-    period: float | None = None  # s, for `gait_phase`, like the next two
+    period: float | None = None  # s, for a phase, like the next two
     phase_offset: float = 0.0  # cycles
     zero_below: float = 0.0  # the phase reads (0, 0) under a velocity command of smaller norm
     scale_first: bool = False  # scaled, then clipped
     joints: tuple[str, ...] | None = None  # those that it reads, if not the driven ones
     alias: str | None = None  # what the policy's own files call it, if not `name`
+    group: str = ""  # the network's input that it is a part of, if there are several
+    leg_offsets: tuple[float, ...] = (0.0,)  # cycles: a phase is given once for each
+    rest_phase: float | None = None  # cycles: what it is held at under `zero_below`, if not zeroed
+    scan: HeightScan | None = None
+
+    @property
+    def repeats(self) -> int:
+        """How many points or legs it is given for."""
+        return math.prod(self.scan.counts) if self.scan else len(self.leg_offsets)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -252,7 +276,45 @@ class Packaging:
     description: str = ""  # its deploy.yaml
     sidecar: str = ""  # the YAML file beside it
     warnings: tuple[str, ...] = ()  # from reading it
-    original: bytes = dataclasses.field(default=b"", repr=False)  # a checkpoint's whole file
+    original: bytes = dataclasses.field(default=b"", repr=False)  # the network's whole file
+
+
+@dataclasses.dataclass(frozen=True)
+class Tensor:
+    """A value in a graph, with its shape for one example."""
+
+    name: str
+    shape: tuple[int, ...]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+@dataclasses.dataclass(frozen=True)
+class Node:
+    op: str  # a key of `policy.graph.operators.OPERATORS`
+    inputs: tuple[str, ...]  # an empty name stands for one that is left out
+    outputs: tuple[str, ...]
+    attributes: tuple[tuple[str, int | float | str | tuple[int | float | str, ...]], ...] = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class Graph:
+    """A network without its numbers. The actor's input and state are its tensors, end to end."""
+
+    nodes: tuple[Node, ...]  # each after those that it reads
+    inputs: tuple[Tensor, ...]
+    action: Tensor
+    trained: tuple[Tensor, ...]  # the weights that fine-tuning changes, named as in their file
+    constants: tuple[Tensor, ...]  # the frozen weights are among them
+    states: tuple[Tensor, ...] = ()
+    next_states: tuple[str, ...] = ()
+    frozen: tuple[tuple[str, int], ...] = ()  # how many weights, by reason
+
+    @property
+    def state_size(self) -> int:
+        return sum(state.size for state in self.states)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -270,7 +332,7 @@ class PolicySpec:
     control_dt: float
     # Forward, sideways and yaw rate. None for an arm, or where the policy's files give none.
     command_ranges: tuple[tuple[float, float], ...] | None
-    hidden_sizes: tuple[int, ...]
+    hidden_sizes: tuple[int, ...]  # of a perceptron, like the next two and `squash`
     activation: Activation
     input_clip: float | None  # on the normalised input, in deviations
     held: tuple[HeldJoint, ...] = ()
@@ -278,19 +340,33 @@ class PolicySpec:
     squash: Squash | None = None
     state_size: int = 0  # numbers that the policy carries from step to step; zeros at the start
     packaging: Packaging = dataclasses.field(default=Packaging(), compare=False)
+    newest_first: bool = False  # the order of a history
+    graph: Graph | None = None  # an imported network; None for a perceptron
+
+    @property
+    def input_sizes(self) -> dict[str, int]:
+        """By `Term.group`, in their order."""
+        sizes: dict[str, int] = {}
+        for term in self.terms:
+            sizes[term.group] = sizes.get(term.group, 0) + len(term.scale) * term.history
+        return sizes
 
     @property
     def input_size(self) -> int:
-        return sum(len(term.scale) * term.history for term in self.terms)
+        return sum(self.input_sizes.values())
 
 
 class Actor(NamedTuple):
-    """A policy's mean action as plain arrays: normalise, clip, dense layers, then any squash."""
+    """A policy's mean action as plain arrays: a perceptron's, or those of `spec.graph`.
+
+    A perceptron normalises, clips, applies its dense layers, and then any squash.
+    """
 
     spec: PolicySpec
-    mean: Array
-    std: Array
-    layers: tuple[tuple[Array, Array], ...]  # (kernel [in, out], bias [out])
+    mean: Array = None
+    std: Array = None
+    layers: tuple[tuple[Array, Array], ...] = ()  # (kernel [in, out], bias [out])
+    arrays: Params = None  # a graph's, by name
 
 
 class Check(NamedTuple):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wt_jax.policy.formats.description import TERM_NAMES
+from wt_jax.policy.formats.description import term_name
 from wt_jax.policy.formats.imported import ImportedPolicy
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Array, TermName
@@ -24,6 +24,7 @@ class SensorReading(NamedTuple):
     gyro: Array
     tip: Array  # an arm's; zeros on a walker
     lin_vel: Array = None  # in the base's frame, as a perfect estimator would give it
+    ground_below: Callable[[Array], Array] | None = None  # how far, at [P, 2] from the base
 
 
 class Onboard:
@@ -38,6 +39,7 @@ class Onboard:
         file = policy.description
         self.file = file
         self._network = policy.runtime
+        self._state_size = policy.actor.spec.state_size
         self._zero_below = zero_below
         listed = getattr(file, "joints", robot.sdk_joints)
         motors = np.array([robot.sdk_joints.index(name) for name in listed])
@@ -57,6 +59,7 @@ class Onboard:
 
     def reset(self) -> None:
         self._action = np.zeros(len(self._driven))
+        self._state = np.zeros(self._state_size, np.float32)
         self._readings = 0
         self._frames: dict[str, collections.deque] = {}
 
@@ -73,14 +76,19 @@ class Onboard:
         if not self._frames:
             self._read(reading, command)  # its reset, which fills the history and moves the phase
         self._read(reading, command)
-        histories = self._frames.values()
-        groups = zip(*histories, strict=True) if self.file.use_gym_history else histories
-        return np.concatenate([frame for group in groups for frame in group])
+        frames = []
+        for keys in self.file.groups.values():
+            histories = [list(self._frames[key]) for key in keys]
+            if self.file.newest_first:
+                histories = [history[::-1] for history in histories]
+            parts = zip(*histories, strict=True) if self.file.use_gym_history else histories
+            frames += [frame for part in parts for frame in part]
+        return np.concatenate(frames)
 
     def act(self, obs: Array) -> Array:
         """The motors' targets. One that gets no action stays at its default."""
         term = self.file.actions.JointPositionAction
-        self._action = self._network(obs)
+        self._action, self._state = self._network(self._state, obs)
         target = self._action * np.array(term.scale or 1.0) + np.array(term.offset or 0.0)
         if term.clip is not None:
             target = np.clip(target, *np.transpose(term.clip))
@@ -111,23 +119,42 @@ class Onboard:
             "joint_pos_rel": lambda: (reading.q - self.pose)[self._observed(key)],
             "joint_vel_rel": lambda: reading.dq[self._observed(key)],
             "last_action": lambda: self._action,
-            "gait_phase": lambda: self._phase(key, command),
+            "command_lin_vel": lambda: command[:2],
+            "command_ang_vel": lambda: command[2:],
+            "gait_phase": lambda: self._phase(key, command).ravel(),
+            "sin_phase": lambda: self._phase(key, command)[:, 0],
+            "cos_phase": lambda: self._phase(key, command)[:, 1],
+            "height_scan": lambda: self._scan(key, reading),
             "tip_target": lambda: np.concatenate([command, np.zeros(3)]),
             "tip_error": lambda: command - reading.tip,
         }
-        return terms[TERM_NAMES[key]]()
+        return terms[term_name(key)]()
 
     def _observed(self, key: str) -> Array:
         return self._mapped[list(self.file.observed(key))]
 
     def _phase(self, key: str, command: Array) -> Array:
+        """[legs, 2] the sine and the cosine."""
         params = self.file.params(key)
         assert params.period
         zero_below = params.zero_below if self._zero_below is None else self._zero_below
-        if np.linalg.norm(command) < (zero_below or 0.0):
-            return np.zeros(2)
         cycles = self._readings * self.file.step_dt / params.period + params.offset
-        return np.array([np.sin(2 * np.pi * cycles), np.cos(2 * np.pi * cycles)])
+        legs = cycles + np.array(params.leg_offsets)
+        if np.linalg.norm(command) < (zero_below or 0.0):
+            if params.rest_phase is None:
+                return np.zeros((len(legs), 2))
+            legs[:] = params.rest_phase
+        return np.column_stack([np.sin(2 * np.pi * legs), np.cos(2 * np.pi * legs)])
+
+    def _scan(self, key: str, reading: SensorReading) -> Array:
+        assert reading.ground_below
+        scan = self.file.params(key).scan
+        ahead, left = (np.arange(-size / 2, size / 2 + 1e-9, scan.resolution) for size in scan.size)
+        points = ahead + 1j * left[:, None]
+        w, x, y, z = reading.quat
+        nose = complex(1 - 2 * (y * y + z * z), 2 * (w * z + x * y))
+        turned = points.ravel("C" if scan.ordering == "xy" else "F") * nose / abs(nose)
+        return reading.ground_below(np.column_stack([turned.real, turned.imag])) - scan.offset
 
 
 def _gravity(quat: Array) -> Array:

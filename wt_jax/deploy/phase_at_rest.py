@@ -28,7 +28,8 @@ STEPPING = 0.3  # rad/s: that above which it steps
 
 def phase_faults(policy: ImportedPolicy, robot: Robot) -> list[str]:
     """Says so if the policy does worse under the other stock rule than under its own."""
-    own = next((term.zero_below for term in policy.actor.spec.terms if term.period), None)
+    phases = [term for term in policy.actor.spec.terms if term.name == "gait_phase"]
+    own = next((term.zero_below for term in phases if term.rest_phase is None), None)
     if own is None:
         return []
     if own not in RULES:

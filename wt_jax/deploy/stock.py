@@ -14,18 +14,20 @@ from wt_jax.policy.formats.description import (
     DEPLOY,
     GRAPH,
     SWITCHES,
-    TERM_NAMES,
     ArmDescription,
     Description,
-    entries_of,
+    groups_of,
+    places_of,
+    term_name,
 )
 from wt_jax.policy.formats.imported import graph_module
 from wt_jax.policy.formats.plain_yaml import load_table
 from wt_jax.policy.formats.table import import_policy, locate
 from wt_jax.sim.robot import Robot
+from wt_jax.types import Graph
 
 if TYPE_CHECKING:  # ONNX is an extra
-    from wt_jax.policy.formats.graph import GraphInterface
+    from wt_jax.policy.formats.onnx_graphs import GraphInterface
 
 STOCK_TERMS = (
     "base_ang_vel",
@@ -36,6 +38,10 @@ STOCK_TERMS = (
     "joint_vel_rel",
     "last_action",
 )
+NOT_MEASURED = {
+    "base_lin_vel": "an estimator",
+    "height_scan": "the robot to supply the scan from a map of the ground",
+}
 ACTION = "actions.JointPositionAction"
 # The newest that its onnxruntime 1.22 loads.
 MAX_OPSET = 22
@@ -54,7 +60,7 @@ def stock_faults(path: Path, robot: Robot) -> list[str]:
     file = policy.description
     if isinstance(file, ArmDescription):
         return [f"No stock controller runs an arm. It needs one of your own, as {ARM} describes."]
-    faults = [*_missing_sensors(file), *_joints(file, robot), *phase_faults(policy, robot)]
+    faults = [*_missing_terms(file), *_joints(file, robot), *phase_faults(policy, robot)]
     if not path.is_dir():
         return [
             f"The stock controller loads only {GRAPH} with {DEPLOY}. {path.name} needs the "
@@ -64,7 +70,7 @@ def stock_faults(path: Path, robot: Robot) -> list[str]:
     table = load_table(path / DEPLOY)
     graph = graph_module().read_interface(path / GRAPH)
     return [
-        *_graph(graph, _group(table) or "obs"),
+        *_graph(graph, policy.actor.spec.graph, _group(table) or "obs"),
         *_keys(table),
         *_terms(file),
         *faults,
@@ -72,10 +78,20 @@ def stock_faults(path: Path, robot: Robot) -> list[str]:
     ]
 
 
-def _graph(graph: "GraphInterface", input_name: str) -> Iterator[str]:
-    if graph.input.name != input_name:
+def _graph(graph: "GraphInterface", network: Graph | None, input_name: str) -> Iterator[str]:
+    assert network
+    states = [state.name for state in network.states]
+    observed = [end for end in graph.inputs if end.name not in states]
+    if states:
+        pairs = ", ".join(f"{a} from {b}" for a, b in zip(states, network.next_states, strict=True))
         yield (
-            f"The graph's input is named '{graph.input.name}', and the stock controller throws "
+            "The policy is recurrent, and the stock controller carries no state: it throws on the "
+            f"input '{states[0]}'. It needs a controller that starts the state at zero, and at "
+            f"each step takes {pairs}."
+        )
+    if len(observed) == 1 and observed[0].name != input_name:
+        yield (
+            f"The graph's input is named '{observed[0].name}', and the stock controller throws "
             f"unless it is '{input_name}'. Rename the input."
         )
     if graph.output.name != graph.action:
@@ -83,17 +99,17 @@ def _graph(graph: "GraphInterface", input_name: str) -> Iterator[str]:
             f"The stock controller takes the graph's first output, '{graph.output.name}', for the "
             f"action. Put '{graph.action}' first."
         )
-    for end in (graph.input, graph.output):
+    for end in (*observed, graph.output):
         if not end.is_one_row:
             yield (
                 f"The stock controller sizes its buffers from the graph, so '{end.name}' needs "
-                "float32 and a fixed shape [1, N]. `wt-jax export` writes that."
+                "float32 and a fixed shape [1, N]. Export it so from your training code."
             )
     if graph.opset > MAX_OPSET or graph.ir_version > MAX_IR_VERSION:
         yield (
             f"The graph has opset {graph.opset} and IR version {graph.ir_version}. The stock "
             f"controller's onnxruntime needs at most {MAX_OPSET} and {MAX_IR_VERSION}. "
-            "`wt-jax export` writes that."
+            "Export it so from your training code."
         )
 
 
@@ -124,13 +140,14 @@ def _keys(table: dict[str, Any]) -> Iterator[str]:
 
 def _terms(file: Description) -> Iterator[str]:
     for key in file.observations:
-        name = TERM_NAMES[key]
-        if key == "keyboard_velocity_commands":
+        name = term_name(key)
+        given_name = key.rpartition(".")[2]
+        if given_name == "keyboard_velocity_commands":
             yield (
                 f"Only the G1's stock controller has the term '{key}', and it commands ±1 whatever "
                 "the ranges. Rename it to 'velocity_commands', which reads the joystick."
             )
-        elif key != name and name in STOCK_TERMS:
+        elif given_name != name and name in STOCK_TERMS:
             yield f"The stock controller throws on the term '{key}'. Rename it to '{name}'."
         if name == "gait_phase" and file.params(key).offset:
             yield (
@@ -138,7 +155,17 @@ def _terms(file: Description) -> Iterator[str]:
                 f"{file.params(key).offset:g} cycles from ours. Add the offset to the controller, "
                 "or take it out of the file and try the policy again."
             )
-    names = {TERM_NAMES[key] for key in file.observations}
+        if name == "gait_phase" and (own := {"leg_offsets", "rest_phase"} & _given(file, key)):
+            yield (
+                f"The stock controller has one phase, and ignores {' and '.join(sorted(own))} in "
+                f"{key}. It needs a controller that follows them."
+            )
+    if file.newest_first:
+        yield (
+            "The stock controller puts the oldest frame of a history first, and throws on "
+            "newest_first. It needs a controller with that order."
+        )
+    names = {term_name(key) for key in file.observations}
     if file.command_ranges is None and names & {"velocity_commands", "gait_phase"}:
         yield (
             "The stock controller throws without commands.base_velocity.ranges. Add lin_vel_x, "
@@ -146,13 +173,20 @@ def _terms(file: Description) -> Iterator[str]:
         )
 
 
-def _missing_sensors(file: Description) -> Iterator[str]:
+def _given(file: Description, key: str) -> set[str]:
+    return file.params(key).model_fields_set
+
+
+def _missing_terms(file: Description) -> Iterator[str]:
     for key in file.observations:
-        if TERM_NAMES[key] not in STOCK_TERMS:
+        if need := NOT_MEASURED.get(term_name(key)):
             yield (
                 f"The policy reads {key}, which the robot does not measure and the stock "
-                "controller throws on. It gets the true value here, and needs an estimator there."
+                f"controller throws on. It gets the true value here, and needs {need} there."
             )
+    known = (*STOCK_TERMS, *NOT_MEASURED)
+    if others := [key for key in file.observations if term_name(key) not in known]:
+        yield f"The stock controller throws on {', '.join(others)}. It needs those terms added."
 
 
 def _joints(file: Description, robot: Robot) -> Iterator[str]:
@@ -181,10 +215,14 @@ def _newer_features(
 ) -> Iterator[str]:
     action = table["actions"]["JointPositionAction"]
     parts = [action, *_term_entries(table).values()]
-    speeds = [key for key in file.observations if TERM_NAMES[key] == "joint_vel_rel"]
+    speeds = [key for key in file.observations if term_name(key) == "joint_vel_rel"]
     features = {
-        "a group of observations": _group(table),
-        **{switch: switch in entries_of(table) for switch in SWITCHES},
+        "several inputs" if len(file.groups) > 1 else "a group of observations": _group(table),
+        **{
+            name: True
+            for _, _, name in places_of(table)
+            if name in ("use_gym_history", "scale_first")
+        },
         "a null scale or offset": any(
             part.get(key, ()) is None for part in parts for key in ("scale", "offset")
         ),
@@ -200,11 +238,10 @@ def _newer_features(
         )
 
 
-def _group(table: dict[str, Any]) -> str | None:
-    """The name of the group that holds the terms, if there is one."""
-    observations = table["observations"]
-    return None if entries_of(table) is observations else next(iter(observations))
+def _group(table: dict[str, Any]) -> str:
+    """The name of the first group of terms, if they are in groups."""
+    return next(iter(groups_of(table)))
 
 
 def _term_entries(table: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    return {key: entry or {} for key, entry in entries_of(table).items() if key not in SWITCHES}
+    return {key: group[name] or {} for key, group, name in places_of(table) if name not in SWITCHES}

@@ -1,5 +1,6 @@
 """The closed-loop trial that an imported policy goes through before any work is done on it."""
 
+from wt_jax.deploy.mistakes import usual_mistakes
 from wt_jax.deploy.onboard import Onboard
 from wt_jax.deploy.phase_at_rest import AT_REST, STILL
 from wt_jax.deploy.trial import BundleTrial, run_trial
@@ -26,7 +27,9 @@ def check_walks(world: World, policy: Policy) -> list[str]:
     warnings = policy_warnings(world, actor)
     trial = _trial(world, actor, world.task(actor.spec).first_command)
     if trial.fell:
-        advice = f"The policy falls in the simulator: it {trial}. {AFTER_A_FALL}"
+        advice = (
+            f"The policy falls in the simulator: it {trial}. {advice_after_a_fall(world, actor)}"
+        )
         raise UserError("\n".join([advice, *warnings]))
     if trial.velocity and trial.velocity[0] < LEAST_SHARE * trial.command[0]:
         warnings.append(
@@ -34,6 +37,25 @@ def check_walks(world: World, policy: Policy) -> list[str]:
             "Check the order and the scales of its observations."
         )
     return warnings
+
+
+def advice_after_a_fall(world: World, actor: Actor) -> str:
+    """Tries the usual mistakes in a description, and names the one without which it walks best."""
+    if not world.robot.layout.floating or actor.spec.packaging == Packaging():
+        return AFTER_A_FALL
+    command = world.task(actor.spec).first_command
+    if _walks(_trial(world, actor, command)):  # the fault is not in the description
+        return AFTER_A_FALL
+    mistakes = usual_mistakes(actor.spec, world.robot)
+    trials = {text: _trial(world, actor._replace(spec=spec), command) for text, spec in mistakes}
+    walking = {text: trial for text, trial in trials.items() if _walks(trial)}
+    if not walking:
+        return f"None of {len(trials)} usual mistakes in a description explains it. {AFTER_A_FALL}"
+    best = min(walking, key=lambda text: _tracking_error(walking[text]))
+    return (
+        f"It walks {best}: it {walking[best]}. Check that against its training, and correct its "
+        "description."
+    )
 
 
 def policy_warnings(world: World, actor: Actor) -> list[str]:
@@ -45,12 +67,17 @@ def policy_warnings(world: World, actor: Actor) -> list[str]:
             "The policy reads base_lin_vel, which the robot does not measure. It needs an "
             "estimator there, and gets the true velocity here."
         )
+    if any(term.scan for term in spec.terms):
+        warnings.append(
+            "The policy reads height_scan, which the robot must supply. It gets the simulated "
+            "ground here, without noise. No log holds a scan, so the logs cannot show their policy."
+        )
     if undriven := [name for name in world.robot.sdk_joints if name not in spec.joints]:
         warnings.append(
             f"The policy drives {len(spec.joints)} of the robot's joints. These are held at "
             f"their default: {', '.join(undriven)}."
         )
-    if world.robot.layout.floating and any(term.period for term in spec.terms):
+    if world.robot.layout.floating and any(term.name == "gait_phase" for term in spec.terms):
         warnings += _phase_at_rest(world, actor)
     return warnings
 
@@ -64,15 +91,27 @@ def _phase_at_rest(world: World, actor: Actor) -> list[str]:
     if _stands_still(own):
         return []
     other = with_other_phase_rule(spec)
-    if not _stands_still(_trial(world, actor._replace(spec=other), AT_REST)):
+    trial = _trial(world, actor._replace(spec=other), AT_REST)
+    if trial.fell or not (own.fell or _stands_still(trial)):
         return []
     zero_below = max(term.zero_below for term in other.terms)
     rule = "is (0, 0)" if zero_below else "runs on"
+    does = "stands still" if _stands_still(trial) else "stays up"
     return [
-        f"The policy stands still under no command only if gait_phase {rule} at rest. If it was "
+        f"The policy {does} under no command only if gait_phase {rule} at rest. If it was "
         f"trained so, set the term's params.zero_below to {zero_below:g}, and check that the "
         "robot's controller does the same."
     ]
+
+
+def _walks(trial: BundleTrial) -> bool:
+    speed = trial.velocity[0] if trial.velocity else 0.0
+    return not trial.fell and abs(speed - trial.command[0]) < trial.command[0] / 2
+
+
+def _tracking_error(trial: BundleTrial) -> float:
+    assert trial.lin_vel_rmse is not None and trial.yaw_rate_rmse is not None
+    return trial.lin_vel_rmse + trial.yaw_rate_rmse / 2
 
 
 def _stands_still(trial: BundleTrial) -> bool:
@@ -81,6 +120,6 @@ def _stands_still(trial: BundleTrial) -> bool:
 
 def _trial(world: World, actor: Actor, command: tuple[float, ...]) -> BundleTrial:
     description = check_description(spec_table(actor.spec, world.robot), "the policy")
-    onboard = Onboard(ImportedPolicy(actor, description, Network.of(actor).run), world.robot)
+    onboard = Onboard(ImportedPolicy(actor, description, Network.of(actor).runtime), world.robot)
     domain = world.config.source.model_copy(update={"unmodelled": None, "noise": 0.0})
     return run_trial(onboard, world.robot, domain, command, SECONDS)

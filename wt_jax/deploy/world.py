@@ -2,6 +2,7 @@
 
 import collections
 import copy
+import functools
 from typing import NamedTuple
 
 import jax
@@ -9,6 +10,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
+from wt_jax.compiling import program
 from wt_jax.config.schema import DomainConfig
 from wt_jax.deploy.onboard import Onboard, SensorReading
 from wt_jax.sim.actuators import torque_range
@@ -96,7 +98,9 @@ class PlainWorld:
         quat = data.qpos[3:7].copy()
         mujoco.mju_quatIntegrate(quat, self._noisy("gravity", np.zeros(3)), 1.0)
         gyro = self._noisy("gyro", data.qvel[3:6])
-        return SensorReading(q, dq, quat, gyro, np.zeros(3), data.qvel[:3] @ self._rotation())
+        lin_vel = data.qvel[:3] @ self._rotation()
+        ground_below = functools.partial(_ground_below, self._robot.ground, data.qpos[:3].copy())
+        return SensorReading(q, dq, quat, gyro, np.zeros(3), lin_vel, ground_below)
 
     def loads(self) -> Loads:
         model = self._model
@@ -166,6 +170,12 @@ class PlainWorld:
     def _noisy(self, group: str, values: Array) -> Array:
         deviation = self._noise * SENSOR_NOISE[group]
         return values + deviation * self._random.standard_normal(len(values))
+
+
+def _ground_below(ground: Array | None, base: Array, offsets: Array) -> Array:
+    if ground is None:
+        return np.full(len(offsets), base[2])
+    return base[2] - np.asarray(program(height_at, busy=False)(ground, base[:2] + offsets))
 
 
 def _matrix(quat: Array) -> Array:

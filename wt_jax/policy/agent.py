@@ -1,4 +1,4 @@
-"""An actor and a critic on brax's networks."""
+"""An actor and a critic. Both are brax's perceptrons, unless the actor is an imported graph."""
 
 import contextlib
 import dataclasses
@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from wt_jax.policy.activations import elu, silu
+from wt_jax.policy.network import Network
 from wt_jax.types import Actor, Array, Key, Params, PolicySpec, Squash
 
 # brax imports MJX, which prints when Warp is absent.
@@ -46,8 +47,9 @@ class Weights(NamedTuple):
     """What a policy has learned."""
 
     params: losses.PPONetworkParams
-    actor_stats: running_statistics.RunningStatisticsState
+    actor_stats: running_statistics.RunningStatisticsState  # a graph has its own normaliser
     critic_stats: running_statistics.RunningStatisticsState
+    constants: tuple[Array, ...] | None = None  # a graph's, which no training changes
 
 
 @jax.tree_util.register_static
@@ -84,22 +86,46 @@ class Agent:
 
     def init(self, key: Key) -> Weights:
         actor_key, critic_key = jax.random.split(key)
-        actor = self._networks.policy_network.init(actor_key)
         critic = self._networks.value_network.init(critic_key)
         actor_stats = running_statistics.init_state(jnp.zeros(self.spec.input_size))
         critic_stats = running_statistics.init_state(jnp.zeros(self.critic_inputs))
-        return Weights(losses.PPONetworkParams(actor, critic), actor_stats, critic_stats)
+        graph = self.spec.graph
+        if graph is None:
+            actor = self._networks.policy_network.init(actor_key)
+            return Weights(losses.PPONetworkParams(actor, critic), actor_stats, critic_stats)
+        actor = {
+            "weights": tuple(jnp.zeros(tensor.shape) for tensor in graph.trained),
+            "log_std": jnp.full(len(self.spec.joints), np.log(self.initial_std), jnp.float32),
+        }
+        constants = tuple(jnp.zeros(tensor.shape) for tensor in graph.constants)
+        return Weights(losses.PPONetworkParams(actor, critic), actor_stats, critic_stats, constants)
+
+    def step(self, weights: Weights, state: Array, actor_input: Array) -> tuple[Gaussian, Array]:
+        """The policy as training and trials know it. A perceptron has nothing to remember."""
+        if self.spec.graph is None:
+            return self._perceptron(weights, actor_input), state
+        mean, state = Network(self.spec.graph, self._arrays(weights)).step(state, actor_input, jnp)
+        std = jnp.exp(weights.params.policy["log_std"])
+        return (mean, jnp.broadcast_to(std, mean.shape)), state
 
     def distribution(self, weights: Weights, actor_input: Array) -> Gaussian:
+        """At the first step of an episode."""
+        state = jnp.zeros((*actor_input.shape[:-1], self.spec.state_size))
+        return self.step(weights, state, actor_input)[0]
+
+    def _arrays(self, weights: Weights) -> dict[str, Array]:
+        graph = self.spec.graph
+        assert graph and weights.constants is not None
+        names = [tensor.name for tensor in (*graph.trained, *graph.constants)]
+        arrays = (*weights.params.policy["weights"], *weights.constants)
+        return dict(zip(names, arrays, strict=True))
+
+    def _perceptron(self, weights: Weights, actor_input: Array) -> Gaussian:
         seen = running_statistics.normalize(actor_input, weights.actor_stats, self.spec.input_clip)
         rows = seen.reshape(-1, seen.shape[-1])  # gradients are faster with one batch axis
         network = self._networks.policy_network
         outputs = network.apply(self._unused, weights.params.policy, {"actor": rows})
         return jax.tree.map(lambda x: x.reshape(*seen.shape[:-1], x.shape[-1]), outputs)
-
-    def step(self, weights: Weights, state: Array, actor_input: Array) -> tuple[Gaussian, Array]:
-        """The policy as training and trials know it. A perceptron has nothing to remember."""
-        return self.distribution(weights, actor_input), state
 
     def act(self, weights: Weights, noise: Array = 0.0) -> Act:
         """The mean action, with normal noise of the given deviation."""
@@ -120,9 +146,11 @@ class Agent:
         if not actor_too:
             return weights._replace(critic_stats=critic)
         actor = running_statistics.update(weights.actor_stats, inputs.actor, std_min_value=MIN_STD)
-        return Weights(weights.params, actor, critic)
+        return weights._replace(actor_stats=actor, critic_stats=critic)
 
     def to_actor(self, weights: Weights) -> Actor:
+        if self.spec.graph:
+            return Actor(self.spec, arrays=jax.tree.map(np.asarray, self._arrays(weights)))
         layers = tuple(
             (np.asarray(layer["kernel"]), np.asarray(layer["bias"]))
             for layer in self.layers(weights.params)
@@ -137,6 +165,13 @@ class Agent:
     def from_actor(self, actor: Actor, key: Key) -> Weights:
         """`actor`'s own actions, beside a critic that has learned nothing."""
         weights = self.init(key)
+        if graph := self.spec.graph:
+            trained, constants = (
+                tuple(jnp.asarray(actor.arrays[tensor.name]) for tensor in tensors)
+                for tensors in (graph.trained, graph.constants)
+            )
+            params = weights.params.replace(policy=weights.params.policy | {"weights": trained})
+            return weights._replace(params=params, constants=constants)
         for layer, (kernel, bias) in zip(self.layers(weights.params), actor.layers, strict=True):
             layer.update(kernel=jnp.asarray(kernel), bias=jnp.asarray(bias))
         stats = weights.actor_stats.replace(
@@ -159,7 +194,7 @@ class Agent:
             summed_variance=jnp.asarray(np.square(std) * np.float32(SETTLED_COUNT)),
         )
         params = weights.params.replace(value={"params": tree})
-        return Weights(params, weights.actor_stats, stats)
+        return weights._replace(params=params, critic_stats=stats)
 
     def layers(self, params: Params) -> list[dict[str, Array]]:
         tree = params.policy["params"]

@@ -1,17 +1,25 @@
 """What a robot's controller does around the network: it builds the input and the commands."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 
-from wt_jax.policy.observations import TermInputs, term_frames, term_size, with_other_phase_rule
+from wt_jax.policy.observations import (
+    TermInputs,
+    history_parts,
+    term_frames,
+    term_size,
+    with_other_phase_rule,
+)
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Array, Command, Metrics, PolicySpec, Term, TermName, UserError, f32, where
 
 REACHER_TERMS: tuple[TermName, ...] = ("tip_target", "tip_error")
 JOINT_TERMS: tuple[TermName, ...] = ("joint_pos_rel", "joint_vel_rel", "last_action")
+WARM_UP = 40  # control steps; the log importer's windows hold 50
 
 
 def new_spec(
@@ -108,11 +116,17 @@ class Controller:
         )
 
     def frames(
-        self, obs: Array, last_action: Array, time: Array, task_terms: Metrics
+        self,
+        obs: Array,
+        last_action: Array,
+        time: Array,
+        task_terms: Metrics,
+        height_over: Callable[[Array], Array] | None = None,
     ) -> tuple[Array, ...]:
         """The newest frame [N, size] of each part of the input that has a history of its own."""
         pose = joint_settings(self.robot, self.spec).pose
-        inputs = TermInputs(self.spec, self.robot.layout, pose, obs, last_action, time, task_terms)
+        known = (obs, last_action, time, task_terms, jnp, height_over)
+        inputs = TermInputs(self.spec, self.robot.layout, pose, *known)
         if not self.either_phase_rule:
             return term_frames(inputs)
         other = inputs._replace(spec=with_other_phase_rule(self.spec))
@@ -122,15 +136,22 @@ class Controller:
         lengths = history_lengths(self.spec)
         return tuple(jnp.tile(frame, count) for frame, count in zip(frames, lengths, strict=True))
 
+    def push_history(
+        self, history: tuple[Array, ...], frames: tuple[Array, ...]
+    ) -> tuple[Array, ...]:
+        def push(old: Array, new: Array) -> Array:
+            if self.spec.newest_first:
+                return jnp.concatenate([new, old[:, : -new.shape[1]]], -1)
+            return jnp.concatenate([old[:, new.shape[1] :], new], -1)
+
+        return tuple(push(old, new) for old, new in zip(history, frames, strict=True))
+
 
 def history_lengths(spec: PolicySpec) -> list[int]:
     """How many steps of each of `Controller.frames` the input holds."""
-    lengths = [term.history for term in spec.terms]
-    return lengths[:1] if spec.history_by_frame else lengths
+    return [part[0].history for part in history_parts(spec)]
 
 
-def push_history(history: tuple[Array, ...], frames: tuple[Array, ...]) -> tuple[Array, ...]:
-    return tuple(
-        jnp.concatenate([old[:, new.shape[1] :], new], -1)
-        for old, new in zip(history, frames, strict=True)
-    )
+def warm_up_steps(spec: PolicySpec) -> int:
+    """How many earlier steps of a log stand in for all that a policy's state has seen."""
+    return WARM_UP if spec.state_size else 0

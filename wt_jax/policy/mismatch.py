@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wt_jax.policy.controller import history_lengths, joint_settings
+from wt_jax.policy.controller import history_lengths, joint_settings, warm_up_steps
 from wt_jax.policy.network import Network
 from wt_jax.policy.observations import TermInputs, term_frames
 from wt_jax.policy.store import Policy
@@ -44,7 +44,7 @@ class Replayed(NamedTuple):
 
 
 def window_length(spec: PolicySpec) -> int:
-    return STEPS + max(history_lengths(spec))
+    return STEPS + max(history_lengths(spec)) + warm_up_steps(spec)
 
 
 def action_mismatch(
@@ -68,6 +68,8 @@ def replay(robot: Robot, actor: Actor, logged: Decisions) -> Replayed | None:
     scale = spec.action_scale
     # Where a scale is zero, the targets hide an action that the other joints may depend on.
     if not robot.layout.floating or (any(scale) and not all(scale)) or not len(logged.obs):
+        return None
+    if any(term.scan for term in spec.terms):  # no log holds the scan
         return None
     windows = _Windows(robot, actor, logged)
     phases = np.arange(PHASES) / PHASES if windows.period else [0.0]
@@ -146,14 +148,14 @@ class _Windows:
         read = (rows(self._obs), rows(self._last_action), time.ravel())
         terms = {"velocity_commands": rows(goal)}
         frames = term_frames(TermInputs(spec, self._layout, self._pose, *read, terms, np))
+        steps = STEPS + warm_up_steps(spec)
         history = [
-            frame.reshape(*shape, -1)[..., length - STEPS - back : length - back, :]
+            frame.reshape(*shape, -1)[..., length - steps - back : length - back, :]
             for frame, count in zip(frames, history_lengths(spec), strict=True)
-            for back in reversed(range(count))
+            for back in range(count)[:: 1 if spec.newest_first else -1]
         ]
-        inputs = np.concatenate(history, -1)
-        action = self._network.run(inputs.reshape(-1, inputs.shape[-1]))
-        target = spec.action_offset + spec.action_scale * action.reshape(*inputs.shape[:-1], -1)
+        action = self._network.run(np.concatenate(history, -1))[..., -STEPS:, :]
+        target = spec.action_offset + spec.action_scale * action
         if spec.target_clip:
             target = np.clip(target, *np.transpose(spec.target_clip))
         return (target - self.targets[:, -STEPS:]).reshape(*shape[:2], -1)

@@ -1,89 +1,113 @@
-"""A multilayer perceptron as plain arrays, and the check that a file acts as one does."""
+"""A graph with its arrays, and the check that a file acts as it does."""
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from wt_jax.types import Activation, Actor, Array, Squash, UserError
+from wt_jax.policy.graph.operators import apply
+from wt_jax.policy.graph.shaping import concat
+from wt_jax.policy.perceptron import as_graph
+from wt_jax.types import Actor, Array, Graph, Tensor, UserError, f32
 
-MAX_FILE_BYTES = 100_000_000  # also once unpacked
-MAX_WEIGHTS = 10_000_000
-MAX_WIDTH = 20_000  # of the input, and of each layer
-MAX_NODES = 1000
 READ_TOLERANCE = 1e-4
-SELU_SCALE = 1.0507009873554805
-SELU_ALPHA = 1.6732632423543772
+OUTLIER = 12.0  # deviations, which is beyond the usual clips
 
-Runtime = Callable[[Array], Array]  # one row of inputs to one row of actions
-Layers = tuple[tuple[Array, Array], ...]  # (kernel [in, out], bias [out])
-
-
-def _elu(x: Array, alpha: float = 1.0) -> Array:
-    return np.where(x > 0, x, alpha * np.expm1(np.minimum(x, 0)))
-
-
-FUNCTIONS: dict[Activation, Callable[[Array], Array]] = {
-    "elu": _elu,
-    "relu": lambda x: np.maximum(x, 0),
-    "tanh": np.tanh,
-    "silu": lambda x: x * (1 + np.tanh(x / 2)) / 2,
-    "selu": lambda x: SELU_SCALE * _elu(x, SELU_ALPHA),
-    "leaky_relu": lambda x: np.maximum(x, 0.01 * x),
-}
+# One step of one robot: (the policy's state, its input) to (the action, the next state). Each is
+# one flat row.
+Runtime = Callable[[Array, Array], tuple[Array, Array]]
 
 
 class Network(NamedTuple):
-    """clip((x - mean) / std), dense layers with `activation` between them, then `squash`."""
-
-    mean: Array
-    std: Array
-    clip: float | None
-    layers: Layers
-    activation: Activation
-    squash: Squash | None = None
+    graph: Graph
+    arrays: dict[str, Array]
 
     @classmethod
     def of(cls, actor: Actor) -> "Network":
-        spec = actor.spec
-        return cls(
-            actor.mean, actor.std, spec.input_clip, actor.layers, spec.activation, spec.squash
-        )
+        graph = actor.spec.graph
+        return cls(*as_graph(actor)) if graph is None else cls(graph, actor.arrays)
 
-    def run(self, inputs: Array) -> Array:
-        x = (np.asarray(inputs, self.mean.dtype) - self.mean) / self.std
-        if self.clip is not None:
-            x = np.clip(x, -self.clip, self.clip)
-        for kernel, bias in self.layers[:-1]:
-            x = FUNCTIONS[self.activation](x @ kernel + bias)
-        kernel, bias = self.layers[-1]
-        x = x @ kernel + bias
-        return x if self.squash is None else self.squash(x, np)
+    def step(self, state: Array, inputs: Array, xp: Any = np) -> tuple[Array, Array]:
+        """[..., state] and [..., inputs] to the actions and the next state."""
+        graph = self.graph
+        batch = inputs.shape[:-1]
+        values = {name: array[None] for name, array in self.arrays.items()}
+        values |= unpacked(graph.inputs, inputs) | unpacked(graph.states, state)
+        for node in graph.nodes:
+            operands = [values[name] if name else None for name in node.inputs]
+            values.update(zip(node.outputs, apply(node, xp, operands), strict=False))
+        actions = values[graph.action.name].reshape(*batch, graph.action.size)
+        if not graph.states:
+            return actions, state
+        parts = [values[name].reshape(len(values[name]), -1) for name in graph.next_states]
+        none = actions.reshape(-1, graph.action.size)[:, :0]  # gives a constant the batch's size
+        return actions, concat(xp, none, *parts, axis=0).reshape(state.shape)
+
+    def run(self, inputs: Array, dtype: type = np.float32) -> Array:
+        """The actions of episodes [..., steps, inputs], from a state of zeros."""
+        inputs = np.asarray(inputs, dtype)
+        state: Array = np.zeros((*inputs.shape[:-2], self.graph.state_size), dtype)
+        if not self.graph.states:
+            return self.step(state, inputs)[0]
+        actions = []
+        for rows in np.moveaxis(inputs, -2, 0):
+            action, state = self.step(state, rows)
+            actions.append(action)
+        return np.stack(actions, -2)
+
+    def runtime(self, state: Array, row: Array) -> tuple[Array, Array]:
+        return self.step(f32(state), f32(row))
 
     def plausible_inputs(self) -> Array:
-        """Rows spread as the normaliser expects. In every eighth, one input is beyond the clip."""
+        """Rows spread as a normaliser of the whole input expects. Every eighth has an outlier."""
+        size = sum(entry.size for entry in self.graph.inputs)
         random = np.random.default_rng(0)
-        seen = random.normal(size=(128, len(self.mean)))
-        if self.clip is not None:
-            columns = random.integers(len(self.mean), size=16)
-            seen[np.arange(0, 128, 8), columns] = np.tile([1.5, -1.5], 8) * self.clip
-        return np.float32(self.mean + self.std * seen)
+        seen = random.normal(size=(128, size))
+        seen[np.arange(0, 128, 8), random.integers(size, size=16)] = np.tile([1, -1], 8) * OUTLIER
+        return f32(self._normaliser("Sub", size, 0.0) + self._normaliser("Div", size, 1.0) * seen)
 
     def check(self, runtime: Runtime, path: Path) -> None:
-        """Refuses layers that do not act as the file which they were taken from."""
+        """Refuses a graph that does not act as the file which it was taken from."""
         with np.errstate(all="ignore"):  # what is not finite differs
             inputs = self.plausible_inputs()
-            expected = self._replace(mean=np.float64(self.mean)).run(inputs)
-            compare(runtime, path, inputs, expected, READ_TOLERANCE)
+            expected = self.run(inputs, np.float64)
+            compare(runtime, self.graph.state_size, path, inputs, expected, READ_TOLERANCE)
+
+    def _normaliser(self, op: str, size: int, otherwise: float) -> Array:
+        operands = (self.arrays.get(node.inputs[-1]) for node in self.graph.nodes if node.op == op)
+        return next((x.ravel() for x in operands if x is not None and x.size == size), otherwise)
+
+
+def unpacked(tensors: tuple[Tensor, ...], rows: Array) -> dict[str, Array]:
+    """Rows [..., all their numbers] as each tensor, with one batch axis."""
+    values = {}
+    start = 0
+    for tensor in tensors:
+        values[tensor.name] = rows[..., start : start + tensor.size].reshape(-1, *tensor.shape)
+        start += tensor.size
+    return values
+
+
+def packed(values: list[Array]) -> Array:
+    return np.concatenate([np.zeros(0, np.float32), *map(np.ravel, values)])
+
+
+def run_episode(runtime: Runtime, state_size: int, inputs: Array) -> Array:
+    state = np.zeros(state_size, np.float32)
+    actions = []
+    for row in inputs:
+        action, state = runtime(state, row)
+        actions.append(action)
+    return np.array(actions)
 
 
 def compare(
-    runtime: Runtime, path: Path, inputs: Array, expected: Array, tolerance: float
+    runtime: Runtime, state_size: int, path: Path, inputs: Array, expected: Array, tolerance: float
 ) -> float:
-    """The largest error. The tolerance is relative in a row with actions beyond 1."""
+    """The largest error in an episode. The tolerance is relative in a row with actions beyond 1."""
     try:
-        actions = np.array([runtime(row) for row in inputs]).reshape(expected.shape)
+        actions = run_episode(runtime, state_size, inputs).reshape(expected.shape)
     except Exception as failure:  # the runtimes' errors share no base
         raise UserError(f"Cannot run {path}: {brief(failure)}. Export it again.") from failure
     error = np.abs(actions - expected)
@@ -91,14 +115,10 @@ def compare(
     if not (np.isfinite(error).all() and np.all(error <= tolerance * size)):
         raise UserError(
             f"The actions of {path.name} differ from the policy's by {error.max():.2g}, more "
-            f"than {tolerance:g}. Check that its weights are finite and of ordinary size."
+            f"than {tolerance:g}. Check that its weights are finite and of ordinary size, and that "
+            "it draws no random numbers."
         )
     return float(error.max())
-
-
-def check_limit(count: int, limit: int, what: str) -> None:
-    if count > limit:
-        raise ValueError(f"it has {count:,} {what}, over the limit of {limit:,}")
 
 
 def brief(error: Exception) -> str:

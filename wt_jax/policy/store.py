@@ -1,7 +1,8 @@
 """A policy on disk: `policy.json` describes it and `weights.npz` holds its arrays.
 
 Format 2 adds the fields of `PolicySpec` that only imported policies have, and `original.bin`, the
-checkpoint that one came from. A policy that needs none of them is written as format 1.
+file that one came from. Format 3 adds a graph in the place of a perceptron, and the kinds of input
+that came with it. A policy is written in the oldest format that holds it.
 """
 
 import dataclasses
@@ -16,18 +17,22 @@ import numpy as np
 import pydantic
 
 from wt_jax.policy.agent import Agent, Weights
-from wt_jax.policy.observations import TERMS, term_size
+from wt_jax.policy.graph.build import MISFITS
+from wt_jax.policy.graph.trainable import REASONS
+from wt_jax.policy.network import Network
+from wt_jax.policy.observations import PHASES, TERMS, term_size
 from wt_jax.types import PolicySpec, UserError
 
-FORMAT = 2
+FORMAT = 3
 ORIGINAL = "original.bin"
-# Fields that format 1 lacks. Each is written only where it differs from its default.
-SINCE_FORMAT_2 = {
-    *("held", "history_by_frame", "squash", "state_size", "packaging"),
-    *("phase_offset", "zero_below", "scale_first", "joints", "alias"),
+# The format that added each field. It is written only where it differs from its default.
+SINCE = {
+    **dict.fromkeys(("held", "history_by_frame", "squash", "state_size", "packaging"), 2),
+    **dict.fromkeys(("phase_offset", "zero_below", "scale_first", "joints", "alias"), 2),
+    **dict.fromkeys(("graph", "newest_first", "group", "leg_offsets", "rest_phase", "scan"), 3),
 }
 LARGEST = float(np.finfo(np.float32).max)
-DAMAGE = (OSError, ValueError, KeyError, TypeError, EOFError, RecursionError, zipfile.BadZipFile)
+DAMAGE = (*MISFITS, OSError, EOFError, MemoryError, RecursionError, zipfile.BadZipFile)
 
 
 class Policy(NamedTuple):
@@ -45,9 +50,9 @@ def save_policy(folder: Path, policy: Policy) -> None:
         original = actor["packaging"].pop("original")
         if original:
             (folder / ORIGINAL).write_bytes(original)
-    is_newer = any(_newer_fields(record) for record in (agent.spec, *agent.spec.terms))
+    used = [name for record in (agent.spec, *agent.spec.terms) for name in _newer_fields(record)]
     description = {
-        "format": FORMAT if is_newer else 1,
+        "format": max((SINCE[name] for name in used), default=1),
         "origin": policy.origin,
         "critic": {"inputs": agent.critic_inputs, "hidden_sizes": agent.critic_sizes},
         "actor": actor | {"terms": [_table(term) for term in agent.spec.terms]},
@@ -71,6 +76,8 @@ def load_policy(folder: Path) -> Policy:
             raise ValueError("the critic's sizes are not positive whole numbers")
         agent = Agent(spec, sizes[0], sizes[1:], initial_std=1.0)
         weights = _read_weights(folder / "weights.npz", agent)
+        if spec.graph:
+            _check_graph(Network.of(agent.to_actor(weights)), spec)
     except DAMAGE as error:
         cause = str(error).splitlines()[0] if str(error) else type(error).__name__
         raise UserError(
@@ -92,7 +99,7 @@ def _optional_fields(record: Any) -> list[dataclasses.Field]:
     return [
         field
         for field in dataclasses.fields(record)
-        if field.name in SINCE_FORMAT_2 and field.default is not dataclasses.MISSING
+        if field.name in SINCE and field.default is not dataclasses.MISSING
     ]
 
 
@@ -123,18 +130,31 @@ def _check_spec(spec: PolicySpec) -> None:
     for term in spec.terms:
         if term.name not in TERMS:
             raise ValueError(f"there is no observation term '{term.name}'")
-        if len(term.scale) != term_size(term.name, len(term.joints or spec.joints)):
+        if len(term.scale) != term_size(term.name, len(term.joints or spec.joints), term.repeats):
             raise ValueError(f"the scale of {term.name} has the wrong length")
-        if term.name == "gait_phase" and not term.period:
-            raise ValueError("gait_phase needs a period")
+        if term.name in PHASES and not term.period:
+            raise ValueError(f"{term.name} needs a period")
+        if term.name == "height_scan" and not term.scan:
+            raise ValueError("height_scan needs its grid")
     numbers = [x for x in jax.tree.leaves(dataclasses.astuple(spec)) if isinstance(x, int | float)]
     if not all(abs(number) <= LARGEST for number in numbers):
         raise ValueError("it holds a number that is huge or not finite")
-    if min(1, *spec.hidden_sizes, *(term.history for term in spec.terms)) < 1:
+    if min((1, *spec.hidden_sizes, *(term.history for term in spec.terms))) < 1:
         raise ValueError("its sizes must be positive")
     name = spec.packaging.file_name
     if name != Path(name).name:
         raise ValueError(f"'{name}' is not a file's name")
+
+
+def _check_graph(network: Network, spec: PolicySpec) -> None:
+    graph = network.graph
+    sizes = ([entry.size for entry in graph.inputs], graph.state_size, graph.action.size)
+    if sizes != (list(spec.input_sizes.values()), spec.state_size, len(spec.joints)):
+        raise ValueError("its graph does not fit its terms, its state and its joints")
+    if not all(reason in REASONS for reason, _ in graph.frozen):
+        raise ValueError("its graph has an unknown reason for frozen weights")
+    with np.errstate(all="ignore"):
+        network.run(np.zeros((1, spec.input_size)))
 
 
 def _read_weights(path: Path, agent: Agent) -> Weights:

@@ -51,6 +51,16 @@ def spot_of(robot: Robot, state: State) -> Array:
     return jnp.concatenate([state.qpos[..., :2], heading(state.qpos[..., 3:7])[..., None]], -1)
 
 
+def height_over(robot: Robot, state: State, points: Array) -> Array:
+    """[N, P] the base's height over the ground at `points` [P, 2], in its heading's frame."""
+    x, y, yaw = spot_of(robot, state).T[..., None]
+    ahead, left = points.T
+    cos = jnp.cos(yaw)
+    sin = jnp.sin(yaw)
+    xy = jnp.stack([x + cos * ahead - sin * left, y + sin * ahead + cos * left], -1)
+    return state.qpos[:, 2:3] - terrain.height_at(robot.ground, xy)
+
+
 def overwrite(robot: Robot, state: State, obs: Array) -> State:
     """`state` changed to show `obs`, with its place, heading and inner state kept."""
     placed = place(robot, obs, state.previous, spot_of(robot, state))

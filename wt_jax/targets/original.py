@@ -9,7 +9,7 @@ from wt_jax.config.checking import choices
 from wt_jax.policy.agent import Agent
 from wt_jax.policy.formats.critic import spread
 from wt_jax.policy.formats.table import TITLES, format_of, locate
-from wt_jax.policy.network import Network
+from wt_jax.policy.perceptron import Perceptron
 from wt_jax.policy.store import Policy, load_policy
 from wt_jax.tasks.world import World
 from wt_jax.types import Actor, UserError
@@ -50,7 +50,7 @@ def _stored(world: World, policy: Policy) -> Policy:
     return _from_actor(world, agent.to_actor(policy.weights), None)._replace(origin=policy.origin)
 
 
-def _from_actor(world: World, actor: Actor, critic: Network | None) -> Policy:
+def _from_actor(world: World, actor: Actor, critic: Perceptron | None) -> Policy:
     """A critic from elsewhere learned another reward, so it is warmed up as a new one is."""
     critic_inputs = world.env(actor.spec, world.source).critic_inputs
     sizes = world.config.networks.critic

@@ -10,9 +10,9 @@ from flax import struct
 
 from wt_jax.config.schema import EventsConfig, HiddenConfig
 from wt_jax.policy.agent import Inputs
-from wt_jax.policy.controller import Controller, push_history
+from wt_jax.policy.controller import Controller
 from wt_jax.sim import course
-from wt_jax.sim.channels import add_noise, observe, place
+from wt_jax.sim.channels import add_noise, height_over, observe, place
 from wt_jax.sim.domain import draw_spot, draw_wrench, history_steps, next_wrench
 from wt_jax.sim.physics import step_simulator
 from wt_jax.sim.randomization import Draw, Randomizer
@@ -74,7 +74,7 @@ class Env:
         )
         # The robot's controller fills the history as it resets, a step before it first acts.
         history = self.controller.first_history(self._frames(state._replace(age=state.age - 1)))
-        return state._replace(history=push_history(history, self._frames(state)))
+        return state._replace(history=self.controller.push_history(history, self._frames(state)))
 
     def step(self, state: EnvState, action: Array, key: Key) -> tuple[EnvState, Timestep]:
         chex.assert_equal_shape([action, state.last_action])
@@ -113,7 +113,9 @@ class Env:
             last_action=action,
             sensed=self.sense(observe(self.robot, physics), stream(NOISE_STREAM)),
         )
-        last = last._replace(history=push_history(state.history, self._frames(last)))
+        last = last._replace(
+            history=self.controller.push_history(state.history, self._frames(last))
+        )
 
         failed = outcome.fallen | diverged
         timed_out = (age >= self.episode_steps) & ~failed
@@ -186,7 +188,8 @@ class Env:
     def _frames(self, state: EnvState) -> tuple[Array, ...]:
         time = self._time(state.age)
         task_terms = self.task.terms(state.physics, state.goal, time)
-        return self.controller.frames(state.sensed, state.last_action, time, task_terms)
+        ground = functools.partial(height_over, self.robot, state.physics)
+        return self.controller.frames(state.sensed, state.last_action, time, task_terms, ground)
 
 
 @jax.jit

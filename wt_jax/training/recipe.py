@@ -15,7 +15,8 @@ from wt_jax.learning.fitting import Fitter
 from wt_jax.learning.ground import read_footing
 from wt_jax.learning.target import TargetData
 from wt_jax.policy.agent import Agent, Weights
-from wt_jax.policy.controller import history_lengths, push_history
+from wt_jax.policy.controller import history_lengths, warm_up_steps
+from wt_jax.policy.graph.trainable import training_summary
 from wt_jax.policy.store import Policy
 from wt_jax.ppo.fine_tuning import FineTuning, LoggedStates
 from wt_jax.ppo.trainer import Ppo
@@ -25,7 +26,7 @@ from wt_jax.tasks.env import Env
 from wt_jax.tasks.task import Task
 from wt_jax.tasks.world import World
 from wt_jax.training.loop import Fitting, Tuning
-from wt_jax.types import Array, Domain, Key, Model, Transitions, f32, take
+from wt_jax.types import Array, Domain, Key, Model, Transitions, UserError, f32, take
 
 LOGGED_STATES = 4096
 
@@ -76,6 +77,8 @@ def tuning(
     """
     config = world.config
     agent, weights, _ = original
+    if agent.spec.graph and not agent.spec.graph.trained:
+        raise UserError(training_summary(agent.spec.graph))
     on_course = world.on_course(agent.spec, config.robust.relief, config.robust.slope)
     env = on_course.env(agent.spec, *model)
     at_least = {
@@ -111,7 +114,8 @@ def _logged_states(
     env: Env, agent: Agent, weights: Weights, train: Transitions, key: Key
 ) -> LoggedStates:
     rows = np.linspace(0, len(train.step) - 1, LOGGED_STATES).astype(int)
-    recent = take(train, earlier_rows(train, rows, max(2, *history_lengths(agent.spec))))
+    steps = max(2, *history_lengths(agent.spec)) + warm_up_steps(agent.spec)
+    recent = take(train, earlier_rows(train, rows, steps))
     recent = jax.tree.map(
         lambda x: x.swapaxes(0, 1), recent._replace(goal=env.task.script(recent.goal))
     )
@@ -130,14 +134,21 @@ def _logged_observations(
     order = np.array([env.robot.layout.joints.index(name) for name in spec.joints])
     scale = f32([value or 1.0 for value in spec.action_scale])
     last_actions = (recent.previous[:, :, -1, order] - f32(spec.action_offset)) / scale
-    history: tuple[Array, ...] = ()
-    for step in range(steps):
+
+    def frames(step: Array) -> tuple[Array, ...]:
         time = start + step * spec.control_dt
         state = place(env.robot, recent.obs[step], None, jnp.zeros((count, 3)))
         logged = jnp.where(jnp.isnan(recent.goal[step]), goal, recent.goal[step])
         terms = env.task.terms(state, logged, jnp.full(count, step * spec.control_dt))
-        frames = env.controller.frames(recent.obs[step], last_actions[step], time, terms)
-        history = push_history(history, frames) if step else env.controller.first_history(frames)
+        return env.controller.frames(recent.obs[step], last_actions[step], time, terms)
+
+    def advance(step: Array, before: tuple) -> tuple[tuple[Array, ...], Array]:
+        history, policy_state = before
+        policy_state = agent.step(weights, policy_state, jnp.concatenate(history, -1))[1]
+        has_begun = recent.step[step] != recent.step[step - 1]  # until then, a row is repeated
+        return env.controller.push_history(history, frames(step)), policy_state * has_begun[:, None]
+
+    first = (env.controller.first_history(frames(0)), jnp.zeros((count, spec.state_size)))
+    history, policy_state = jax.lax.fori_loop(1, steps, advance, first)
     inputs = jnp.concatenate(history, -1)
-    policy_state = jnp.zeros((count, spec.state_size))
     return LoggedStates(inputs, policy_state, agent.step(weights, policy_state, inputs)[0][0])

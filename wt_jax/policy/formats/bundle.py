@@ -7,12 +7,11 @@ from wt_jax.policy.formats.description import ARM, DEPLOY, GRAPH
 from wt_jax.policy.formats.imported import (
     ImportedPolicy,
     graph_module,
-    pair,
+    pair_described,
     write_checked,
     write_description,
 )
-from wt_jax.policy.formats.plain_yaml import load_table
-from wt_jax.policy.network import Network, Runtime
+from wt_jax.policy.network import Runtime
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Actor, UserError
 
@@ -29,14 +28,12 @@ def read(folder: Path, robot: Robot) -> ImportedPolicy:
         raise UserError(
             f"{folder} has no {DEPLOY}. Add it, or give the network alone: {folder / GRAPH}"
         )
-    table = load_table(path)
-    network, runtime, packaging = graph_module().read_graph(folder / GRAPH)
-    return pair(network, runtime, packaging, table, robot, str(path))
+    return pair_described(graph_module().read_graph(folder / GRAPH), path, robot)
 
 
 def write(folder: Path, robot: Robot, actor: Actor) -> Runtime:
     write_description(folder, robot, actor)
-    return graph_module().write_graph(folder / GRAPH, Network.of(actor), actor.spec.packaging)
+    return graph_module().write_graph(folder / GRAPH, actor)
 
 
 def read_bundle(folder: Path, robot: Robot) -> Actor:

@@ -5,11 +5,11 @@ import numpy as np
 from wt_jax.policy.formats.description import ADVICE, TERM_NAMES
 from wt_jax.policy.formats.imported import ImportedPolicy
 from wt_jax.policy.formats.sidecar import Sidecar
-from wt_jax.policy.network import Network
+from wt_jax.policy.perceptron import Perceptron
 from wt_jax.types import Array, PolicySpec, UserError, f32
 
 
-def rewire_critic(policy: ImportedPolicy, critic: Network, settings: Sidecar) -> ImportedPolicy:
+def rewire_critic(policy: ImportedPolicy, critic: Perceptron, settings: Sidecar) -> ImportedPolicy:
     """`policy` with `critic`, if that reads only the actor's terms and the base's velocity."""
     spec = policy.actor.spec
     size = len(critic.mean)
@@ -35,7 +35,7 @@ def rewire_critic(policy: ImportedPolicy, critic: Network, settings: Sidecar) ->
     return policy._replace(critic=wide)
 
 
-def spread(network: Network, columns: Array, width: int) -> Network:
+def spread(network: Perceptron, columns: Array, width: int) -> Perceptron:
     """The same function of an input of `width`, which holds the old one at `columns`."""
     kernel, bias = network.layers[0]
     mean = np.zeros(width, np.float32)

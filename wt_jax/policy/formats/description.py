@@ -1,5 +1,7 @@
 """The YAML file of a bundle: its keys as Unitree names them, and how they are checked."""
 
+import math
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -7,15 +9,19 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, model_validator
 
 from wt_jax.config.checking import Section, choices, validate
-from wt_jax.policy.observations import TERMS, term_size
-from wt_jax.types import TermName
+from wt_jax.policy.graph.limits import MAX_WIDTH, check_limit
+from wt_jax.policy.observations import PHASES, TERMS, term_size
+from wt_jax.types import HeightScan, TermName
 
 GRAPH = Path("exported/policy.onnx")
 DEPLOY = Path("params/deploy.yaml")
 ARM = Path("params/description.yaml")
 LARGEST = 1e6  # stands for an infinite clip
 ADVICE = "See docs/bundles.md."
-SWITCHES = ("use_gym_history", "scale_first")  # these stand among the terms
+HISTORY_SWITCHES = ("use_gym_history", "newest_first")
+SWITCHES = (*HISTORY_SWITCHES, "scale_first")  # these stand among the terms
+GAINS = re.compile(r"(?i:stiffness|damping|impedance|gain)|(^|_)k[pd]s?($|_)")
+ONLY_TARGETS = "A policy that gives gains as well as joint targets is not supported"
 PER_JOINT = ("joint_pos_rel", "joint_vel_rel")
 TERM_NAMES: dict[str, TermName] = {
     key: name for name, kind in TERMS.items() for key in (name, *kind.aliases)
@@ -39,6 +45,7 @@ Real = Annotated[float, BeforeValidator(_no_truth_value)]
 Number = Annotated[Real, Field(ge=-LARGEST, le=LARGEST)]
 Gain = Annotated[Real, Field(ge=0, le=LARGEST)]
 StepTime = Annotated[Real, Field(ge=1e-3, le=1)]
+Cycles = Annotated[Real, Field(ge=-1, le=1)]
 Bound = Annotated[float, Field(allow_inf_nan=True)]
 Range = Annotated[tuple[Bound, Bound], AfterValidator(_ordered)]
 Indices = Annotated[tuple[Annotated[int, Field(ge=0)], ...], Field(min_length=1)]
@@ -70,6 +77,13 @@ class JointAction(Section):
 class ActionSection(Section):
     JointPositionAction: JointAction
 
+    @model_validator(mode="before")
+    @classmethod
+    def _no_gains(cls, table: Any) -> Any:
+        if isinstance(table, dict) and (keys := [key for key in table if GAINS.search(str(key))]):
+            raise ValueError(f"{keys[0]} sets gains. {ONLY_TARGETS}")
+        return table
+
 
 class Asset(Section, extra="ignore"):
     joint_ids: Indices | None = None
@@ -78,10 +92,19 @@ class Asset(Section, extra="ignore"):
 class TermParams(Section, extra="allow"):
     asset_cfg: Asset | None = None
     period: Annotated[Real, Field(ge=1e-3, le=LARGEST)] | None = None
-    offset: Annotated[Real, Field(ge=-1, le=1)] = Field(
-        0.0, validation_alias=AliasChoices("offset", "phase_offset")
-    )
+    offset: Cycles = Field(0.0, validation_alias=AliasChoices("offset", "phase_offset"))
     zero_below: Gain | None = None
+    leg_offsets: Annotated[tuple[Cycles, ...], Field(min_length=1)] = (0.0,)
+    rest_phase: Cycles | None = None
+    # Of a height scan, like `offset`, which is then in m.
+    size: tuple[Gain, Gain] = HeightScan.size
+    resolution: Annotated[Real, Field(ge=1e-3, le=LARGEST)] = HeightScan.resolution
+    ordering: Literal["xy", "yx"] = HeightScan.ordering
+
+    @property
+    def scan(self) -> HeightScan:
+        offset = self.offset if "offset" in self.model_fields_set else HeightScan.offset
+        return HeightScan(self.size, self.resolution, self.ordering, offset)
 
 
 class TermEntry(Section):
@@ -101,9 +124,11 @@ class Description(Section):
     default_joint_pos: tuple[Number, ...]
     commands: CommandSection | None = None
     actions: ActionSection
+    # With several groups, one for each input of the network, a key is GROUP.TERM.
     observations: Annotated[dict[str, TermEntry], Field(min_length=1)]
     # The switches, which the file holds among the observations.
     use_gym_history: bool = False
+    newest_first: bool = False
     scale_first: bool = False
     terms_before_scale_first: int = 0  # the controller applies that switch from where it stands
 
@@ -131,13 +156,26 @@ class Description(Section):
 
     def observed(self, key: str) -> tuple[int, ...]:
         """The places in `joint_ids_map` of the joints that a term reads."""
-        if TERM_NAMES[key] not in PER_JOINT:
+        if term_name(key) not in PER_JOINT:
             return self.driven
         asset = self.params(key).asset_cfg or Asset()
         return asset.joint_ids or tuple(range(len(self.joint_ids_map)))
 
     def size(self, key: str) -> int:
-        return term_size(TERM_NAMES[key], len(self.observed(key)))
+        name = term_name(key)
+        params = self.params(key)
+        repeats = len(params.leg_offsets) if name in PHASES else 1
+        if name == "height_scan":
+            repeats = math.prod(params.scan.counts)
+        return term_size(name, len(self.observed(key)), repeats)
+
+    @property
+    def groups(self) -> dict[str, list[str]]:
+        """The keys of each input's terms. A single input has no name."""
+        groups: dict[str, list[str]] = {}
+        for key in self.observations:
+            groups.setdefault(key.rpartition(".")[0], []).append(key)
+        return groups
 
     def scales_first(self, key: str) -> bool:
         place = list(self.observations).index(key)
@@ -150,18 +188,21 @@ class Description(Section):
             return table
         if misplaced := [key for key in SWITCHES if key in table]:
             raise ValueError(f"the controller reads {misplaced[0]} only under observations")
-        entries = entries_of(table)
-        terms = {key: entry or {} for key, entry in entries.items() if key not in SWITCHES}
-        if unknown := [key for key in terms if key not in TERM_NAMES]:
-            raise ValueError(
-                f"observations.{unknown[0]} is not a term that can be given. "
-                + choices(str(unknown[0]), TERM_NAMES).removesuffix(".")
-            )
-        lifted = {key: entries[key] for key in SWITCHES if key in entries}
-        if "scale_first" in entries:
-            earlier = list(entries)[: list(entries).index("scale_first")]
-            lifted["terms_before_scale_first"] = len(terms.keys() & earlier)
-        return table | lifted | {"observations": terms}
+        terms: dict[str, Any] = {}
+        lifted: dict[str, Any] = {}
+        for key, group, name in places_of(table):
+            if name == "scale_first":
+                lifted["terms_before_scale_first"] = len(terms)
+            if name not in SWITCHES and name not in TERM_NAMES:
+                raise ValueError(
+                    f"observations.{key} is not a term that can be given. "
+                    + choices(str(name), TERM_NAMES).removesuffix(".")
+                )
+            if name in SWITCHES:
+                lifted[name] = group[name]
+            else:
+                terms[key] = group[name] or {}
+        return table | lifted | _shared_switches(groups_of(table)) | {"observations": terms}
 
     @model_validator(mode="after")
     def _joints_agree(self) -> Self:
@@ -179,11 +220,13 @@ class Description(Section):
     @model_validator(mode="after")
     def _terms_agree(self) -> Self:
         for key in self.observations:
-            if TERM_NAMES[key] == "gait_phase" and self.params(key).period is None:
+            if term_name(key) in PHASES and self.params(key).period is None:
                 raise ValueError(f"observations.{key} needs params.period")
-        lengths = {max(entry.history_length, 1) for entry in self.observations.values()}
-        if self.use_gym_history and len(lengths) > 1:
-            raise ValueError("use_gym_history needs the same history_length in every term")
+            check_limit(self.size(key), MAX_WIDTH, f"numbers in {key}")
+        for keys in self.groups.values():
+            lengths = {max(self.observations[key].history_length, 1) for key in keys}
+            if self.use_gym_history and len(lengths) > 1:
+                raise ValueError("use_gym_history needs the same history_length in every term")
         return self
 
     def _lists(self) -> Iterator[tuple[str, Any, int]]:
@@ -206,14 +249,48 @@ class ArmDescription(Description):
     gravity_compensation: bool
 
 
-def entries_of(table: dict[str, Any]) -> dict[str, Any]:
-    """The terms and the switches. They may stand in one group, named as the graph's input is."""
+def term_name(key: str) -> TermName:
+    return TERM_NAMES[key.rpartition(".")[2]]
+
+
+def groups_of(table: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """The terms and the switches, which may stand in groups named as the graph's inputs are."""
     entries = table["observations"]
-    if len(entries) == 1:
-        name, group = next(iter(entries.items()))
-        if name not in TERM_NAMES and isinstance(group, dict) and group.keys() & TERM_NAMES.keys():
-            return group
-    return entries
+    tables = [entry for entry in entries.values() if isinstance(entry, dict)]
+    has_terms = any(entry.keys() & TERM_NAMES.keys() for entry in tables)
+    return entries if has_terms and len(tables) == len(entries) else {"": entries}
+
+
+def places_of(table: dict[str, Any]) -> list[tuple[str, dict[str, Any], str]]:
+    """For each term and switch: its key in a `Description`, its group, and its name there."""
+    groups = groups_of(table)
+    return [
+        (f"{title}.{name}" if len(groups) > 1 else name, group, name)
+        for title, group in groups.items()
+        for name in group
+    ]
+
+
+def _shared_switches(groups: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    """All inputs have one layout of history here, and are scaled first from one place on."""
+    if len(groups) == 1:
+        return {}
+    if sum("scale_first" in group for group in groups.values()) > 1:
+        raise ValueError("scale_first holds for all the terms after it, so give it once")
+    with_history = [
+        group
+        for group in groups.values()
+        if any(
+            isinstance(x, dict) and x.get("history_length", 1) not in (0, 1) for x in group.values()
+        )
+    ]
+    shared = {}
+    for switch in HISTORY_SWITCHES:
+        values = [group.get(switch, False) for group in with_history] or [False]
+        if any(value != values[0] for value in values):
+            raise ValueError(f"{switch} must be the same in every group that has a history")
+        shared[switch] = values[0]
+    return shared
 
 
 def check_description(table: dict[str, Any], origin: str) -> Description:

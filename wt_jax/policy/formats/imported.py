@@ -11,32 +11,53 @@ import numpy as np
 
 from wt_jax.extras import require
 from wt_jax.files import new_folder
-from wt_jax.policy.formats import metadata, sidecar
+from wt_jax.policy.formats import holosoma, metadata, sidecar
 from wt_jax.policy.formats.description import (
     ARM,
     DEPLOY,
-    TERM_NAMES,
+    GAINS,
+    ONLY_TARGETS,
     Description,
     check_description,
-    entries_of,
+    places_of,
+    term_name,
 )
+from wt_jax.policy.formats.isaac_env import env_warnings
 from wt_jax.policy.formats.plain_yaml import dump_table, load_table
 from wt_jax.policy.formats.specs import export_table, make_spec
+from wt_jax.policy.graph.build import MISFITS
 from wt_jax.policy.network import Network, Runtime, brief, compare
-from wt_jax.policy.observations import ZERO_BELOW
+from wt_jax.policy.observations import PHASES, ZERO_BELOW
+from wt_jax.policy.perceptron import Perceptron
 from wt_jax.sim.robot import Robot
-from wt_jax.types import Actor, Array, Packaging, PolicySpec, UserError
+from wt_jax.types import Actor, Array, Graph, Packaging, PolicySpec, UserError
 
 TOLERANCE = 1e-5
 # These say where training gets a term from, and change nothing in it.
 TRAINING_PARAMS = {"command_name", "sensor_name", "sensor_cfg", "action_name", "biased"}
+OWN_PARAMS = {  # the terms that read each
+    **dict.fromkeys(("leg_offsets", "rest_phase"), tuple(PHASES)),
+    **dict.fromkeys(("size", "resolution", "ordering"), ("height_scan",)),
+}
+
+
+class OpenNetwork(NamedTuple):
+    network: Network
+    runtime: Runtime  # the file as its own library runs it, which `network` agrees with
+    warnings: tuple[str, ...] = ()
+
+
+class NetworkFile(NamedTuple):
+    packaging: Packaging
+    # Takes `PolicySpec.input_sizes`, which not every format holds.
+    open: Callable[[dict[str, int]], OpenNetwork]
 
 
 class ImportedPolicy(NamedTuple):
     actor: Actor
     description: Description
     runtime: Runtime  # the file as its own library runs it
-    critic: Network | None = None  # it reads the actor's input, then the base's linear velocity
+    critic: Perceptron | None = None  # it reads the actor's input, then the base's linear velocity
 
     def warned(self, *warnings: str) -> "ImportedPolicy":
         spec = self.actor.spec
@@ -50,26 +71,21 @@ Writer = Callable[[Path, Robot, Actor], Runtime]  # fills a folder, and returns 
 
 def graph_module() -> ModuleType:
     """Imported only when it is needed, since ONNX is an extra."""
-    return require("wt_jax.policy.formats.graph", "onnx", "A bundle or an ONNX file")
+    return require("wt_jax.policy.formats.onnx_graphs", "onnx", "A bundle or an ONNX file")
 
 
 def pair(
-    network: Network,
-    runtime: Runtime,
-    packaging: Packaging,
-    table: dict[str, Any],
-    robot: Robot,
-    origin: str,
-    keep_table: bool = True,
+    file: NetworkFile, table: dict[str, Any], robot: Robot, origin: str, keep_table: bool = True
 ) -> ImportedPolicy:
     """A network and the table of a deploy.yaml as one policy, once they are known to agree."""
-    trained = _trained(packaging, origin)
+    trained = _trained(file.packaging, origin)
     warnings = []
     if "phase" in trained.get("observations", ()):
         warnings += _zero_the_phase(table, check_description(table, origin))
     description = check_description(table, origin)
-    spec = make_spec(description, network, robot, origin)
-    _check_sizes(network, spec, origin)
+    spec = make_spec(description, robot, origin)
+    (graph, arrays), runtime, of_the_network = file.open(spec.input_sizes)
+    _check_sizes(graph, spec, origin)
     if differences := metadata.disagreements(trained, spec):
         warnings.append(
             f"{origin} differs from the metadata that training left in the graph, in "
@@ -78,34 +94,51 @@ def pair(
         )
     warnings += _unknown_params(description)
     text = dump_table(table) if keep_table else ""
-    spec = dataclasses.replace(spec, packaging=dataclasses.replace(packaging, description=text))
-    actor = Actor(spec, network.mean, network.std, network.layers)
-    return ImportedPolicy(actor, description, runtime).warned(*warnings)
+    packaging = dataclasses.replace(file.packaging, description=text)
+    spec = dataclasses.replace(spec, graph=graph, state_size=graph.state_size, packaging=packaging)
+    policy = ImportedPolicy(Actor(spec, arrays=arrays), description, runtime)
+    return policy.warned(*of_the_network, *warnings)
 
 
-def pair_file(
-    network: Network, runtime: Runtime, packaging: Packaging, path: Path, robot: Robot
-) -> ImportedPolicy:
+def pair_described(file: NetworkFile, deploy: Path, robot: Robot) -> ImportedPolicy:
+    policy = pair(file, load_table(deploy), robot, str(deploy))
+    return policy.warned(*env_warnings(deploy, policy.actor.spec))
+
+
+def pair_file(file: NetworkFile, path: Path, robot: Robot) -> ImportedPolicy:
     """A network's file, described by its sidecar, a deploy.yaml near it, or its metadata."""
     own = sidecar.read_sidecar(path)
-    text = dump_table(own) if own else packaging.sidecar
-    packaging = dataclasses.replace(packaging, file_name=path.name, sidecar=text)
+    text = dump_table(own) if own else file.packaging.sidecar
+    packaging = dataclasses.replace(file.packaging, file_name=path.name, sidecar=text)
+    file = file._replace(packaging=packaging)
     deploy = nearby(path, DEPLOY)
     if deploy and not own.keys() & (sidecar.Sidecar.model_fields.keys() - sidecar.OF_THE_NETWORK):
-        return pair(network, runtime, packaging, load_table(deploy), robot, str(deploy))
+        return pair_described(file, deploy, robot)
     origin = str(sidecar.sidecar_path(path)) if own else f"the metadata of {path}"
     trained = _trained(packaging, str(path))
     if "joints" in own and own["joints"] != trained.get("joints", own["joints"]):
-        trained = {key: trained[key] for key in trained.keys() & {"observations"}}
+        trained = {key: trained[key] for key in trained.keys() & sidecar.OF_NO_JOINT}
     short = trained | own
-    table = sidecar.expand(short, path, robot, origin)
-    policy = pair(network, runtime, packaging, table, robot, origin, keep_table=False)
+    guesses = holosoma.guesses() if holosoma.MARK in dict(packaging.metadata) else {}
+    table = sidecar.expand(short, path, robot, origin, guesses)
+    policy = pair(file, table, robot, origin, keep_table=False)
     if "step_dt" in short:
         return policy
     return policy.warned(
         f"{path.name} is taken to act every {robot.control_dt:g} s, as the config does. "
         f"Give step_dt in {sidecar.sidecar_path(path).name} to be sure."
     )
+
+
+def check_no_gains(outputs: list[str], path: Path) -> None:
+    if gains := [name for name in outputs if GAINS.search(name)]:
+        raise UserError(f"{path} has the output '{gains[0]}'. {ONLY_TARGETS}.")
+
+
+def original_file(actor: Actor) -> bytes:
+    if not actor.spec.packaging.original:
+        raise UserError("The policy's folder has lost original.bin, its own file. Restore it.")
+    return actor.spec.packaging.original
 
 
 def nearby(path: Path, part: Path) -> Path | None:
@@ -143,9 +176,10 @@ def write_checked(
     reference: Callable[[Array], Array],
     notes: dict[str, str] | None = None,
 ) -> float:
-    """Fills a new folder. Returns the largest error against `reference`: [N, inputs] to actions.
+    """Fills a new folder. Returns the largest error against `reference`.
 
-    `notes` are the texts of further files, by name.
+    That maps an episode's inputs [steps, inputs] to its actions. `notes` are the texts of further
+    files, by name.
     """
     inputs = Network.of(actor).plausible_inputs()
     with new_folder(folder) as staged:
@@ -156,13 +190,16 @@ def write_checked(
             (staged / name).write_text(text, encoding="utf-8")
         with jax.default_matmul_precision("highest"):  # a GPU's default is good to 1e-3 only
             expected = np.asarray(reference(inputs))
-        return compare(runtime, folder, inputs, expected, TOLERANCE)
+        return compare(runtime, actor.spec.state_size, folder, inputs, expected, TOLERANCE)
 
 
 def _trained(packaging: Packaging, origin: str) -> dict[str, Any]:
     try:
-        return metadata.read_metadata(packaging.metadata)
-    except (ValueError, RecursionError) as error:
+        trained = metadata.read_metadata(packaging.metadata)
+        if holosoma.MARK in dict(packaging.metadata):  # any JSON may stand in its values
+            sidecar.Sidecar.model_validate(trained)
+        return trained
+    except (*MISFITS, RecursionError) as error:
         raise UserError(
             f"The graph's metadata for {origin} cannot be read: {brief(error)}. Export it again."
         ) from error
@@ -171,9 +208,10 @@ def _trained(packaging: Packaging, origin: str) -> dict[str, Any]:
 def _zero_the_phase(table: dict[str, Any], description: Description) -> list[str]:
     """Sets `zero_below` where the file does not, and says so."""
     warnings = []
-    for key in description.observations:
-        if TERM_NAMES[key] == "gait_phase" and description.params(key).zero_below is None:
-            entries_of(table)[key]["params"]["zero_below"] = ZERO_BELOW
+    for key, group, name in places_of(table):
+        is_phase = key in description.observations and term_name(key) == "gait_phase"
+        if is_phase and description.params(key).zero_below is None:
+            group[name]["params"]["zero_below"] = ZERO_BELOW
             warnings.append(
                 f"The graph's metadata name mjlab's `phase`, so {key} is taken to be (0, 0) under "
                 f"a command below {ZERO_BELOW}. "
@@ -182,23 +220,27 @@ def _zero_the_phase(table: dict[str, Any], description: Description) -> list[str
     return warnings
 
 
-def _check_sizes(network: Network, spec: PolicySpec, origin: str) -> None:
-    inputs = len(network.mean)
-    actions = len(network.layers[-1][1])
-    if (inputs, actions) != (spec.input_size, len(spec.joints)):
-        raise UserError(
-            f"The network maps {inputs} inputs to {actions} actions, but the observations and "
-            f"joints of {origin} make {spec.input_size} and {len(spec.joints)}. "
-            "Take both from the same training run."
-        )
+def _check_sizes(graph: Graph, spec: PolicySpec, origin: str) -> None:
+    inputs = " + ".join(str(entry.size) for entry in graph.inputs)
+    described = " + ".join(map(str, spec.input_sizes.values()))
+    actions = graph.action.size
+    joints = len(spec.joints)
+    if inputs == described and actions == joints:
+        return
+    advice = "Take both from the same training run."
+    if inputs == described and actions > joints:
+        advice = f"{ONLY_TARGETS}. If the further actions are not gains, {advice.lower()}"
+    raise UserError(
+        f"The network maps {inputs} inputs to {actions} actions, but the observations and "
+        f"joints of {origin} make {described} and {joints}. {advice}"
+    )
 
 
 def _unknown_params(description: Description) -> list[str]:
     ignored = [
         f"{key}.params.{name}"
         for key in description.observations
-        for name in description.params(key).model_extra or ()
-        if name not in TRAINING_PARAMS
+        for name in _unread(description, key)
     ]
     if not ignored:
         return []
@@ -206,6 +248,13 @@ def _unknown_params(description: Description) -> list[str]:
         f"These are ignored, as Unitree's controller ignores them: {', '.join(ignored)}. "
         "If yours reads them, the policy sees other inputs here than on the robot."
     ]
+
+
+def _unread(description: Description, key: str) -> list[str]:
+    params = description.params(key)
+    given = [name for name in OWN_PARAMS if name in params.model_fields_set]
+    misplaced = [name for name in given if term_name(key) not in OWN_PARAMS[name]]
+    return [name for name in params.model_extra or () if name not in TRAINING_PARAMS] + misplaced
 
 
 ARM_HEADER = """\

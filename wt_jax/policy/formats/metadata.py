@@ -1,4 +1,4 @@
-"""What mjlab and Isaac Lab's exporters write into an ONNX file about the policy's training."""
+"""What mjlab, Isaac Lab and holosoma write into an ONNX file about the policy's training."""
 
 import json
 import math
@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from wt_jax.policy.formats import holosoma
 from wt_jax.policy.formats.description import TERM_NAMES
 from wt_jax.types import PolicySpec
 
@@ -30,6 +31,8 @@ TRAINING_NAMES = {"joint_pos": "joint_pos_rel"}  # to a controller, joint_pos is
 def read_metadata(metadata: tuple[tuple[str, str], ...]) -> dict[str, Any]:
     """As much of a sidecar's table as the metadata give."""
     entries = dict(metadata)
+    if holosoma.MARK in entries and "joint_names" not in entries:
+        return holosoma.read_metadata(entries)
     table: dict[str, Any] = {}
     if entries.get("joint_names"):
         table["joints"] = _items(entries["joint_names"])
@@ -68,11 +71,13 @@ def disagreements(trained: dict[str, Any], spec: PolicySpec) -> list[str]:
             name = differing[0]
             more = f", and {len(differing) - 1} more" if differing[1:] else ""
             found.append(f"{key} of {name} ({ours[name]:g} against {theirs[name]:g}{more})")
+    if not math.isclose(trained.get("step_dt", spec.control_dt), spec.control_dt, rel_tol=0.01):
+        found.append(f"step_dt ({spec.control_dt:g} against {trained['step_dt']:g})")
     return found + _term_disagreements(trained.get("observations", {}), spec)
 
 
 def _term_disagreements(entries: dict[str, Any], spec: PolicySpec) -> list[str]:
-    if not entries:
+    if not entries or len(spec.input_sizes) > 1:
         return []
     described = [term.name for term in spec.terms]
     # A name that is not known here may be any term.

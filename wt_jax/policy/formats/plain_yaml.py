@@ -6,7 +6,8 @@ from typing import Any
 
 import yaml
 
-from wt_jax.policy.network import brief, check_limit
+from wt_jax.policy.graph.limits import check_limit
+from wt_jax.policy.network import brief
 from wt_jax.types import UserError
 
 FORMAT = 1  # of our own files: a sidecar, and an arm's description

@@ -1,5 +1,7 @@
 """A training checkpoint of rsl_rl, such as `model_1500.pt`. It is loaded as weights only."""
 
+import dataclasses
+import functools
 import io
 import pickle
 import re
@@ -12,16 +14,26 @@ import yaml
 from wt_jax.policy.formats import sidecar
 from wt_jax.policy.formats.critic import rewire_critic
 from wt_jax.policy.formats.description import DEPLOY
-from wt_jax.policy.formats.imported import ImportedPolicy, nearby, pair_file, write_beside
-from wt_jax.policy.formats.layers import fold
-from wt_jax.policy.formats.operations import ONE_NETWORK, Operation
+from wt_jax.policy.formats.imported import (
+    ImportedPolicy,
+    NetworkFile,
+    OpenNetwork,
+    nearby,
+    original_file,
+    pair_file,
+    write_beside,
+)
 from wt_jax.policy.formats.plain_yaml import MAX_BYTES
-from wt_jax.policy.formats.torch_files import pytorch, reading, to_array
-from wt_jax.policy.network import MAX_WEIGHTS, Network, Runtime, check_limit
+from wt_jax.policy.formats.torch_files import check_storage, reading, to_array
+from wt_jax.policy.formats.torch_tracing import Module, open_module, replace_weights, runtime_of
+from wt_jax.policy.graph.limits import MAX_WEIGHTS, MAX_WIDTH, check_limit
+from wt_jax.policy.network import Network, Runtime
+from wt_jax.policy.perceptron import Perceptron
 from wt_jax.sim.robot import Robot
-from wt_jax.types import Activation, Actor, Packaging, UserError, f32
+from wt_jax.types import Activation, Actor, Packaging, f32
 
 EPSILON = 1e-2  # which rsl_rl's normaliser adds to the deviation
+CELL = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
 AGENT = Path("params/agent.yaml")
 ACTIVATION_NAMES: dict[str, Activation] = {
     **{name: name for name in get_args(Activation)},
@@ -29,7 +41,9 @@ ACTIVATION_NAMES: dict[str, Activation] = {
     "swish": "silu",
 }
 # The exploration's deviation, the critic and the normalisers, which are no further network.
-BESIDE_THE_ACTOR = re.compile(r"(log_)?std$|distribution\.|critic|(actor_)?obs_normalizer\.")
+BESIDE_THE_ACTOR = re.compile(
+    r"(log_)?std$|distribution\.|critic|memory_c\.|(actor_)?obs_normalizer\."
+)
 
 
 class _Places(NamedTuple):
@@ -37,6 +51,7 @@ class _Places(NamedTuple):
 
     layers: tuple[str, ...]
     normalisers: tuple[str, ...]
+    memories: tuple[str, ...]
 
 
 ACTOR = _Places(
@@ -46,6 +61,7 @@ ACTOR = _Places(
         "model_state_dict/actor_obs_normalizer.",
         "actor_state_dict/obs_normalizer.",
     ),
+    ("model_state_dict/memory_a.rnn.", "actor_state_dict/rnn.rnn."),
 )
 CRITIC = _Places(
     ("model_state_dict/critic.", "critic_state_dict/mlp."),
@@ -55,6 +71,7 @@ CRITIC = _Places(
         "model_state_dict/critic_obs_normalizer.",
         "critic_state_dict/obs_normalizer.",
     ),
+    ("model_state_dict/memory_c.rnn.", "critic_state_dict/rnn.rnn."),
 )
 
 
@@ -62,44 +79,83 @@ def read(path: Path, robot: Robot) -> ImportedPolicy:
     with reading(path) as torch:
         original = path.read_bytes()
         tensors = _tensors(torch, _load(torch, original))
-        _check_one_network(tensors)
-        actor = _network(tensors, ACTOR)
-        critic = _network(tensors, CRITIC) if _layer_names(tensors, CRITIC) else None
+        _check_parts(tensors)
+        remembers = bool(_memory_names(tensors, CRITIC))
+        critic = _critic(tensors) if _layer_names(tensors, CRITIC) and not remembers else None
         activation = _activation(path, robot)
-    actor = actor._replace(activation=activation)
-    actor.check(actor.run, path)  # in single precision against double, which finds wild weights
     packaging = Packaging("rsl_rl", sidecar=f"activation: {activation}\n", original=original)
-    policy = pair_file(actor, actor.run, packaging, path, robot)
+    file = NetworkFile(packaging, functools.partial(_open, tensors, activation, path))
+    policy = pair_file(file, path, robot)
+    spec = dataclasses.replace(policy.actor.spec, activation=activation)  # the critic's too
+    policy = policy._replace(actor=policy.actor._replace(spec=spec))
+    if remembers:
+        return policy.warned("The checkpoint's critic is recurrent, so a new critic is trained.")
     if critic is None:
         return policy
-    settings = sidecar.Sidecar.model_validate(sidecar.read_sidecar(path))
-    return rewire_critic(policy, critic._replace(activation=activation), settings)
+    return rewire_critic(policy, critic, sidecar.Sidecar.model_validate(sidecar.read_sidecar(path)))
 
 
 def write(folder: Path, robot: Robot, actor: Actor) -> Runtime:
-    """The checkpoint that came in, with the actor's layers replaced."""
+    """The checkpoint that came in, with the actor's weights replaced."""
     path = write_beside(folder, robot, actor)
     spec = actor.spec
-    if not spec.packaging.original:
-        raise UserError("The policy's folder has lost original.bin, its checkpoint. Restore it.")
+    network = Network.of(actor)
     if "activation" not in sidecar.read_sidecar(path):
         with sidecar.sidecar_path(path).open("a", encoding="utf-8") as file:
             file.write(f"activation: {spec.activation}\n")
-    with pytorch(path) as torch:
-        checkpoint = _load(torch, spec.packaging.original)
+    path.write_bytes(original_file(actor))
+    with reading(path) as torch:
+        checkpoint = _load(torch, path.read_bytes())
         tensors = _tensors(torch, checkpoint)
-        old = _network(tensors, ACTOR)
-        # The checkpoint keeps its own normaliser, so the first layer takes up any change in it.
-        kernel, bias = actor.layers[0]
-        shift = np.float64(old.mean - actor.mean) / actor.std
-        first = (kernel * (old.std / actor.std)[:, None], bias + shift @ kernel)
-        names = _layer_names(tensors, ACTOR)
-        for name, (kernel, bias) in zip(names, (first, *actor.layers[1:]), strict=True):
-            tensors[f"{name}.weight"].data.copy_(torch.tensor(kernel.T))
-            tensors[f"{name}.bias"].data.copy_(torch.tensor(bias))
-        torch.save(checkpoint, path)
-        written = _network(_tensors(torch, _load(torch, path.read_bytes())), ACTOR)
-    return written._replace(activation=spec.activation).run
+        if spec.graph:
+            module = _module(torch, tensors, spec.activation)
+            replace_weights(torch, module, network, spec.input_sizes)
+        else:  # it was stored in format 2
+            for name, layer in zip(_layer_names(tensors, ACTOR), actor.layers, strict=True):
+                tensors[f"{name}.weight"].data.copy_(torch.tensor(layer[0].T))
+                tensors[f"{name}.bias"].data.copy_(torch.tensor(layer[1]))
+    torch.save(checkpoint, path)
+    written = _tensors(torch, _load(torch, path.read_bytes()))
+    return runtime_of(torch, _module(torch, written, spec.activation), network.graph)
+
+
+def _open(
+    tensors: dict[str, Any], activation: Activation, path: Path, sizes: dict[str, int]
+) -> OpenNetwork:
+    with reading(path) as torch:
+        return open_module(torch, _module(torch, tensors, activation), sizes, path)
+
+
+def _module(torch: Any, tensors: dict[str, Any], activation: Activation) -> Module:
+    """The actor as rsl_rl runs it: the normaliser, any LSTM or GRU, and then the layers."""
+    functional = torch.nn.functional
+    normaliser = _normaliser_names(tensors, ACTOR)
+    layers = _layer_names(tensors, ACTOR)
+    cells = [tensors[name] for name in _memory_names(tensors, ACTOR)]
+    depth = len(cells) // len(CELL)
+    state = {}
+    if cells:
+        gates, width = cells[1].shape
+        check_limit(depth * width, MAX_WIDTH, "numbers in its state")
+        state = {name: torch.zeros(depth, 1, width) for name in "hc"[: 1 + (gates == 4 * width)]}
+
+    def forward(x: Any) -> Any:
+        if normaliser:
+            x = (x - tensors[normaliser[0]]) / (tensors[normaliser[1]] + EPSILON)
+        if cells:
+            cell, given = (
+                (torch.lstm, [*state.values()]) if "c" in state else (torch.gru, state["h"])
+            )
+            x, *after = cell(x.unsqueeze(0), given, cells, True, depth, 0.0, False, False, False)
+            x = x.squeeze(0)
+            state.update(zip(list(state), after, strict=True))
+        for index, name in enumerate(layers):
+            x = getattr(functional, activation)(x) if index else x
+            x = functional.linear(x, tensors[f"{name}.weight"], tensors[f"{name}.bias"])
+        return x
+
+    used = {name: tensors[name] for name in (*normaliser, *_weight_names(tensors))}
+    return Module(forward, ("obs",), lambda: used | state)
 
 
 def _load(torch: Any, content: bytes) -> Any:
@@ -123,22 +179,49 @@ def _tensors(torch: Any, checkpoint: Any) -> dict[str, Any]:
         if isinstance(value, torch.Tensor)
     }
     check_limit(sum(tensor.numel() for tensor in tensors.values()), MAX_WEIGHTS, "weights")
+    for tensor in tensors.values():
+        check_storage(tensor)
     return tensors
 
 
-def _check_one_network(tensors: dict[str, Any]) -> None:
-    own = {f"{name}.{kind}" for name in _layer_names(tensors, ACTOR) for kind in ("weight", "bias")}
+def _check_parts(tensors: dict[str, Any]) -> None:
+    if not _layer_names(tensors, ACTOR):
+        raise ValueError("it is neither TorchScript nor a checkpoint of rsl_rl with an actor")
+    own = _weight_names(tensors)
+    if missing := [name for name in own if name not in tensors]:
+        raise ValueError(f"it lacks '{missing[0]}'")
     parts = ("model_state_dict/", "actor_state_dict/")
     others = [
         name.split("/", 1)[1] for name in tensors if name.startswith(parts) and name not in own
     ]
-    others = [name for name in others if not BESIDE_THE_ACTOR.match(name)]
-    if recurrent := [name for name in others if re.search("rnn|lstm|gru|memory", name)]:
-        raise ValueError(f"recurrent policies are not supported ({recurrent[0]})")
-    if others:
-        raise ValueError(f"'{others[0]}' is not a layer of the actor. {ONE_NETWORK}")
-    if not own:
-        raise ValueError("it is neither TorchScript nor a checkpoint of rsl_rl with an actor")
+    if others := [name for name in others if not BESIDE_THE_ACTOR.match(name)]:
+        raise ValueError(
+            f"'{others[0]}' is not a layer of the actor, and a checkpoint does not say how its "
+            "networks are joined. Export the policy as ONNX or TorchScript"
+        )
+
+
+def _weight_names(tensors: dict[str, Any]) -> list[str]:
+    """The actor's."""
+    layers = _layer_names(tensors, ACTOR)
+    dense = [f"{name}.{kind}" for name in layers for kind in ("weight", "bias")]
+    return [*_memory_names(tensors, ACTOR), *dense]
+
+
+def _memory_names(tensors: dict[str, Any], places: _Places) -> list[str]:
+    """In the order in which PyTorch's cells take them."""
+    return [
+        f"{prefix}{kind}_l{layer}"
+        for prefix in places.memories
+        for layer in range(sum(name.startswith(f"{prefix}weight_ih_l") for name in tensors))
+        for kind in CELL
+    ]
+
+
+def _normaliser_names(tensors: dict[str, Any], places: _Places) -> tuple[str, ...]:
+    """Of its mean and its deviation, if there is one."""
+    prefixes = [prefix for prefix in places.normalisers if f"{prefix}_mean" in tensors]
+    return tuple(prefix + part for prefix in prefixes[-1:] for part in ("_mean", "_std"))
 
 
 def _layer_names(tensors: dict[str, Any], places: _Places) -> list[str]:
@@ -147,23 +230,21 @@ def _layer_names(tensors: dict[str, Any], places: _Places) -> list[str]:
     return [match[1] + match[2] for match in sorted(found, key=lambda match: int(match[2]))]
 
 
-def _network(tensors: dict[str, Any], places: _Places) -> Network:
-    """With `elu` standing in for the activation, which a checkpoint does not hold."""
-    chain = []
-    for prefix in places.normalisers:
-        if f"{prefix}_mean" in tensors:
-            mean, std = (f32(to_array(tensors[prefix + part])) for part in ("_mean", "_std"))
-            chain = [
-                Operation("Sub", f"{prefix}_mean", [None, mean], {}),
-                Operation("Div", f"{prefix}_std", [None, std + EPSILON], {}),
-            ]
-    for name in _layer_names(tensors, places):
-        weight, bias = (to_array(tensors[name + part]) for part in (".weight", ".bias"))
-        if bias.shape != weight.shape[:1]:
-            raise ValueError(f"{name} needs a bias for each of its outputs")
-        chain.append(Operation("Gemm", name, [None, weight.T, bias], {}))
-        chain.append(Operation("Elu", name, [None], {}))
-    return fold(chain[:-1])
+def _critic(tensors: dict[str, Any]) -> Perceptron:
+    layers: list[tuple[Any, Any]] = []
+    for name in _layer_names(tensors, CRITIC):
+        weight, bias = (f32(to_array(tensors[name + part])) for part in (".weight", ".bias"))
+        inputs = len(layers[-1][1]) if layers else weight.shape[-1]
+        if weight.shape != (*bias.shape, inputs) or weight.ndim != 2:
+            raise ValueError(f"the sizes of {name} do not fit")
+        layers.append((weight.T, bias))
+    found = [to_array(tensors[name]).ravel() for name in _normaliser_names(tensors, CRITIC)]
+    ones = np.ones(len(layers[0][0]), np.float32)
+    mean, std = (found[0], found[1] + EPSILON) if found else (0.0, 1.0)
+    critic = Perceptron(f32(mean * ones), f32(std * ones), tuple(layers))
+    if not all(np.isfinite(x).all() for x in (critic.mean, 1 / critic.std, *sum(layers, ()))):
+        raise ValueError("its critic is not finite")
+    return critic
 
 
 def _activation(path: Path, robot: Robot) -> Activation:
@@ -179,7 +260,7 @@ def _activation(path: Path, robot: Robot) -> Activation:
         name = next(filter(None, names), None)
     if name is None:
         keys = ["activation"] if nearby(path, DEPLOY) else sidecar.REQUIRED
-        sidecar.ask_for([key for key in keys if key not in known], known, path, robot)
+        sidecar.ask_for([key for key in keys if key not in known], known, path, robot, {})
     if name not in ACTIVATION_NAMES:
         raise ValueError(f"its activation, {name}, is not supported")
     return ACTIVATION_NAMES[name]

@@ -1,5 +1,6 @@
 """The short YAML file that describes a bare network: `walk.yaml` beside `walk.onnx`."""
 
+import copy
 from pathlib import Path
 from typing import Annotated, Any, Literal, NoReturn
 
@@ -10,15 +11,18 @@ from wt_jax.config.checking import Section, choices, validate
 from wt_jax.files import write_text
 from wt_jax.policy.formats.description import (
     ADVICE,
+    PER_JOINT,
     TERM_NAMES,
     CommandRanges,
     Gain,
     Number,
     Range,
     StepTime,
+    check_description,
+    places_of,
 )
 from wt_jax.policy.formats.plain_yaml import FORMAT, dump_table, load_table
-from wt_jax.policy.observations import term_size
+from wt_jax.policy.observations import PHASES
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Activation, UserError
 
@@ -33,6 +37,7 @@ REQUIRED = {
     "activation": "Between the layers: elu, relu, tanh, silu, selu or leaky_relu.",
 }
 OF_THE_NETWORK = {"format", "activation", "critic_observations", "critic_lin_vel_scale"}
+OF_NO_JOINT = {"observations", "step_dt", "command_ranges"}
 USUAL_TERMS = (
     "base_ang_vel",
     "projected_gravity",
@@ -44,6 +49,12 @@ USUAL_TERMS = (
 Listed = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 
 
+class Held(Section):
+    default_joint_pos: Number
+    stiffness: Annotated[Gain, Field(gt=0)]
+    damping: Gain
+
+
 class Sidecar(Section):
     format: Literal[1] = 1
     joints: tuple[str, ...] | None = None
@@ -53,6 +64,7 @@ class Sidecar(Section):
     action_scale: Annotated[tuple[Number, ...], Listed] | None = None
     action_offset: Annotated[tuple[Number, ...], Listed] | None = None
     target_clip: tuple[Range, ...] | None = None
+    held: dict[str, Held] | None = None  # joints that it does not drive
     step_dt: StepTime | None = None
     command_ranges: CommandRanges | None = None
     observations: dict[str, dict[str, Any] | bool | None] | None = None
@@ -75,14 +87,19 @@ def read_sidecar(network: Path) -> dict[str, Any]:
     return {key: value for key, value in table.items() if value is not None}
 
 
-def expand(table: dict[str, Any], network: Path, robot: Robot, origin: str) -> dict[str, Any]:
-    """A sidecar's table as that of a deploy.yaml."""
+def expand(
+    table: dict[str, Any], network: Path, robot: Robot, origin: str, guesses: dict[str, Any]
+) -> dict[str, Any]:
+    """A sidecar's table as that of a deploy.yaml. `guesses` are for a template, if keys lack."""
     short = validate(Sidecar, table, origin, ADVICE)
     missing = [key for key in REQUIRED if key != "activation" and not getattr(short, key)]
     if missing or _phases_without_period(table):
-        ask_for(missing or ["the period of the gait's phase"], table, network, robot)
+        ask_for(missing or ["the period of the gait's phase"], table, network, robot, guesses)
     joints = short.joints or ()
-    for name in joints:
+    held = short.held or {}
+    if both := [name for name in held if name in joints]:
+        raise UserError(f"In {origin}: {both[0]} is among the joints, so it cannot be held.")
+    for name in (*joints, *held):
         if name not in robot.sdk_joints:
             advice = choices(name, robot.sdk_joints)
             raise UserError(f"In {origin}: this robot has no joint '{name}'. {advice}")
@@ -97,6 +114,7 @@ def expand(table: dict[str, Any], network: Path, robot: Robot, origin: str) -> d
 
     def per_motor(key: str) -> list[float]:
         values = dict(zip(joints, per_joint(key), strict=True))
+        values |= {name: getattr(joint, key) for name, joint in held.items()}
         return [values.get(name, 0.0) for name in robot.sdk_joints]
 
     action = {
@@ -104,27 +122,32 @@ def expand(table: dict[str, Any], network: Path, robot: Robot, origin: str) -> d
         "scale": per_joint("action_scale"),
         "offset": per_joint("action_offset" if short.action_offset else "default_joint_pos"),
     }
-    entries = (short.observations or {}).items()
+    driven = list(range(len(joints))) if held else None
+    held_pose = [joint.default_joint_pos for joint in held.values()]
     ranges = table.get("command_ranges")
-    return {
-        "joint_ids_map": [robot.sdk_joints.index(name) for name in joints],
+    whole = {
+        "joint_ids_map": [robot.sdk_joints.index(name) for name in (*joints, *held)],
         "step_dt": short.step_dt or robot.control_dt,
         "stiffness": per_motor("stiffness"),
         "damping": per_motor("damping"),
-        "default_joint_pos": per_joint("default_joint_pos"),
+        "default_joint_pos": per_joint("default_joint_pos") + held_pose,
         "commands": ranges and {"base_velocity": {"ranges": ranges}},
-        "actions": {"JointPositionAction": action},
-        "observations": {key: _entry(key, entry, len(joints)) for key, entry in entries},
+        "actions": {"JointPositionAction": action | {"joint_ids": driven}},
+        "observations": copy.deepcopy(short.observations),
     }
+    _complete_terms(whole, driven, origin)
+    return whole
 
 
-def ask_for(missing: list[str], known: dict[str, Any], network: Path, robot: Robot) -> NoReturn:
+def ask_for(
+    missing: list[str], known: dict[str, Any], network: Path, robot: Robot, guesses: dict[str, Any]
+) -> NoReturn:
     """Refuses the network, and writes a template beside it unless a file is there."""
     path = sidecar_path(network)
     lack = f"{network.name} does not say how to run it. Missing: {', '.join(missing)}."
     if path.exists():
         raise UserError(f"{lack} Fill that in, in {path}. {ADVICE}")
-    template = _template(missing, known, network, robot)
+    template = _template(missing, known, network, _guesses(robot) | guesses)
     try:
         write_text(path, template)
     except UserError:
@@ -135,9 +158,8 @@ def ask_for(missing: list[str], known: dict[str, Any], network: Path, robot: Rob
     raise UserError(f"{lack} Fill in the template that was written to {path}, and run this again.")
 
 
-def _template(missing: list[str], known: dict[str, Any], network: Path, robot: Robot) -> str:
-    """Guesses are comments, so that a template which nobody has checked is refused again."""
-    guesses = {
+def _guesses(robot: Robot) -> dict[str, Any]:
+    return {
         "joints": list(robot.layout.joints),
         "stiffness": _rounded(robot.kp),
         "damping": _rounded(robot.kd),
@@ -147,9 +169,15 @@ def _template(missing: list[str], known: dict[str, Any], network: Path, robot: R
         "activation": "elu",
         "step_dt": robot.control_dt,
     }
+
+
+def _template(
+    missing: list[str], known: dict[str, Any], network: Path, guesses: dict[str, Any]
+) -> str:
+    """Guesses are comments, so that a template which nobody has checked is refused again."""
     hints = REQUIRED | {"step_dt": "Seconds between actions. Without it, the config's."}
     lines = [
-        f"# How to run {network.name!r}. Keys behind a # hold guesses from the robot's config.",
+        f"# How to run {network.name!r}. Keys behind a # hold guesses.",
         "# Set each to what the policy was trained with, and take the # away.",
         f"format: {FORMAT}",
     ]
@@ -181,14 +209,21 @@ def _phases_without_period(table: dict[str, Any]) -> list[str]:
         return isinstance(params, dict) and params.get("period") is not None
 
     entries = table.get("observations", {}).items()
-    return [key for key, e in entries if TERM_NAMES.get(key) == "gait_phase" and not has_period(e)]
+    return [key for key, e in entries if TERM_NAMES.get(key) in PHASES and not has_period(e)]
 
 
-def _entry(key: str, entry: Any, joints: int) -> Any:
-    """A term in which one number may stand for every scale."""
-    if key not in TERM_NAMES or not isinstance(entry, dict):
-        return entry
-    scale = entry.get("scale")
-    if scale is None or isinstance(scale, list):
-        return entry
-    return entry | {"scale": [scale] * term_size(TERM_NAMES[key], joints)}
+def _complete_terms(table: dict[str, Any], driven: list[int] | None, origin: str) -> None:
+    """One number stands for each scale of a term, and the held joints are not observed."""
+    scales = {}
+    for key, group, name in places_of(table):
+        if name not in TERM_NAMES or not isinstance(group[name] or {}, dict):
+            continue
+        entry = group[name] = dict(group[name] or {})
+        if not isinstance(entry.get("scale"), list | None):
+            scales[key] = entry, entry.pop("scale")
+        params = entry.get("params") or {}
+        if driven and TERM_NAMES[name] in PER_JOINT and isinstance(params, dict):
+            entry["params"] = {"asset_cfg": {"joint_ids": driven}} | params
+    description = check_description(table, origin)
+    for key, (entry, scale) in scales.items():
+        entry["scale"] = [scale] * description.size(key)

@@ -9,22 +9,28 @@ from wt_jax.policy.controller import REACHER_TERMS, joint_settings
 from wt_jax.policy.formats.description import (
     ADVICE,
     PER_JOINT,
-    TERM_NAMES,
+    SWITCHES,
     ArmDescription,
     Description,
     check_description,
-    entries_of,
+    places_of,
+    term_name,
 )
 from wt_jax.policy.formats.plain_yaml import FORMAT, parse_table
-from wt_jax.policy.network import Network
+from wt_jax.policy.observations import PHASES
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Actor, HeldJoint, PolicySpec, Term, UserError
 
-BASE_TERMS = ("base_ang_vel", "base_lin_vel", "projected_gravity", "velocity_commands")
+BASE_TERMS = (
+    *("base_ang_vel", "base_lin_vel", "projected_gravity", "height_scan"),
+    *("velocity_commands", "command_lin_vel", "command_ang_vel"),
+)
+OF_THE_NETWORK = ("hidden_sizes", "activation", "input_clip", "squash", "state_size", "graph")
 RANGE_KEYS = ("lin_vel_x", "lin_vel_y", "ang_vel_z")
 
 
-def make_spec(description: Description, network: Network, robot: Robot, origin: str) -> PolicySpec:
+def make_spec(description: Description, robot: Robot, origin: str) -> PolicySpec:
+    """With no network yet."""
     _check_robot(description, robot, origin)
     motors = description.joints if isinstance(description, ArmDescription) else robot.sdk_joints
     mapped = [motors[index] for index in description.joint_ids_map]
@@ -51,12 +57,12 @@ def make_spec(description: Description, network: Network, robot: Robot, origin: 
         terms=tuple(_term(description, key, mapped) for key in description.observations),
         control_dt=description.step_dt,
         command_ranges=description.command_ranges,
-        hidden_sizes=tuple(len(bias) for _, bias in network.layers[:-1]),
-        activation=network.activation,
-        input_clip=network.clip,
+        hidden_sizes=(),
+        activation="elu",
+        input_clip=None,
         held=held,
         history_by_frame=description.use_gym_history,
-        squash=network.squash,
+        newest_first=description.newest_first,
     )
 
 
@@ -67,12 +73,10 @@ def export_table(actor: Actor, robot: Robot) -> dict[str, Any]:
     """
     spec = actor.spec
     table = _own_table(actor, robot) or spec_table(spec, robot)
-    entries = entries_of(table)
-    for term in spec.terms:
-        key = term.alias or term.name
-        given = entries[key] or {}
-        entries[key] = {"params": {}, "clip": None, "scale": list(term.scale), "history_length": 1}
-        entries[key].update(given)
+    places = [(group, name) for _, group, name in places_of(table) if name not in SWITCHES]
+    for term, (group, name) in zip(spec.terms, places, strict=True):
+        defaults = {"params": {}, "clip": None, "scale": list(term.scale), "history_length": 1}
+        group[name] = defaults | (group[name] or {})
     action = table["actions"]["JointPositionAction"]
     action["clip"] = np.array(spec.target_clip or _default_clip(spec, robot)).tolist()
     action.setdefault("scale", list(spec.action_scale))
@@ -110,7 +114,8 @@ def spec_table(spec: PolicySpec, robot: Robot) -> dict[str, Any]:
         "joint_ids": list(range(len(spec.joints))) if undriven else None,
     }
     table["actions"] = {"JointPositionAction": action}
-    table["observations"] = _entries(spec, mapped)
+    groups = {group: _entries(spec, group, mapped) for group in spec.input_sizes}
+    table["observations"] = groups.get("", groups)
     if not any(term.name in REACHER_TERMS for term in spec.terms):
         return table
     compensated = bool(robot.model.body_gravcomp.any())
@@ -124,8 +129,9 @@ def _own_table(actor: Actor, robot: Robot) -> dict[str, Any] | None:
         return None
     origin = "the policy's stored description"
     table = parse_table(spec.packaging.description, origin)
-    described = make_spec(check_description(table, origin), Network.of(actor), robot, origin)
-    return table if dataclasses.replace(described, target_clip=spec.target_clip) == spec else None
+    described = make_spec(check_description(table, origin), robot, origin)
+    undescribed = {key: getattr(spec, key) for key in (*OF_THE_NETWORK, "target_clip")}
+    return table if dataclasses.replace(described, **undescribed) == spec else None
 
 
 def _check_robot(description: Description, robot: Robot, origin: str) -> None:
@@ -141,7 +147,7 @@ def _check_robot(description: Description, robot: Robot, origin: str) -> None:
             f"The joints of {origin} are not this robot's, {', '.join(motors)}. Check --config."
         )
     for key in description.observations:
-        if TERM_NAMES[key] in (BASE_TERMS if is_arm else REACHER_TERMS):
+        if term_name(key) in (BASE_TERMS if is_arm else REACHER_TERMS):
             raise UserError(
                 f"In {origin}: observations.{key} is not for this kind of robot. {ADVICE}"
             )
@@ -149,7 +155,8 @@ def _check_robot(description: Description, robot: Robot, origin: str) -> None:
 
 def _term(description: Description, key: str, mapped: list[str]) -> Term:
     entry = description.observations[key]
-    name = TERM_NAMES[key]
+    name = term_name(key)
+    group, _, given_name = key.rpartition(".")
     observed = description.observed(key)
     term = Term(
         name=name,
@@ -158,39 +165,55 @@ def _term(description: Description, key: str, mapped: list[str]) -> Term:
         history=max(entry.history_length, 1),
         scale_first=description.scales_first(key),
         joints=None if observed == description.driven else tuple(mapped[i] for i in observed),
-        alias=None if key == name else key,
+        alias=None if given_name == name else given_name,
+        group=group,
     )
-    if name != "gait_phase":
-        return term
     params = description.params(key)
+    if name == "height_scan":
+        return dataclasses.replace(term, scan=params.scan)
+    if name not in PHASES:
+        return term
     return dataclasses.replace(
-        term, period=params.period, phase_offset=params.offset, zero_below=params.zero_below or 0.0
+        term,
+        period=params.period,
+        phase_offset=params.offset,
+        zero_below=params.zero_below or 0.0,
+        leg_offsets=params.leg_offsets,
+        rest_phase=params.rest_phase,
     )
 
 
-def _entries(spec: PolicySpec, mapped: list[str]) -> dict[str, Any]:
+def _entries(spec: PolicySpec, group: str, mapped: list[str]) -> dict[str, Any]:
     entries: dict[str, Any] = {}
-    for term in spec.terms:
-        places = [mapped.index(name) for name in term.joints or spec.joints]
-        selects = term.name in PER_JOINT and places != list(range(len(mapped)))
-        params = {
-            "command_name": term.name == "velocity_commands" and "base_velocity",
-            "period": term.period,
-            "offset": term.phase_offset,
-            "zero_below": term.zero_below,
-            "asset_cfg": selects and {"joint_ids": places},
-        }
-        if term.scale_first:
+    first_scaled = next((term for term in spec.terms if term.scale_first), None)
+    for term in (term for term in spec.terms if term.group == group):
+        if term is first_scaled:
             entries["scale_first"] = True
+        places = [mapped.index(name) for name in term.joints or spec.joints]
         entries[term.alias or term.name] = {
-            "params": {key: value for key, value in params.items() if value},
+            "params": _params(term, places, mapped),
             "clip": term.clip and list(term.clip),
             "scale": list(term.scale),
             "history_length": term.history,
         }
-    if spec.history_by_frame:
-        entries["use_gym_history"] = True
-    return entries
+    switches = {"use_gym_history": spec.history_by_frame, "newest_first": spec.newest_first}
+    return entries | {key: True for key, is_on in switches.items() if is_on}
+
+
+def _params(term: Term, places: list[int], mapped: list[str]) -> dict[str, Any]:
+    if term.scan:
+        return dataclasses.asdict(term.scan) | {"size": list(term.scan.size)}
+    selects = term.name in PER_JOINT and places != list(range(len(mapped)))
+    params = {
+        "command_name": term.name == "velocity_commands" and "base_velocity",
+        "period": term.period,
+        "offset": term.phase_offset,
+        "zero_below": term.zero_below,
+        "leg_offsets": term.leg_offsets != (0.0,) and list(term.leg_offsets),
+        "asset_cfg": selects and {"joint_ids": places},
+    }
+    given = {key: value for key, value in params.items() if value}
+    return given if term.rest_phase is None else given | {"rest_phase": term.rest_phase}
 
 
 def _default_clip(spec: PolicySpec, robot: Robot) -> list[list[float]]:

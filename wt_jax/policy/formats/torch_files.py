@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from wt_jax.extras import require
-from wt_jax.policy.network import MAX_FILE_BYTES, MAX_WEIGHTS, brief, check_limit
+from wt_jax.policy.graph.limits import MAX_FILE_BYTES, MAX_WEIGHTS, check_limit
+from wt_jax.policy.network import brief
 from wt_jax.types import Array, UserError
 
 SUFFIXES = (".pt", ".pth", ".jit")
@@ -57,7 +58,7 @@ def reading(path: Path) -> Iterator[Any]:
 def to_array(tensor: Any) -> Array:
     check_limit(tensor.numel(), MAX_WEIGHTS, "weights")  # a small file can hold a huge view
     check_storage(tensor)
-    return tensor.detach().double().numpy()
+    return np.array(tensor.detach().numpy())
 
 
 def check_storage(tensor: Any) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from wt_jax.policy.formats.torch_files import members
-from wt_jax.policy.network import check_limit
+from wt_jax.policy.graph.limits import check_limit
 
 MAX_PICKLE_BYTES = 1_000_000  # they hold the structure, and not the weights
 LOADED = ("data.pkl", "constants.pkl")

@@ -12,6 +12,7 @@ from wt_jax.config.load import settings
 from wt_jax.config.schema import Config, HiddenConfig
 from wt_jax.deploy.walking import check_walks
 from wt_jax.files import digest
+from wt_jax.policy.graph.trainable import training_summary
 from wt_jax.policy.store import Policy
 from wt_jax.runs import methods
 from wt_jax.runs.store import Store, stage
@@ -58,6 +59,8 @@ def read_files(config: Config, policy: str | None = None) -> Files:
     if policies and not policies[0].origin:  # it was not trained here
         for warning in check_walks(world, policies[0]):
             print(f"Warning: {warning}", file=sys.stderr)
+        if graph := policies[0].agent.spec.graph:
+            print(training_summary(graph), file=sys.stderr)
     check_memory(world, policies[0].agent if policies else None)
     digests = _policy_digests(policies)
     if not config.data.logs:
@@ -102,9 +105,14 @@ def _policy_digests(policies: tuple[Policy, ...]) -> dict[str, str]:
     for spec, *_ in actors:
         packaging = dataclasses.replace(spec.packaging, file_name="", warnings=())  # files may move
         described.append(repr(dataclasses.astuple(dataclasses.replace(spec, packaging=packaging))))
-    return {
+    weights = {
         "policy": digest([actor[1:] for actor in actors[:1]]),
         "further policies": digest([one.weights.params.policy for one in policies[1:]]),
+    }
+    if any(actor.spec.graph for actor in actors):
+        # Under those names, earlier releases kept the digests of a file's layers, not its graph.
+        weights = {"policy's weights": digest([actor[1:] for actor in actors])}
+    return weights | {
         "policy's description": digest(described),
         "stored policy": digest([one.weights for one in policies[:1] if one.origin]),
     }
