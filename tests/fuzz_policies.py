@@ -35,6 +35,7 @@ WORDS = [
 OPERATORS = [
     *("Add", "Sub", "Mul", "Div", "Gemm", "MatMul", "Tanh", "Sigmoid"),
     *("Clip", "Split", "Slice", "Sqrt", "Cast", "Constant"),
+    *("Expand", "Reshape", "Gather", "Concat", "Conv", "GRU", "Softmax", "ReduceL2", "Shape"),
 ]
 
 
@@ -183,7 +184,7 @@ def read(path):
         actor = import_policy(path, robot).actor
     spec = actor.spec
     assert all(np.isfinite(array).all() for array in jax.tree.leaves(actor[1:]))
-    assert actor.layers[0][0].shape[0] == spec.input_size
+    assert sum(entry.size for entry in spec.graph.inputs) == spec.input_size
     lists = [spec.kp, spec.kd, spec.default_pose, spec.action_scale, spec.action_offset]
     assert np.shape(lists) == (5, len(spec.joints)) and np.isfinite(lists).all()
     export_table(actor, robot)

@@ -11,12 +11,19 @@ import onnx
 import onnxruntime
 import yaml
 from onnx import helper, numpy_helper
+from scipy.spatial.transform import Rotation
 
 from wt_jax.config.load import load_config
+from wt_jax.deploy.onboard import SensorReading
+from wt_jax.deploy.trial import take_over
+from wt_jax.policy import observations
 from wt_jax.policy.agent import Agent
+from wt_jax.policy.controller import history_lengths, joint_settings
+from wt_jax.policy.formats.table import import_policy
+from wt_jax.policy.network import Network
 from wt_jax.policy.store import Policy
 from wt_jax.tasks.world import World
-from wt_jax.types import Actor
+from wt_jax.types import Actor, Squash
 
 GRAPH = "exported/policy.onnx"
 YAML = "params/deploy.yaml"
@@ -257,6 +264,49 @@ def run_onnx(path, inputs, names=("obs", "actions")):
     )
 
 
+def inputs_of_both_controllers(folder, robot, steps=7):
+    """Holds training's input equal to the robot's on random readings. Returns it, step by step."""
+    actor = import_policy(folder, robot).actor
+    spec = actor.spec
+    onboard = take_over(folder, robot)
+    to_model = [robot.sdk_joints.index(name) for name in robot.layout.joints]
+    pose = joint_settings(robot, spec).pose
+    random = np.random.default_rng(2)
+    action = np.zeros((1, len(spec.joints)))
+    frames = []
+    seen = []
+    for step in range(steps):
+        q, dq = random.normal(size=(2, len(to_model)))
+        gyro, lin_vel, goal = random.uniform(-0.4, 0.4, (3, 3))
+        goal *= step != 3
+        turn = Rotation.from_rotvec(random.normal(size=3))
+        gravity = turn.inv().apply([0, 0, -1])
+        obs = np.concatenate([q[to_model], dq[to_model], gyro, gravity, lin_vel, [0.3]])[None]
+        task_terms = {"velocity_commands": goal[None]}
+        for tick in [step] if frames else [-1, 0]:  # the reset's reading fills the history
+            now = np.array([0.02 * tick])
+            known = (spec, robot.layout, pose, obs, action, now, task_terms, np)
+            frames.append(observations.term_frames(observations.TermInputs(*known)))
+        ours = [
+            frames[max(step + 1 - back, 0)][part]
+            for part, length in enumerate(history_lengths(spec))
+            for back in range(length)[:: 1 if spec.newest_first else -1]
+        ]
+        reading = SensorReading(q, dq, turn.as_quat(scalar_first=True), gyro, None, lin_vel)
+        seen.append(onboard.observe(reading, goal))
+        np.testing.assert_allclose(np.hstack(ours)[0], seen[-1], atol=1e-5)
+        onboard.act(seen[-1])
+        action = Network.of(actor).run(seen)[-1:]
+    return np.array(seen)
+
+
+def tuned(actor, factor=1.1):
+    """An imported actor as fine-tuning would leave it."""
+    names = [tensor.name for tensor in actor.spec.graph.trained]
+    changed = {name: np.float32(factor) * actor.arrays[name] + np.float32(0.01) for name in names}
+    return actor._replace(arrays=actor.arrays | changed)
+
+
 def as_policy(actor):
     """With a critic of zeros, which takes no compiling."""
     agent = Agent(actor.spec, 1, (1,), 0.5)
@@ -270,6 +320,11 @@ def as_policy(actor):
 def jax_policy(actor):
     agent, weights, _ = as_policy(actor)
     return jax.jit(lambda inputs: agent.distribution(weights, inputs)[0])
+
+
+def squashed_actor(kind, **changes):
+    """A perceptron as format 2 stored an imported one."""
+    return random_actor("go2_flat", squash=Squash(kind, (-0.5,) * 12, (1.5,) * 12), **changes)
 
 
 def random_actor(name, gain=1.0, **changes):

@@ -108,5 +108,5 @@ def test_configs(good, name, edits):
 def test_bundles(good, name, edits):
     with damaged(good / "bundle", name, edits) as folder:
         actor = read_bundle(folder, world("go2_payload").robot)
-        assert actor.layers[0][0].shape[0] == actor.spec.input_size
+        assert actor.spec.graph.inputs[0].size == actor.spec.input_size
         assert np.isfinite(actor.spec.kp).all()

@@ -18,6 +18,7 @@ from policy_files import (
     YAML,
     as_policy,
     deploy_table,
+    inputs_of_both_controllers,
     isaac_bundle,
     jax_policy,
     mjlab_metadata,
@@ -25,14 +26,12 @@ from policy_files import (
     robot_of,
     run_onnx,
     save_bundle,
+    squashed_actor,
 )
-from scipy.spatial.transform import Rotation
 
 from wt_jax.config.schema import DomainConfig
-from wt_jax.deploy.onboard import SensorReading
 from wt_jax.deploy.trial import take_over, try_bundle
-from wt_jax.policy import observations
-from wt_jax.policy.controller import Controller, history_lengths, joint_settings
+from wt_jax.policy.controller import Controller
 from wt_jax.policy.formats.bundle import is_bundle, read_bundle, write_bundle
 from wt_jax.policy.network import Network
 from wt_jax.policy.store import load_policy, save_policy
@@ -45,6 +44,11 @@ def read_go2(folder):
     return read_bundle(folder, robot_of("go2_flat"))
 
 
+def as_perceptron(spec, like):
+    kept = {key: getattr(like, key) for key in ("hidden_sizes", "activation", "input_clip")}
+    return dataclasses.replace(spec, graph=None, **kept)
+
+
 def written_table(folder):
     return yaml.safe_load((folder / YAML).read_text())
 
@@ -54,41 +58,6 @@ def export_again(folder, robot):
     out = folder.with_name("again")
     write_bundle(out, robot, read_bundle(folder, robot), functools.partial(run_onnx, folder))
     return out
-
-
-def inputs_of_both_controllers(folder, robot, steps=7):
-    """Holds training's input equal to the robot's on random readings. Returns it, step by step."""
-    spec = read_bundle(folder, robot).spec
-    onboard = take_over(folder, robot)
-    to_model = [robot.sdk_joints.index(name) for name in robot.layout.joints]
-    pose = joint_settings(robot, spec).pose
-    random = np.random.default_rng(2)
-    action = np.zeros((1, len(spec.joints)))
-    frames = []
-    seen = []
-    for step in range(steps):
-        q, dq = random.normal(size=(2, len(to_model)))
-        gyro, lin_vel, goal = random.uniform(-0.4, 0.4, (3, 3))
-        goal *= step != 3
-        turn = Rotation.from_rotvec(random.normal(size=3))
-        gravity = turn.inv().apply([0, 0, -1])
-        obs = np.concatenate([q[to_model], dq[to_model], gyro, gravity, lin_vel, [0.3]])[None]
-        task_terms = {"velocity_commands": goal[None]}
-        for tick in [step] if frames else [-1, 0]:  # the reset's reading fills the history
-            now = np.array([0.02 * tick])
-            known = (spec, robot.layout, pose, obs, action, now, task_terms, np)
-            frames.append(observations.term_frames(observations.TermInputs(*known)))
-        ours = [
-            frames[max(step + 1 - back, 0)][part]
-            for part, length in enumerate(history_lengths(spec))
-            for back in reversed(range(length))
-        ]
-        reading = SensorReading(q, dq, turn.as_quat(scalar_first=True), gyro, None, lin_vel)
-        seen.append(onboard.observe(reading, goal))
-        np.testing.assert_allclose(np.hstack(ours)[0], seen[-1], atol=1e-5)
-        onboard.act(seen[-1])
-        action = run_onnx(folder, seen[-1:])
-    return np.array(seen)
 
 
 def assert_commands_agree(folder, robot):
@@ -232,10 +201,10 @@ GRAPHS = {
 def test_other_forms_of_an_mlp_come_in_and_go_out(tmp_path, kind):
     folder = save_bundle(tmp_path / "in", deploy_table(), GRAPHS[kind].split("; "), gain=3.0)
     actor = read_go2(folder)
-    write_bundle(tmp_path / "out", robot_of("go2_flat"), actor, jax_policy(actor))
+    write_bundle(tmp_path / "out", robot_of("go2_flat"), actor, Network.of(actor).run)
     inputs = 2 * np.random.default_rng(3).normal(size=(20, 45))
     expected = run_onnx(folder, inputs)
-    np.testing.assert_allclose(run_onnx(tmp_path / "out", inputs), expected, atol=2e-5)
+    np.testing.assert_allclose(Network.of(actor).run(inputs), expected, atol=2e-5)
 
 
 @pytest.mark.parametrize("action", ["actions", "continuous_actions"])
@@ -243,37 +212,27 @@ def test_of_several_outputs_the_action_s_is_used(tmp_path, action):
     names = ("observation", action)
     folder = save_bundle(tmp_path / "in", deploy_table(), names=names, first_outputs=["value3"])
     actor = read_go2(folder)
-    assert "value3" in actor.spec.packaging.warnings[0]
     reference = functools.partial(run_onnx, folder, names=names)
     write_bundle(tmp_path / "out", robot_of("go2_flat"), actor, reference)
     graph = onnx.load(tmp_path / "out" / GRAPH).graph
-    assert tuple(end.name for end in (*graph.input, *graph.output)) == names
+    assert tuple(end.name for end in (*graph.input, *graph.output)) == (names[0], "value3", action)
 
 
-@pytest.mark.parametrize(
-    ("program", "named"),
-    [
-        ([*PLAIN[:3], "Softplus x", *PLAIN[4:]], r"step3' \(Softplus\)"),
-        ([*PLAIN[:3], "Relu x", *PLAIN[4:]], r"step5' \(Elu\)"),
-        ([*PLAIN[:3], *PLAIN[4:]], "step3.*no activation"),
-        ([*PLAIN[:4], "Add x y", *PLAIN[4:]], "step4"),
-        ([*PLAIN[:4], "Concat x obs", *PLAIN[4:]], "several networks"),
-        (["GRU x w0 w1", *PLAIN], r"\(GRU\): recurrent"),
-        ([*PLAIN, "Elu x"], "no activation after it"),
-        ([*PLAIN, "Tanh x", "Clip x low high"], r"step8' \(Clip\)"),
-        (["Div x zero", *PLAIN], "step0.*zero"),
-        (["Identity x"] * 1000 + PLAIN, "1,007 nodes, over the limit of 1,000"),
-    ],
-)
-def test_a_graph_that_is_no_mlp_is_refused_by_node(tmp_path, program, named):
-    with pytest.raises(UserError, match=named):
-        read_go2(isaac_bundle(tmp_path, program))
+@pytest.mark.parametrize(("kind", "activation"), [("tanh", "silu"), ("clip", "selu")])
+def test_a_squashed_perceptron_goes_out_as_jax_runs_it(tmp_path, kind, activation):
+    actor = squashed_actor(kind, activation=activation)
+    assert write_bundle(tmp_path, robot_of("go2_flat"), actor, jax_policy(actor)) < 1e-5
+
+
+def test_a_graph_of_too_many_nodes_is_refused(tmp_path):
+    with pytest.raises(UserError, match="1,007 nodes, over the limit of 1,000"):
+        read_go2(isaac_bundle(tmp_path, ["Identity x"] * 1000 + PLAIN))
 
 
 @pytest.mark.parametrize(
     ("old", "new", "named"),
     [
-        ("base_ang_vel", "height_scan", "observations.height_scan is not a term"),
+        ("base_ang_vel", "lidar", "observations.lidar is not a term"),
         ("base_ang_vel", "tip_error", "observations.tip_error"),
         ("base_ang_vel", "projected_gravity", "'projected_gravity' on line .* repeats"),
         ("[3, 0, 9", "[3, 3, 9", "joint_ids_map"),
@@ -365,8 +324,8 @@ def test_an_export_has_the_form_that_the_controller_loads(tmp_path):
     shapes = {end.name: [size.dim_value for size in end.type.tensor_type.shape.dim] for end in ends}
     assert shapes == {"obs": [1, actor.spec.input_size], "actions": [1, 12]}
     back = read_go2(folder)
-    assert back.spec == actor.spec
-    jax.tree.map(np.testing.assert_array_equal, back[1:], actor[1:])
+    assert as_perceptron(back.spec, actor.spec) == actor.spec
+    np.testing.assert_array_equal(back.arrays["wt/dense0.kernel"], actor.layers[0][0])
 
 
 def test_a_failed_export_changes_nothing(tmp_path):
@@ -391,15 +350,19 @@ def test_a_failed_export_changes_nothing(tmp_path):
 def test_a_stored_policy_has_the_newer_format_only_if_it_needs_it(tmp_path):
     program = GRAPHS["brax's ending"].split("; ")
     folder = save_bundle(tmp_path / "in", deploy_table(), program, metadata={"run": "première"})
-    for version, actor in ((1, random_actor("go2_flat")), (2, read_go2(folder))):
+    for version, actor in enumerate(
+        (random_actor("go2_flat"), squashed_actor("tanh"), read_go2(folder)), 1
+    ):
         path = tmp_path / str(version) / "policy.json"
         save_policy(path.parent, as_policy(actor))
         assert f'"format": {version}' in path.read_text()
         spec = load_policy(path.parent).agent.spec
         assert (spec, spec.packaging) == (actor.spec, actor.spec.packaging)
-    path.write_text(path.read_text().replace('"name": "last_action"', '"name": "lidar"'))
-    with pytest.raises(UserError, match="no observation term 'lidar'"):
-        load_policy(path.parent)
+    sound = path.read_text()
+    for old, named in (("last_action", "no observation term 'lidar'"), ("Selu", "damaged.*lidar")):
+        path.write_text(sound.replace(f': "{old}"', ': "lidar"'))
+        with pytest.raises(UserError, match=named):
+            load_policy(path.parent)
 
 
 def test_an_arm_is_exported_with_a_description_and_holds_a_target(tmp_path):
@@ -417,7 +380,7 @@ def test_an_arm_is_exported_with_a_description_and_holds_a_target(tmp_path):
     actor = Actor(spec, np.zeros(27, np.float32), np.ones(27, np.float32), layers)
     write_bundle(tmp_path, robot, actor, Network.of(actor).run)
     assert not (tmp_path / YAML).exists()
-    assert read_bundle(tmp_path, robot).spec == spec
+    assert as_perceptron(read_bundle(tmp_path, robot).spec, spec) == spec
     target = tuple(data.site("tip").xpos + np.array([0.03, -0.04, 0.03]))
     trial = try_bundle(tmp_path, robot, DomainConfig(), target, 3)
     assert not trial.fell and trial.velocity is None and trial.position_rmse < 0.005

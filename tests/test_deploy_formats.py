@@ -1,9 +1,7 @@
-"""Networks outside a bundle: ONNX files, TorchScript and rsl_rl's checkpoints."""
+"""ONNX files outside a bundle, with their metadata and their sidecars."""
 
-import fractions
 import re
 import sys
-import zipfile
 from pathlib import Path
 
 import fuzz_policies
@@ -12,35 +10,22 @@ import onnx
 import pytest
 from policy_files import (
     USUAL_TERMS,
-    YAML,
     as_policy,
-    deploy_table,
     mjlab_metadata,
     robot_of,
-    rsl_rl_checkpoint,
     run_onnx,
     save_graph,
-    save_torchscript,
     save_yaml,
     sidecar_table,
-    torch_mlp,
     world_of,
 )
 
 from wt_jax.deploy.export import export
 from wt_jax.policy.formats.table import import_policy
-from wt_jax.policy.network import Network
-from wt_jax.policy.store import load_policy, save_policy
 from wt_jax.targets.original import find_policy
-from wt_jax.tasks.env import Inputs
 from wt_jax.types import UserError
 
 INPUTS = np.float32(np.random.default_rng(0).uniform(-2, 2, (9, 45)))
-
-
-@pytest.fixture(scope="module")
-def torch():
-    return pytest.importorskip("torch", reason="needs the `torch` extra")
 
 
 @pytest.fixture(autouse=True)
@@ -50,12 +35,6 @@ def short_trials(monkeypatch):
 
 def read(path):
     return import_policy(path, robot_of("go2_flat"))
-
-
-def tuned(actor):
-    """As fine-tuning would leave it, with other weights and another normaliser."""
-    layers = tuple((1.1 * kernel, bias + 0.1) for kernel, bias in actor.layers)
-    return actor._replace(mean=actor.mean + 0.2, std=actor.std * 1.5, layers=layers)
 
 
 def names_in(folder):
@@ -151,174 +130,8 @@ def test_without_pytorch_the_extra_is_named(tmp_path, monkeypatch):
         read(tmp_path / "walk.pt")
 
 
-def isaac_lab_exporter(torch):
-    class Normaliser(torch.nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.eps = 0.01
-            self.register_buffer("_mean", torch.randn(1, 45))
-            self.register_buffer("_std", torch.rand(1, 45) + 0.5)
-
-        def forward(self, x):
-            return (x - self._mean) / (self._std + self.eps)
-
-    class Exporter(torch.nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.actor = torch_mlp(torch, (45, 16, 8, 12))
-            self.normalizer = Normaliser()
-
-        def forward(self, x):
-            return self.actor(self.normalizer(x))
-
-        @torch.jit.export
-        def reset(self):
-            pass
-
-    return Exporter()
-
-
-@pytest.mark.filterwarnings("ignore:.*torch.jit")
-@pytest.mark.parametrize("kind", ["Isaac Lab", "ReLU", "SiLU", "SELU", "LeakyReLU", "traced"])
-def test_torchscript_comes_in_and_goes_out(torch, tmp_path, kind):
-    if kind == "Isaac Lab":
-        module = isaac_lab_exporter(torch)
-    elif kind == "traced":
-        module = torch_mlp(torch, (45, 16, 12), "Tanh").append(torch.nn.Tanh())
-    else:
-        module = torch_mlp(torch, (45, 16, 12), kind)
-    path = save_torchscript(torch, tmp_path / "walk.pt", module, 45 * (kind == "traced"))
-    save_yaml(tmp_path / "walk.yaml", sidecar_table())
-    actor = read(path).actor
-    inputs = torch.from_numpy(INPUTS)
-    np.testing.assert_allclose(Network.of(actor).run(INPUTS), module(inputs).detach(), atol=1e-5)
-    actor = tuned(actor)
-    export(world_of("go2_flat"), as_policy(actor), tmp_path / "out")
-    assert names_in(tmp_path / "out") == ["walk.pt", "walk.yaml"]
-    written = torch.jit.load(tmp_path / "out" / "walk.pt")
-    np.testing.assert_allclose(written(inputs), Network.of(actor).run(INPUTS), atol=1e-5)
-
-
-def test_torchscript_in_a_training_run_takes_its_deploy_yaml(torch, tmp_path):
-    (tmp_path / "exported").mkdir()
-    path = save_torchscript(torch, tmp_path / "exported/policy.pt", torch_mlp(torch, (45, 8, 12)))
-    save_yaml(tmp_path / YAML, deploy_table())
-    actor = read(path).actor
-    assert actor.spec.kp == tuple(range(50, 62))
-    export(world_of("go2_flat"), as_policy(actor), tmp_path / "out")
-    assert read(tmp_path / "out").actor.spec.kp == actor.spec.kp
-
-
-def test_torchscript_that_claims_gigabytes_is_refused_before_pytorch_sees_it(torch, tmp_path):
-    whole = save_torchscript(torch, tmp_path / "whole.pt", torch_mlp(torch, (45, 8, 12)))
-    with zipfile.ZipFile(whole) as old, zipfile.ZipFile(tmp_path / "walk.pt", "w") as new:
-        for name in old.namelist():
-            new.writestr(name, old.read(name).replace(b"X\6\0\0\0weight", b"X\6\0\0\xd8weight"))
-    with pytest.raises(UserError, match="expected 3623878662 bytes"):
-        read(tmp_path / "walk.pt")
-
-
-@pytest.mark.parametrize(
-    ("sound", "damaged"),
-    [(b"Mh\1t", b"M\xff\xfft"), (b"(K-K\1t", b"(K\xffK\1t")],
-    ids=["65535 numbers for 360", "a stride of 255 for 45"],
-)
-def test_a_tensor_that_reaches_past_its_storage_is_refused(torch, tmp_path, sound, damaged):
-    whole = save_torchscript(torch, tmp_path / "whole.pt", torch_mlp(torch, (45, 8, 12)))
-    with zipfile.ZipFile(whole) as old, zipfile.ZipFile(tmp_path / "walk.pt", "w") as new:
-        for name in old.namelist():
-            new.writestr(name, old.read(name).replace(sound, damaged))
-    with pytest.raises(UserError, match=r"past its stored numbers|storage only has"):
-        read(tmp_path / "walk.pt")
-
-
-def test_recurrent_and_two_network_modules_are_refused_by_name(torch, tmp_path):
-    class Recurrent(torch.nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.memory = torch.nn.LSTM(45, 12)
-
-        def forward(self, x):
-            return self.memory(x.unsqueeze(0))[0].squeeze(0)
-
-    class Encoded(torch.nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.encoder = torch_mlp(torch, (45, 8, 3))
-            self.actor = torch_mlp(torch, (48, 8, 12))
-
-        def forward(self, x):
-            return self.actor(torch.cat([x, self.encoder(x)], -1))
-
-    for module, named in ((Recurrent(), r"recurrent.*LSTM"), (Encoded(), "several networks")):
-        with pytest.raises(UserError, match=named):
-            read(save_torchscript(torch, tmp_path / "walk.pt", module))
-
-
-@pytest.mark.parametrize("layout", ["2.x", "3.x", "4.x"])
-def test_a_checkpoint_comes_in_and_goes_out_through_a_work_folder(torch, tmp_path, layout):
-    module = torch_mlp(torch, (45, 16, 8, 12), "Tanh")
-    checkpoint = rsl_rl_checkpoint(torch, module, torch_mlp(torch, (60, 8, 1)), layout)
-    torch.save(checkpoint, tmp_path / "model_1500.pt")
-    save_yaml(tmp_path / YAML, deploy_table())
-    save_yaml(tmp_path / "params/agent.yaml", {"policy": {"activation": "tanh"}})
-    policy = read(tmp_path / "model_1500.pt")
-    normalised = torch.from_numpy((INPUTS - 0.3) / 0.5)
-    expected = module(normalised).detach()
-    np.testing.assert_allclose(Network.of(policy.actor).run(INPUTS), expected, atol=1e-5)
-    assert policy.critic is None
-    assert "reads 60 inputs" in policy.actor.spec.packaging.warnings[-1]
-    actor = tuned(policy.actor)
-    save_policy(tmp_path / "stored", as_policy(actor))
-    export(world_of("go2_flat"), load_policy(tmp_path / "stored"), tmp_path / "out")
-    written = torch.load(tmp_path / "out" / "model_1500.pt", weights_only=True)
-    assert written.keys() == checkpoint.keys()
-    state = written.get("model_state_dict") or written["actor_state_dict"]
-    prefix = "mlp." if layout == "4.x" else "actor."
-    module.load_state_dict({name: state[prefix + name] for name in module.state_dict()})
-    np.testing.assert_allclose(
-        module(normalised).detach(), Network.of(actor).run(INPUTS), atol=1e-5
-    )
-
-
-def test_a_checkpoint_s_critic_is_used_if_its_inputs_can_be_given(torch, tmp_path):
-    critic = torch_mlp(torch, (48, 8, 1), seed=1)
-    path = tmp_path / "model.pt"
-    torch.save(rsl_rl_checkpoint(torch, torch_mlp(torch, (45, 8, 12)), critic), path)
-    settings = {"critic_observations": ["base_lin_vel", *USUAL_TERMS], "critic_lin_vel_scale": 2}
-    save_yaml(tmp_path / "model.yaml", sidecar_table(activation="elu", **settings))
-    agent, weights, _ = find_policy(world_of("go2_flat"), str(path))
-    further = np.random.default_rng(1).uniform(-1, 1, (len(INPUTS), agent.critic_inputs - 45))
-    seen = np.float32(np.hstack([2 * further[:, :3], INPUTS]))
-    expected = critic(torch.from_numpy((seen - 0.3) / 0.5)).detach()[:, 0]
-    inputs = Inputs(INPUTS, np.float32(np.hstack([INPUTS, further])))
-    np.testing.assert_allclose(agent.value(weights, inputs), expected, atol=1e-5)
-    weights = agent.observe(weights, inputs, actor_too=False)
-    np.testing.assert_allclose(agent.value(weights, inputs), expected, atol=1e-4)
-
-
-@pytest.mark.parametrize(
-    ("name", "named"),
-    [
-        ("memory_a.rnn.weight_ih_l0", "recurrent"),
-        ("encoder.0.weight", "several networks"),
-        ("an object", "Python objects"),
-        ("std", "Missing: .*activation"),
-    ],
-)
-def test_a_checkpoint_that_cannot_be_followed_is_refused_by_name(torch, tmp_path, name, named):
-    checkpoint = rsl_rl_checkpoint(torch, *(torch_mlp(torch, (45, 8, size)) for size in (12, 1)))
-    value = fractions.Fraction(1, 2) if name == "an object" else torch.ones(2, 2)
-    checkpoint["model_state_dict"][name] = value
-    torch.save(checkpoint, tmp_path / "model.pt")
-    with pytest.raises(UserError, match=named):
-        read(tmp_path / "model.pt")
-
-
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("reader", fuzz_policies.READERS)
-def test_a_damaged_file_gives_a_policy_or_a_message(reader, tmp_path, request):
-    if reader in fuzz_policies.NEED_TORCH:
-        request.getfixturevalue("torch")
+@pytest.mark.parametrize("reader", sorted(fuzz_policies.READERS.keys() - fuzz_policies.NEED_TORCH))
+def test_a_damaged_file_gives_a_policy_or_a_message(reader, tmp_path):
     outcomes = fuzz_policies.outcomes(reader, tmp_path, seed=0)
     assert {next(outcomes) for _ in range(8)} - {"read"} == {"refused"}

@@ -148,7 +148,7 @@ def test_a_graph_that_the_controller_cannot_load_is_named(tmp_path):
     model = onnx.load(folder / GRAPH)
     model.opset_import[0].version = 23
     model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "batch"
-    hidden = onnx.helper.make_tensor_value_info("wt/hidden0", onnx.TensorProto.FLOAT, [1, 16])
+    hidden = onnx.helper.make_tensor_value_info("value3", onnx.TensorProto.FLOAT, [1, 16])
     model.graph.output.insert(0, hidden)
     onnx.save(model, folder / GRAPH)
     order, shape, opset = go2_faults(folder)

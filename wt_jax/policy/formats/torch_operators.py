@@ -196,8 +196,9 @@ def _recurrent(add: Nodes, x: Value, first: Any, weights: list[Value], *rest: An
 UNARY = "Neg Abs Sqrt Exp Log Sin Cos Erf Reciprocal Sigmoid Tanh Relu Selu Silu Mish"
 RESHAPING = "view reshape flatten unflatten squeeze unsqueeze view_as reshape_as _unsafe_view"
 UNCHANGED = "clone contiguous detach alias to _to_copy type_as dropout lift_fresh lift_fresh_copy"
-# These read no tensor's numbers, so their results count as stored tensors.
-CREATING = (
+# These read no tensor's numbers. A tensor that one makes counts as a stored one.
+CONSTANT = (
+    *("size", "sym_size", "numel", "sym_numel", "dim", "is_floating_point"),
     *("empty", "zeros", "ones", "full", "arange", "eye", "scalar_tensor"),
     *("zeros_like", "ones_like", "full_like", "new_zeros", "new_ones", "new_full"),
 )

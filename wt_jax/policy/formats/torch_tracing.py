@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from wt_jax.policy.formats.imported import OpenNetwork
 from wt_jax.policy.formats.torch_files import to_array
-from wt_jax.policy.formats.torch_operators import CREATING, TRANSLATIONS, Nodes, Value
+from wt_jax.policy.formats.torch_operators import CONSTANT, TRANSLATIONS, Nodes, Value
 from wt_jax.policy.graph.build import MISFITS, build
 from wt_jax.policy.graph.limits import MAX_WEIGHTS, MAX_WIDTH, check_limit
 from wt_jax.policy.graph.source import Source
@@ -161,7 +161,7 @@ class _Tracer:
 
     def _dispatch(self, op: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
         name = op.overloadpacket.__name__
-        if name in CREATING:
+        if name in CONSTANT:
             return op(*args, **kwargs)
         try:
             return self._record(name, op, args, kwargs)
