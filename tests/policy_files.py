@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import itertools
 import warnings
+from unittest import mock
 
 import jax
 import numpy as np
@@ -14,8 +15,9 @@ from onnx import helper, numpy_helper
 from scipy.spatial.transform import Rotation
 
 from wt_jax.config.load import load_config
+from wt_jax.config.schema import DomainConfig
 from wt_jax.deploy.onboard import SensorReading
-from wt_jax.deploy.trial import take_over
+from wt_jax.deploy.trial import run_trial, take_over
 from wt_jax.policy import observations
 from wt_jax.policy.agent import Agent
 from wt_jax.policy.controller import history_lengths, joint_settings
@@ -298,6 +300,14 @@ def inputs_of_both_controllers(folder, robot, steps=7):
         onboard.act(seen[-1])
         action = Network.of(actor).run(seen)[-1:]
     return np.array(seen)
+
+
+def walk_and_its_inputs(path, robot):
+    """The trial of 200 steps at 0.5 m/s, and what the network was given in it."""
+    onboard = take_over(path, robot)
+    with mock.patch.object(onboard, "act", wraps=onboard.act) as act:
+        trial = run_trial(onboard, robot, DomainConfig(), (0.5, 0.0, 0.0), 4)
+    return trial, np.float32([call.args[0] for call in act.call_args_list])
 
 
 def tuned(actor, factor=1.1):

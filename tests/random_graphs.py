@@ -114,7 +114,8 @@ def activation(g, x, y):
     plain += [
         op for op, since in (("HardSwish", 14), ("Mish", 18), ("Gelu", 20)) if g.opset >= since
     ]
-    return g("Add", g(g.pick(*plain), x), g(g.pick(*plain), y))
+    results = [g(op, g("Mul", g.pick(x, y), 3.0)) for op in plain]
+    return g("MatMul", g("Concat", *results, axis=1), g.normal(len(plain) * WIDTH, WIDTH) / 10)
 
 
 def activation_with_settings(g, x, y):
@@ -131,7 +132,7 @@ def arithmetic(g, x, y):
 
 
 def choice(g, x, y):
-    mask = g(g.pick("Less", "Greater"), g.stored(g.normal(WIDTH)), 0.0)
+    mask = g(g.pick("Less", "Greater", "Equal"), g.stored(g.normal(WIDTH)), 0.0)
     return g("Add", g("Where", mask, x, y), g("Cast", g("Greater", x, 50.0), to=1))
 
 

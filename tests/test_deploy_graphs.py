@@ -22,6 +22,7 @@ from policy_files import (
     save_yaml,
     sidecar_table,
     tuned,
+    walk_and_its_inputs,
     world_of,
 )
 from random_graphs import Writer, episode_in_onnxruntime, estimator_policy, recurrent_policy
@@ -34,7 +35,7 @@ from wt_jax.deploy.export import export
 from wt_jax.deploy.mistakes import usual_mistakes
 from wt_jax.deploy.onboard import SensorReading
 from wt_jax.deploy.stock import stock_faults
-from wt_jax.deploy.trial import take_over, try_bundle
+from wt_jax.deploy.trial import take_over
 from wt_jax.deploy.walking import check_walks, policy_warnings
 from wt_jax.deploy.world import PlainWorld
 from wt_jax.policy.controller import Controller
@@ -72,10 +73,6 @@ def with_history(length, **switches):
     return {term: {"params": {}, "history_length": length} for term in USUAL_TERMS} | switches
 
 
-def random_rows(actor, steps=200):
-    return np.float32(0.5 * np.random.default_rng(1).normal(size=(steps, actor.spec.input_size)))
-
-
 def assert_describes_itself(spec, robot):
     """The trial of an import runs from a description that is made from the spec."""
     again = make_spec(check_description(spec_table(spec, robot), "a test"), robot, "a test")
@@ -88,10 +85,9 @@ def test_a_published_graph_acts_as_in_onnxruntime_walks_and_goes_out_as_it_came(
 ):
     folder = shared / name
     actor = read_bundle(folder, go2())
-    rows = random_rows(actor)
+    walk, rows = walk_and_its_inputs(folder, go2())
     expected = episode_in_onnxruntime(folder / GRAPH, rows)
     error = np.abs(Network.of(actor).run(rows) - expected).max()
-    walk = try_bundle(folder, go2(), DomainConfig(), (0.5, 0.0, 0.0), 2)
     print(f"\n{name} is within {error:.1e}, and {walk}")
     assert error < 1e-5
     assert not walk.fell and 0.4 < walk.velocity[0] < 0.6
@@ -123,16 +119,12 @@ def test_a_recurrent_policy_is_stored_and_exported_with_its_state(tmp_path, monk
     assert sum(x.size for x in jax.tree.leaves(policy.weights.params.policy)) == 144 + 204 + 12
     said = " ".join(export(world_of("go2_flat"), policy, tmp_path / "out"))
     assert "carries no state" in said and "h_in from h_out, c_in from c_out" in said
-    rows = random_rows(actor, 20)
+    rows = np.random.default_rng(1).normal(size=(20, 45))
     written = episode_in_onnxruntime(tmp_path / "out" / GRAPH, rows)
     np.testing.assert_allclose(written, Network.of(actor).run(rows), atol=1e-6)
     (tmp_path / "stored" / "original.bin").unlink()
     with pytest.raises(UserError, match=r"lost original\.bin"):
-        write_bundle(tmp_path / "lost", go2(), with_stored_spec(actor, tmp_path / "stored"), None)
-
-
-def with_stored_spec(actor, folder):
-    return actor._replace(spec=load_policy(folder).agent.spec)
+        export(world_of("go2_flat"), load_policy(tmp_path / "stored"), tmp_path / "lost")
 
 
 def test_both_robots_controllers_carry_the_state_and_reset_it(tmp_path):
@@ -269,7 +261,7 @@ def test_a_height_scan_turns_with_the_heading_and_runs_as_isaac_lab_s_does(tmp_p
     table = deploy_table(terms=()) | {"observations": {"height_scan": {"params": params}}}
     folder = save_bundle(tmp_path, table, inputs=len(points))
     corners = np.arange(141) * terrain.CELL - terrain.HALF_WIDTH
-    robot = go2().replace(ground=np.float32(0.1 * corners + 0.03 * corners[:, None]))
+    robot = dataclasses.replace(go2(), ground=np.float32(0.1 * corners + 0.03 * corners[:, None]))
     quat = Rotation.from_euler("ZYX", [np.pi / 2, 0.3, -0.2]).as_quat(scalar_first=True)
     qpos = np.concatenate([[1, 2, 0.6], quat, robot.default_pose])
     ahead, left = points.T
@@ -429,6 +421,20 @@ def test_a_sidecar_says_how_other_joints_are_held_here_and_on_the_stand_in(tmp_p
     np.testing.assert_allclose(stand_in.decide(0.0, np.ones(3), sensed), targets, atol=1e-6)
     assert list(targets[12:]) == [0.05] * 17
     assert list(stand_in.kp) == list(onboard.kp) == [*range(61, 49, -1), *[33] * 17]
+
+
+def test_ppo_s_gradient_reaches_the_trained_weights_alone(remembered):
+    actor, _, seen, _ = remembered
+    agent, weights, _ = as_policy(actor)
+    state = np.full((100, 16), 0.1, np.float32)
+
+    def loss(params):
+        (mean, std), after = agent.step(weights._replace(params=params), state, seen)
+        return (mean * std).sum(), after
+
+    gradient, after = jax.jit(jax.grad(loss, has_aux=True))(weights.params)
+    assert [np.any(x) for x in jax.tree.leaves(gradient.policy)] == [True] * 5
+    np.testing.assert_allclose(after, Network.of(tuned(actor)).step(state, seen)[1], atol=1e-6)
 
 
 def test_the_usual_mistakes_hold_each_order_layout_and_scale(tmp_path):

@@ -23,14 +23,14 @@ from policy_files import (
     squashed_actor,
     torch_mlp,
     tuned,
+    walk_and_its_inputs,
     world_of,
 )
 
 from stand_in.controller import OnboardController
-from wt_jax.config.schema import DomainConfig
 from wt_jax.deploy.export import export
 from wt_jax.deploy.onboard import SensorReading
-from wt_jax.deploy.trial import take_over, try_bundle
+from wt_jax.deploy.trial import take_over
 from wt_jax.policy.formats.plain_yaml import dump_table
 from wt_jax.policy.formats.specs import spec_table
 from wt_jax.policy.formats.table import import_policy
@@ -158,10 +158,11 @@ def episode_in_pytorch(torch, path, rows, sizes=()):
         return np.concatenate([module(*inputs).numpy().copy() for inputs in steps])
 
 
-def assert_comes_in_and_goes_out(torch, path, config="go2_flat", sizes=()):
+def assert_comes_in_and_goes_out(torch, path, config="go2_flat", sizes=(), rows=None):
     """Over 200 steps with state. Returns the actor and the largest error as it came in."""
     actor = import_policy(path, robot_of(config)).actor
-    rows = np.float32(0.5 * np.random.default_rng(0).normal(size=(200, actor.spec.input_size)))
+    if rows is None:
+        rows = np.float32(0.5 * np.random.default_rng(0).normal(size=(200, actor.spec.input_size)))
     error = np.abs(Network.of(actor).run(rows) - episode_in_pytorch(torch, path, rows, sizes)).max()
     assert error < 1e-5
     save_policy(path.parent / "stored", as_policy(tuned(actor, 1.02)))
@@ -181,10 +182,10 @@ def assert_comes_in_and_goes_out(torch, path, config="go2_flat", sizes=()):
 def test_unitrees_recurrent_policy_walks_and_runs_on_the_stand_in(torch, shared, tmp_path):
     path = Path(shutil.copyfile(shared / "policies/g1_recurrent/motion.pt", tmp_path / "motion.pt"))
     shutil.copy(Path(__file__).parents[1] / "docs/samples/g1_legs.yaml", tmp_path / "motion.yaml")
-    actor, error = assert_comes_in_and_goes_out(torch, path, "g1_flat")
-    assert (actor.spec.state_size, actor.spec.graph.frozen) == (128, (("state", 28_928),))
     robot = robot_of("g1_flat")
-    walk = try_bundle(path, robot, DomainConfig(), (0.5, 0.0, 0.0), 4)
+    walk, rows = walk_and_its_inputs(path, robot)
+    actor, error = assert_comes_in_and_goes_out(torch, path, "g1_flat", rows=rows)
+    assert (actor.spec.state_size, actor.spec.graph.frozen) == (128, (("state", 28_928),))
     print(f"\ng1_recurrent is within {error:.1e}, and {walk}")
     assert not walk.fell and 0.35 < walk.velocity[0] < 0.65
     onboard = take_over(tmp_path / "out", robot)

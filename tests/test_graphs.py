@@ -15,6 +15,8 @@ from random_graphs import (
 )
 
 from wt_jax.policy.formats.onnx_graphs import read_graph
+from wt_jax.policy.graph.build import AT_LOAD
+from wt_jax.policy.graph.operators import OPERATORS
 from wt_jax.policy.graph.trainable import training_summary
 from wt_jax.types import UserError
 
@@ -31,13 +33,13 @@ def trained(network):
 
 def test_random_graphs_act_as_in_onnxruntime(tmp_path):
     used = set()
-    for seed in range(60):
+    for seed in range(40):
         writer = random_graph(seed)
         found = opened(writer, tmp_path).run(ROWS)
         expected = episode_in_onnxruntime(tmp_path / "policy.onnx", ROWS[1])
         np.testing.assert_allclose(found[1], expected, 1e-5, 1e-5, err_msg=f"seed {seed}")
         used |= {node.op_type for node in writer.nodes}
-    assert used >= {"LSTM", "GRU", "Conv", "LayerNormalization", "Mish", "NonZero", "ReduceL2"}
+    assert {*OPERATORS, *AT_LOAD} - used == {"Silu", "Constant"}
 
 
 def test_jax_gives_the_same_actions_and_state_and_the_gradient_of_finite_differences(tmp_path):

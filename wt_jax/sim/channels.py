@@ -52,12 +52,14 @@ def spot_of(robot: Robot, state: State) -> Array:
 
 
 def height_over(robot: Robot, state: State, points: Array) -> Array:
-    """[N, P] the base's height over the ground at `points` [P, 2], in its heading's frame."""
-    x, y, yaw = spot_of(robot, state).T[..., None]
+    """[N, P] the base's height over the ground at `points` [P, 2], ahead and to the left."""
+    nose = rotate(state.qpos[:, 3:7], jnp.array([1.0, 0.0, 0.0]))
+    yaw = jnp.arctan2(nose[:, 1:2], nose[:, :1])  # Isaac Lab's, which `heading` is not when tilted
     ahead, left = points.T
     cos = jnp.cos(yaw)
     sin = jnp.sin(yaw)
-    xy = jnp.stack([x + cos * ahead - sin * left, y + sin * ahead + cos * left], -1)
+    turned = jnp.stack([cos * ahead - sin * left, sin * ahead + cos * left], -1)
+    xy = state.qpos[:, None, :2] + turned
     return state.qpos[:, 2:3] - terrain.height_at(robot.ground, xy)
 
 

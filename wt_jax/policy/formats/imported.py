@@ -26,13 +26,13 @@ from wt_jax.policy.formats.isaac_env import env_warnings
 from wt_jax.policy.formats.plain_yaml import dump_table, load_table
 from wt_jax.policy.formats.specs import export_table, make_spec
 from wt_jax.policy.graph.build import MISFITS
-from wt_jax.policy.network import Network, Runtime, brief, compare
+from wt_jax.policy.network import READ_TOLERANCE, Network, Runtime, brief, compare
 from wt_jax.policy.observations import PHASES, ZERO_BELOW
 from wt_jax.policy.perceptron import Perceptron
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Actor, Array, Graph, Packaging, PolicySpec, UserError
 
-TOLERANCE = 1e-5
+TOLERANCE = 1e-5  # for a perceptron. In a deep graph, rounding alone comes close to that
 # These say where training gets a term from, and change nothing in it.
 TRAINING_PARAMS = {"command_name", "sensor_name", "sensor_cfg", "action_name", "biased"}
 OWN_PARAMS = {  # the terms that read each
@@ -190,7 +190,8 @@ def write_checked(
             (staged / name).write_text(text, encoding="utf-8")
         with jax.default_matmul_precision("highest"):  # a GPU's default is good to 1e-3 only
             expected = np.asarray(reference(inputs))
-        return compare(runtime, actor.spec.state_size, folder, inputs, expected, TOLERANCE)
+        tolerance = READ_TOLERANCE if actor.spec.graph else TOLERANCE
+        return compare(runtime, actor.spec.state_size, folder, inputs, expected, tolerance)
 
 
 def _trained(packaging: Packaging, origin: str) -> dict[str, Any]:

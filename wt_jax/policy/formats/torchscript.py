@@ -43,9 +43,8 @@ def write(folder: Path, robot: Robot, actor: Actor) -> Runtime:
     with reading(path) as torch:
         if actor.spec.graph:
             script = _load(torch, path)
-            was_training = torch.jit.load(path, map_location="cpu").training
             replace_weights(torch, _module(script), network, actor.spec.input_sizes)
-            script.train(was_training)
+            _restore_modes(script, torch.jit.load(path, map_location="cpu"))
         else:
             example = torch.zeros(1, actor.spec.input_size)
             script = torch.jit.trace(lambda obs: _perceptron(torch, actor, obs), example)
@@ -63,6 +62,12 @@ def _load(torch: Any, path: Path) -> Any:
     for tensor in tensors:
         check_storage(tensor)
     return script
+
+
+def _restore_modes(script: Any, original: Any) -> None:
+    for part, as_it_was in zip(script.modules(), original.modules(), strict=True):
+        if hasattr(as_it_was, "training"):  # a frozen module has no mode
+            part.training = as_it_was.training
 
 
 def _module(script: Any) -> Module:
