@@ -12,7 +12,7 @@ import numpy as np
 
 from wt_jax.policy.activations import elu, silu
 from wt_jax.policy.network import Network
-from wt_jax.types import Actor, Array, Key, Params, PolicySpec, Squash
+from wt_jax.types import Actor, Array, Graph, Key, Params, PolicySpec, Squash
 
 # brax imports MJX, which prints when Warp is absent.
 with contextlib.redirect_stdout(io.StringIO()):
@@ -93,12 +93,10 @@ class Agent:
         if graph is None:
             actor = self._networks.policy_network.init(actor_key)
             return Weights(losses.PPONetworkParams(actor, critic), actor_stats, critic_stats)
-        actor = {
-            "weights": tuple(jnp.zeros(tensor.shape) for tensor in graph.trained),
-            "log_std": jnp.full(len(self.spec.joints), np.log(self.initial_std), jnp.float32),
-        }
-        constants = tuple(jnp.zeros(tensor.shape) for tensor in graph.constants)
-        return Weights(losses.PPONetworkParams(actor, critic), actor_stats, critic_stats, constants)
+        log_std = jnp.full(len(self.spec.joints), np.log(self.initial_std), jnp.float32)
+        zeros = {x.name: jnp.zeros(x.shape) for x in (*graph.trained, *graph.constants)}
+        params = losses.PPONetworkParams({"log_std": log_std}, critic)
+        return self._with_arrays(Weights(params, actor_stats, critic_stats), zeros)
 
     def step(self, weights: Weights, state: Array, actor_input: Array) -> tuple[Gaussian, Array]:
         """The policy as training and trials know it. A perceptron has nothing to remember."""
@@ -118,7 +116,18 @@ class Agent:
         assert graph and weights.constants is not None
         names = [tensor.name for tensor in (*graph.trained, *graph.constants)]
         arrays = (*weights.params.policy["weights"], *weights.constants)
-        return dict(zip(names, arrays, strict=True))
+        return _turned(graph, dict(zip(names, arrays, strict=True)))
+
+    def _with_arrays(self, weights: Weights, arrays: dict[str, Array]) -> Weights:
+        graph = self.spec.graph
+        assert graph
+        turned = _turned(graph, arrays)
+        trained, constants = (
+            tuple(jnp.asarray(turned[tensor.name]) for tensor in tensors)
+            for tensors in (graph.trained, graph.constants)
+        )
+        params = weights.params.replace(policy=weights.params.policy | {"weights": trained})
+        return weights._replace(params=params, constants=constants)
 
     def _perceptron(self, weights: Weights, actor_input: Array) -> Gaussian:
         seen = running_statistics.normalize(actor_input, weights.actor_stats, self.spec.input_clip)
@@ -165,13 +174,8 @@ class Agent:
     def from_actor(self, actor: Actor, key: Key) -> Weights:
         """`actor`'s own actions, beside a critic that has learned nothing."""
         weights = self.init(key)
-        if graph := self.spec.graph:
-            trained, constants = (
-                tuple(jnp.asarray(actor.arrays[tensor.name]) for tensor in tensors)
-                for tensors in (graph.trained, graph.constants)
-            )
-            params = weights.params.replace(policy=weights.params.policy | {"weights": trained})
-            return weights._replace(params=params, constants=constants)
+        if self.spec.graph:
+            return self._with_arrays(weights, actor.arrays)
         for layer, (kernel, bias) in zip(self.layers(weights.params), actor.layers, strict=True):
             layer.update(kernel=jnp.asarray(kernel), bias=jnp.asarray(bias))
         stats = weights.actor_stats.replace(
@@ -202,6 +206,13 @@ class Agent:
             *(tree["MLP_0"][f"hidden_{i}"] for i in range(len(self.spec.hidden_sizes))),
             tree["Dense_0"],
         ]
+
+
+def _turned(graph: Graph, arrays: dict[str, Array]) -> dict[str, Array]:
+    """Between PyTorch's matrices [out, in] and ours [in, out], which XLA multiplies faster."""
+    layers = [node for node in graph.nodes if ("transB", 1) in node.attributes]
+    names = {node.inputs[1] for node in layers}
+    return {name: array.T if name in names else array for name, array in arrays.items()}
 
 
 def _squashed(network: Any, squash: Squash) -> Any:

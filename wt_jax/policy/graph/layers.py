@@ -39,9 +39,12 @@ def gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Array:
-    y = matmul(xp, a.swapaxes(-1, -2) if transA else a, b.swapaxes(-1, -2) if transB else b)
+    a = a.swapaxes(-1, -2) if transA else a
+    is_row = a.shape[1:-1] == (1,) and (c is None or c.ndim <= 2)  # faster without that axis
+    y = matmul(xp, a.reshape(len(a), a.shape[-1]) if is_row else a, b.swapaxes(-1, -2) if transB else b)
     y = y if alpha == 1 else alpha * y
-    return y if c is None else xp.add(*aligned(y, c if beta == 1 else beta * c))
+    y = y if c is None else xp.add(*aligned(y, c if beta == 1 else beta * c))
+    return y.reshape(len(y), 1, y.shape[-1]) if is_row else y
 
 
 def conv(

@@ -76,9 +76,14 @@ def _clip(xp: Any, x: Array, *, min: tuple = (), max: tuple = ()) -> Array:
     return xp.minimum(x, np.asarray(max, x.dtype).reshape(())) if max != () else x
 
 
+def _by_rows(activation: Callable[[Array], Array], x: Array) -> Array:
+    """In the shape that a dense layer is computed in, so that XLA drops the reshapes between."""
+    return activation(x.reshape(-1, x.shape[-1])).reshape(x.shape)
+
+
 def _elu(xp: Any, x: Array, *, alpha: float = 1.0) -> Array:
     if alpha == 1:
-        return np.maximum(x, np.expm1(np.minimum(x, 0))) if xp is np else activations.elu(x)
+        return np.maximum(x, np.expm1(np.minimum(x, 0))) if xp is np else _by_rows(activations.elu, x)
     return xp.where(x > 0, x, alpha * xp.expm1(xp.minimum(x, 0)))
 
 
@@ -87,7 +92,7 @@ def _selu(xp: Any, x: Array, *, alpha: float = SELU_ALPHA, gamma: float = SELU_S
 
 
 def _silu(xp: Any, x: Array) -> Array:
-    return x * (1 + np.tanh(x / 2)) / 2 if xp is np else activations.silu(x)
+    return x * (1 + np.tanh(x / 2)) / 2 if xp is np else _by_rows(activations.silu, x)
 
 
 def _erf(xp: Any, x: Array) -> Array:
