@@ -50,7 +50,9 @@ class TorchNetwork:
 
     def __call__(self, obs: np.ndarray) -> np.ndarray:
         with self._torch.no_grad(), self._torch.jit.optimized_execution(False):
-            return self._module(self._torch.from_numpy(obs[None])).numpy()[0].copy()
+            results = self._module(self._torch.from_numpy(obs[None]))
+        actions = results[0] if isinstance(results, tuple) else results
+        return actions.numpy()[0].copy()
 
 
 def open_network(path: Path) -> OnnxNetwork | TorchNetwork:

@@ -208,7 +208,7 @@ def test_a_module_may_rebind_its_state_and_keep_its_own_history(torch, tmp_path)
             self.memory = torch.nn.GRU(45, 8, 2, batch_first=True)
             self.cell = torch.nn.LSTMCell(8, 4)
             self.actor = torch_mlp(torch, (4, 8, 12))
-            self.register_buffer("hidden", torch.zeros(2, 1, 8))
+            self.hidden = torch.zeros(2, 1, 8)  # and no buffer
             self.register_buffer("frames", torch.zeros(1, 2, 45))
 
         def forward(self, x):
@@ -220,7 +220,7 @@ def test_a_module_may_rebind_its_state_and_keep_its_own_history(torch, tmp_path)
     save_yaml(tmp_path / "walk.yaml", sidecar_table())
     path = save_torchscript(torch, tmp_path / "walk.pt", Remembering())
     graph = assert_comes_in_and_goes_out(torch, path)[0].spec.graph
-    assert [state.name for state in graph.states] == ["hidden", "frames"]
+    assert {state.name for state in graph.states} == {"hidden", "frames"}
     assert {tensor.name.split(".")[0] for tensor in graph.trained} == {"cell", "actor"}
 
 
@@ -233,11 +233,12 @@ def test_a_module_may_have_an_encoder_and_two_inputs(torch, tmp_path):
                 *(torch.nn.Flatten(), torch.nn.LayerNorm(24), torch.nn.Linear(24, 7)),
                 torch.nn.Dropout(0.5),
             )
-            self.actor = torch_mlp(torch, (52, 8, 12), "Softplus")
+            self.actor = torch_mlp(torch, (51, 8, 12), "Softplus")
+            self.mask = torch.arange(7) != 2
 
         def forward(self, obs, history):
             frames = history.view(history.shape[0], 3, 45).flip([1]).permute(0, 2, 1)
-            velocity, latent = self.encoder(frames).split([3, 4], -1)
+            velocity, latent = self.encoder(frames)[:, self.mask].split([3, 3], -1)
             latent = torch.nn.functional.normalize(latent, dim=-1) * latent.softmax(1).mean()
             return self.actor(torch.cat([obs, 1 - velocity, latent], -1)).clamp(-0.4, 0.4)
 

@@ -108,6 +108,17 @@ def test_a_policy_whose_state_holds_its_action_has_nothing_to_train(tmp_path):
     assert "cannot be fine-tuned" in training_summary(opened(g, tmp_path).graph)
 
 
+@pytest.mark.parametrize(
+    ("state", "after"), [("h0", "hn"), ("hidden", "next_hidden"), ("in_state", "out_state")]
+)
+def test_a_state_is_known_by_the_name_of_its_output(tmp_path, state, after):
+    g = Writer()
+    total = g("Add", g.input(state, 1, WIDTH), g.input("obs", 1, WIDTH))
+    g.output(after, total, 1, WIDTH)
+    g.output("actions", total, 1, WIDTH)
+    np.testing.assert_allclose(opened(g, tmp_path).run(ROWS), ROWS.cumsum(1), atol=1e-6)
+
+
 def cell_with(**settings):
     def cell(g, x):
         weights = g.normal(1, 36, WIDTH), g.normal(1, 36, WIDTH)

@@ -270,7 +270,7 @@ class Packaging:
 
     format: str = "bundle"  # a key of `policy.formats.table.FORMATS`
     file_name: str = ""  # empty for a folder
-    input_name: str = "obs"  # in an ONNX graph, like the next two
+    input_name: str = "obs"  # in the ONNX graph that a perceptron is written as, like the next
     output_name: str = "actions"
     metadata: tuple[tuple[str, str], ...] = ()
     description: str = ""  # its deploy.yaml

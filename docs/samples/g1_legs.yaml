@@ -1,6 +1,6 @@
 # Describes unitree_rl_gym's recurrent G1 policy, which drives the legs. Save it as motion.yaml
-# beside motion.pt. The policy was trained with the waist and arms fixed at zero, so set the gains
-# under `held` to your controller's.
+# beside motion.pt. The policy was trained with the waist and arms fixed at zero, and its file gives
+# no command ranges. Set those, and the gains under `held`, to your controller's.
 joints: [left_hip_pitch_joint, left_hip_roll_joint, left_hip_yaw_joint,
          left_knee_joint, left_ankle_pitch_joint, left_ankle_roll_joint,
          right_hip_pitch_joint, right_hip_roll_joint, right_hip_yaw_joint,

@@ -2,19 +2,21 @@
 
 import dataclasses
 from collections.abc import Iterator
+from typing import Any
 
 from wt_jax.policy.observations import with_other_phase_rule
 from wt_jax.sim.robot import Robot
 from wt_jax.types import PolicySpec
 
 Variant = tuple[str, PolicySpec]  # its text completes "It walks …"
-LEGGED_GYM = {
+Scales = dict[str, tuple[float, ...]]  # by term
+LEGGED_GYM: Scales = {
     "base_lin_vel": (2.0,),
     "base_ang_vel": (0.25,),
     "velocity_commands": (2.0, 2.0, 0.25),
     "joint_vel_rel": (0.05,),
 }
-SETS_OF_SCALES = {
+SETS_OF_SCALES: dict[str, Scales] = {
     "legged_gym's": LEGGED_GYM,
     "unitree_rl_lab's": {"base_ang_vel": (0.2,), "joint_vel_rel": (0.05,)},
 }
@@ -54,7 +56,9 @@ def _reordered(spec: PolicySpec, joints: tuple[str, ...], moving: tuple[str, ...
     """The lists `moving` follow their joints, and the others stay as they are."""
     places = [spec.joints.index(name) for name in joints]
     lists = {key: getattr(spec, key) for key in moving}
-    moved = {key: tuple(values[at] for at in places) for key, values in lists.items() if values}
+    moved: dict[str, Any] = {
+        key: tuple(values[at] for at in places) for key, values in lists.items() if values
+    }
     return dataclasses.replace(spec, joints=joints, **moved)
 
 
@@ -79,8 +83,10 @@ def _histories(spec: PolicySpec) -> Iterator[Variant]:
                 f"{'newest' if newest_first else 'oldest'} first "
                 + f"(use_gym_history: {by_frame}, newest_first: {newest_first})".lower()
             )
-            changed = {"history_by_frame": by_frame, "newest_first": newest_first}
-            yield text, dataclasses.replace(spec, **changed)  # type: ignore[arg-type]
+            changed = dataclasses.replace(
+                spec, history_by_frame=by_frame, newest_first=newest_first
+            )
+            yield text, changed
 
 
 def _scales(spec: PolicySpec) -> Iterator[Variant]:
@@ -88,7 +94,7 @@ def _scales(spec: PolicySpec) -> Iterator[Variant]:
     for name in present:
         for scale in (LEGGED_GYM[name], (1.0,)):
             yield f"with {_described(name, scale)}", _scaled(spec, {name: scale})
-    ones = dict.fromkeys(present, (1.0,))
+    ones: Scales = dict.fromkeys(present, (1.0,))
     yield "with no term scaled", _scaled(spec, ones)
     for title, scales in SETS_OF_SCALES.items():
         listed = ", ".join(_described(name, scales.get(name, (1.0,))) for name in present)
@@ -106,7 +112,7 @@ def _described(name: str, scale: tuple[float, ...]) -> str:
     return f"{name} scaled by {', '.join(f'{value:g}' for value in scale)}"
 
 
-def _scaled(spec: PolicySpec, scales: dict[str, tuple[float, ...]]) -> PolicySpec:
+def _scaled(spec: PolicySpec, scales: Scales) -> PolicySpec:
     terms = []
     for term in spec.terms:
         scale = scales.get(term.name, term.scale)

@@ -48,7 +48,7 @@ def _floats(world: World, agent: Agent | None) -> dict[str, float]:
         return floats
     physics = _physics_floats(world)
     floats["score.envs or score.steps"] = config.score.envs * (8 * config.score.steps + physics)
-    sample = agent.spec.input_size + agent.critic_inputs + 3 * len(robot.kp)
+    sample = agent.spec.input_size + agent.spec.state_size + agent.critic_inputs + 3 * len(robot.kp)
     shares = 1 if jax.default_backend() == "cpu" else jax.device_count()
     for name, ppo in (("ppo", config.ppo), ("pretrain", config.pretrain)):
         floats[f"{name}.envs or {name}.unroll"] = (

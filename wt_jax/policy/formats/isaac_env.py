@@ -42,7 +42,7 @@ def _trained(settings: dict[str, Any], joints: tuple[str, ...]) -> dict[str, Any
     actuators = _part(robot, "actuators").values()
     actions = [entry for entry in _part(settings, "actions").values() if isinstance(entry, dict)]
     pose = _part(robot, "init_state", "joint_pos")
-    lists = {
+    lists: dict[str, list[Any]] = {
         "stiffness": [_gain(actuators, "stiffness", joint) for joint in joints],
         "damping": [_gain(actuators, "damping", joint) for joint in joints],
         "default_joint_pos": [(_of_joint(pose, joint) or 0.0) for joint in joints if pose],

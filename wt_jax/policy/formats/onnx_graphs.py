@@ -50,10 +50,11 @@ def read_graph(path: Path) -> NetworkFile:
     metadata = tuple((entry.key, entry.value) for entry in model.metadata_props)
     graph = model.graph
     names = [
+        *(text for entry in metadata for text in entry),
         *(value.name for value in (*graph.input, *graph.output, *graph.initializer)),
         *(name for node in graph.node for name in (*node.input, *node.output)),
     ]
-    if not all(isinstance(text, str) for text in (*names, *sum(metadata, ()))):
+    if not all(isinstance(text, str) for text in names):
         raise UserError(f"In {path}: its names or metadata are not UTF-8. Export it again.")
     if not (_inputs(model) and graph.output):
         raise UserError(f"In {path}: the graph needs an input and an output. Export it again.")

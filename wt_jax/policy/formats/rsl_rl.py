@@ -8,6 +8,7 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
+import jax
 import numpy as np
 import yaml
 
@@ -133,7 +134,7 @@ def _module(torch: Any, tensors: dict[str, Any], activation: Activation) -> Modu
     layers = _layer_names(tensors, ACTOR)
     cells = [tensors[name] for name in _memory_names(tensors, ACTOR)]
     depth = len(cells) // len(CELL)
-    state = {}
+    state: dict[str, Any] = {}
     if cells:
         gates, width = cells[1].shape
         check_limit(depth * width, MAX_WIDTH, "numbers in its state")
@@ -242,7 +243,7 @@ def _critic(tensors: dict[str, Any]) -> Perceptron:
     ones = np.ones(len(layers[0][0]), np.float32)
     mean, std = (found[0], found[1] + EPSILON) if found else (0.0, 1.0)
     critic = Perceptron(f32(mean * ones), f32(std * ones), tuple(layers))
-    if not all(np.isfinite(x).all() for x in (critic.mean, 1 / critic.std, *sum(layers, ()))):
+    if not all(np.isfinite(x).all() for x in (*jax.tree.leaves(critic), 1 / critic.std)):
         raise ValueError("its critic is not finite")
     return critic
 

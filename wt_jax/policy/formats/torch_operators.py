@@ -17,6 +17,7 @@ class Value(NamedTuple):
 
     name: str
     shape: tuple[int, ...]
+    is_mask: bool = False
 
 
 class Nodes:
@@ -132,10 +133,12 @@ def _whole(add: Nodes, numbers: Any) -> str:
     return add("Constant", value=np.array(numbers, np.int64))
 
 
-def _index(add: Nodes, x: Value, indices: list[Value | None]) -> str:
-    if any(indices[:-1]):
+def _index(add: Nodes, x: Value, indices: list[Any]) -> str:
+    *earlier, index = indices
+    if any(earlier) or (index.is_mask and len(index.shape) > 1):
         raise ValueError("only one axis may be indexed by a tensor")
-    return _select(add, x, len(indices) - 1, indices[-1])
+    places = add("Squeeze", add("NonZero", index), axes=[0]) if index.is_mask else index
+    return add("Gather", x, places, axis=len(earlier))
 
 
 def _flip(add: Nodes, x: Value, axes: list[int]) -> str:

@@ -55,11 +55,13 @@ def runtime_of(torch: Any, module: Module, graph: Graph) -> Runtime:
         if len(given) > 1:
             given.sort(key=lambda entry: module.arguments.index(entry[0]))
         with _plainly(torch):
+            before = module.tensors() if graph.states else {}
             for name, value in unpacked(graph.states, f32(state)).items():
-                module.tensors()[name].copy_(torch.tensor(value[0]))
+                before[name].copy_(torch.tensor(value[0]))
             action = _results(module.forward(*(torch.tensor(x[0]) for _, x in given)))[0]
-            states = [module.tensors()[entry.name].numpy() for entry in graph.states]
-            return packed([action.numpy()]), packed(states)
+            after = module.tensors() if graph.states else {}
+            states = [after[entry.name].detach().numpy() for entry in graph.states]
+            return packed([action.detach().numpy()]), packed(states)
 
     return step
 
@@ -74,7 +76,7 @@ def _plainly(torch: Any) -> Iterator[None]:
 def _results(returned: Any) -> list[Any]:
     if isinstance(returned, tuple | list):
         return [tensor for part in returned for tensor in _results(part)]
-    return [returned]
+    return [] if returned is None else [returned]
 
 
 def _trace(torch: Any, module: Module, sizes: dict[str, int]) -> tuple[Source, dict[str, Any]]:
@@ -84,7 +86,7 @@ def _trace(torch: Any, module: Module, sizes: dict[str, int]) -> tuple[Source, d
     if sorted(sizes) != sorted(module.arguments):
         raise ValueError(
             f"it takes {', '.join(module.arguments)}. The observations need one group of each "
-            "name, and a state must be kept in the module's buffers"
+            "name, and a state must be kept inside the module"
         )
     check_limit(max(sizes.values()), MAX_WIDTH, "inputs")
     tracer = _Tracer(torch, module.tensors())
@@ -128,7 +130,9 @@ class _Tracer:
         from torch.utils._python_dispatch import TorchDispatchMode
 
         class Watching(TorchDispatchMode):
-            _should_skip_dynamo = classmethod(lambda _: False)  # which takes seconds to import
+            @classmethod
+            def _should_skip_dynamo(cls) -> bool:
+                return False  # or it is imported, which takes seconds
 
             def __torch_dispatch__(
                 _, op: Any, types: Any, args: Any = (), kwargs: Any = None
@@ -157,7 +161,7 @@ class _Tracer:
         name = self._names[_place(tensor)]
         if name is None:
             raise ValueError("it writes to a part of a tensor, which is not supported")
-        return Value(name, tuple(tensor.shape))
+        return Value(name, tuple(tensor.shape), tensor.dtype == self._torch.bool)
 
     def _dispatch(self, op: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
         name = op.overloadpacket.__name__

@@ -43,7 +43,7 @@ def write(folder: Path, robot: Robot, actor: Actor) -> Runtime:
     with reading(path) as torch:
         if actor.spec.graph:
             script = _load(torch, path)
-            replace_weights(torch, _module(script), network, actor.spec.input_sizes)
+            replace_weights(torch, _module(torch, script), network, actor.spec.input_sizes)
             _restore_modes(script, torch.jit.load(path, map_location="cpu"))
         else:
             example = torch.zeros(1, actor.spec.input_size)
@@ -51,13 +51,13 @@ def write(folder: Path, robot: Robot, actor: Actor) -> Runtime:
         content = io.BytesIO()
         torch.jit.save(script, content)
         path.write_bytes(content.getvalue())
-        return runtime_of(torch, _module(_load(torch, path)), network.graph)
+        return runtime_of(torch, _module(torch, _load(torch, path)), network.graph)
 
 
 def _load(torch: Any, path: Path) -> Any:
     check_pickles(torch, path)
     script = torch.jit.load(path, map_location="cpu").eval()
-    tensors = _module(script).tensors().values()
+    tensors = _module(torch, script).tensors().values()
     check_limit(sum(tensor.numel() for tensor in tensors), MAX_WEIGHTS, "weights")
     for tensor in tensors:
         check_storage(tensor)
@@ -70,15 +70,21 @@ def _restore_modes(script: Any, original: Any) -> None:
             part.training = as_it_was.training
 
 
-def _module(script: Any) -> Module:
+def _module(torch: Any, script: Any) -> Module:
     arguments = script.forward.schema.arguments[1:]  # the first is the module
     needed = tuple(argument.name for argument in arguments if not argument.has_default_value())
-    return Module(script, needed, lambda: script.state_dict(keep_vars=True))
+
+    def tensors() -> dict[str, Any]:
+        # `state_dict` lacks the plain attributes, in which some exporters keep a history.
+        attributes = torch._C._jit_debug_module_iterators(script._c)["named_attributes_r"]
+        return {name: value for name, value in attributes if isinstance(value, torch.Tensor)}
+
+    return Module(script, needed, tensors)
 
 
 def _open(script: Any, path: Path, sizes: dict[str, int]) -> OpenNetwork:
     with reading(path) as torch:
-        return open_module(torch, _module(script), sizes, path)
+        return open_module(torch, _module(torch, script), sizes, path)
 
 
 def _perceptron(torch: Any, actor: Actor, obs: Any) -> Any:

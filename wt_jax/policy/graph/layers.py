@@ -41,7 +41,9 @@ def gemm(
 ) -> Array:
     a = a.swapaxes(-1, -2) if transA else a
     is_row = a.shape[1:-1] == (1,) and (c is None or c.ndim <= 2)  # faster without that axis
-    y = matmul(xp, a.reshape(len(a), a.shape[-1]) if is_row else a, b.swapaxes(-1, -2) if transB else b)
+    y = matmul(
+        xp, a.reshape(len(a), a.shape[-1]) if is_row else a, b.swapaxes(-1, -2) if transB else b
+    )
     y = y if alpha == 1 else alpha * y
     y = y if c is None else xp.add(*aligned(y, c if beta == 1 else beta * c))
     return y.reshape(len(y), 1, y.shape[-1]) if is_row else y

@@ -83,7 +83,9 @@ def _by_rows(activation: Callable[[Array], Array], x: Array) -> Array:
 
 def _elu(xp: Any, x: Array, *, alpha: float = 1.0) -> Array:
     if alpha == 1:
-        return np.maximum(x, np.expm1(np.minimum(x, 0))) if xp is np else _by_rows(activations.elu, x)
+        return (
+            np.maximum(x, np.expm1(np.minimum(x, 0))) if xp is np else _by_rows(activations.elu, x)
+        )
     return xp.where(x > 0, x, alpha * xp.expm1(xp.minimum(x, 0)))
 
 

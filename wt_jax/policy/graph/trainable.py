@@ -59,9 +59,9 @@ def training_summary(graph: Graph) -> str:
 
 def _weights(source: Source, nodes: list[SourceNode], flowing: set[str]) -> list[str]:
     origins = {name: name for name, x in source.stored.items() if x.dtype.kind == "f"}
-    unbiased = set()  # the results of layers whose bias is a node of its own
-    weights = []
-    otherwise_used = set()
+    unbiased: set[str] = set()  # the results of layers whose bias is a node of its own
+    weights: list[str] = []
+    otherwise_used: set[str] = set()
     for node in nodes:
         stored = {place: origins[x] for place, x in enumerate(node.inputs) if x in origins}
         if node.op == "Shape" or not stored:
