@@ -438,12 +438,12 @@ def test_ppo_s_gradient_reaches_the_trained_weights_alone(remembered):
 
 
 def test_a_first_output_that_is_not_named_as_an_action_is_warned_of(tmp_path):
-    folder = save_bundle(tmp_path, deploy_table(), names=("obs", "mean"))
+    folder = save_bundle(tmp_path, deploy_table(), names=("obs", "mu"))
     model = onnx.load(folder / GRAPH)
     model.graph.output.append(onnx.helper.make_tensor_value_info("value3", 1, [1, 16]))
     onnx.save(model, folder / GRAPH)
     (warning,) = read_bundle(folder, go2()).spec.packaging.warnings
-    assert "its first output, 'mean', and not value3" in warning
+    assert "its first output, 'mu', and not value3" in warning
 
 
 def test_the_usual_mistakes_hold_each_order_layout_and_scale(tmp_path):

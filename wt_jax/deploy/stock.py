@@ -62,9 +62,11 @@ def stock_faults(path: Path, robot: Robot) -> list[str]:
         return [f"No stock controller runs an arm. It needs one of your own, as {ARM} describes."]
     faults = [*_missing_terms(file), *_joints(file, robot), *phase_faults(policy, robot)]
     if not path.is_dir():
+        is_recurrent = policy.actor.spec.state_size > 0
+        converting = "since it is recurrent too" if is_recurrent else "or converting to that form"
         return [
             f"The stock controller loads only {GRAPH} with {DEPLOY}. {path.name} needs the "
-            "controller that it was made for, or converting to that form.",
+            f"controller that it was made for, {converting}.",
             *faults,
         ]
     table = load_table(path / DEPLOY)
