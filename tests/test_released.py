@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from data import make_release_1, make_release_2
 from helpers import world
@@ -109,6 +110,18 @@ def test_a_folder_of_logs_and_an_imported_policy_opens(stored, capsys):
     assert main([*export, "--force"]) == 0
     yaml = "params/deploy.yaml"
     assert (stored / "exported" / yaml).read_bytes() == (stored / "bundle" / yaml).read_bytes()
+
+
+@pytest.mark.parametrize("release", [2])
+def test_such_a_folder_notices_that_its_policy_was_swapped(stored, capsys):
+    path = stored / "bundle/exported/policy.onnx"
+    model = onnx.load(path)
+    kernel = next(one for one in model.graph.initializer if len(one.dims) == 2)
+    changed = np.float32(1.001) * onnx.numpy_helper.to_array(kernel)
+    kernel.CopyFrom(onnx.numpy_helper.from_array(changed, kernel.name))
+    onnx.save(model, path)
+    assert main(["run", *make_release_2.FROM_LOGS, "--workdir=from_logs"]) == 2
+    assert "the contents of the policy have changed" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("release", [2])

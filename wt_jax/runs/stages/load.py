@@ -1,6 +1,5 @@
 """Stage 1: recordings and policies. No later stage knows which kind of target they came from."""
 
-import dataclasses
 import sys
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ from wt_jax.files import digest
 from wt_jax.policy.graph.trainable import training_summary
 from wt_jax.policy.store import Policy
 from wt_jax.runs import methods
+from wt_jax.runs.fingerprints import policy_digests
 from wt_jax.runs.store import Store, stage
 from wt_jax.targets.logged import logged_recordings, read_target_logs
 from wt_jax.targets.original import find_policy
@@ -62,7 +62,7 @@ def read_files(config: Config, policy: str | None = None) -> Files:
         if graph := policies[0].agent.spec.graph:
             print(training_summary(graph), file=sys.stderr)
     check_memory(world, policies[0].agent if policies else None)
-    digests = _policy_digests(policies)
+    digests = policy_digests(policies)
     if not config.data.logs:
         return Files(world, policies, None, digests | {"logs": digest(None)})
     logs = read_target_logs(world, policies)
@@ -97,25 +97,6 @@ def load(store: Store, files: Files) -> Loaded:
     return Loaded(
         known, recordings, policies, GroundTruth(domain, unlogged, hidden), methods.DEFAULT, read
     )
-
-
-def _policy_digests(policies: tuple[Policy, ...]) -> dict[str, str]:
-    actors = [agent.to_actor(weights) for agent, weights, _ in policies]
-    described = []
-    for spec, *_ in actors:
-        packaging = dataclasses.replace(spec.packaging, file_name="", warnings=())  # files may move
-        described.append(repr(dataclasses.astuple(dataclasses.replace(spec, packaging=packaging))))
-    weights = {
-        "policy": digest([actor[1:] for actor in actors[:1]]),
-        "further policies": digest([one.weights.params.policy for one in policies[1:]]),
-    }
-    if any(actor.spec.graph for actor in actors):
-        # Under those names, earlier releases kept the digests of a file's layers, not its graph.
-        weights = {"policy's weights": digest([actor[1:] for actor in actors])}
-    return weights | {
-        "policy's description": digest(described),
-        "stored policy": digest([one.weights for one in policies[:1] if one.origin]),
-    }
 
 
 def _model_arrays(world: World) -> list[np.ndarray]:
