@@ -117,7 +117,8 @@ def record_run(
             if now % STATE_PERIOD_US == 0:
                 readings.append(world.sense())
                 loads.append(world.loads())
-    sensed = SensorReading(*map(np.array, zip(*readings, strict=True)))
+    series: list[Array] = [np.array(own) for own in zip(*readings, strict=True)]
+    sensed = SensorReading(*series)
     order = [robot.sdk_joints.index(name) for name in robot.layout.joints]
     target = np.array(targets)[:, order]
     stacked = Loads(*map(np.array, zip(*loads, strict=True)))

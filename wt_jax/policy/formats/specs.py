@@ -75,8 +75,8 @@ def export_table(actor: Actor, robot: Robot) -> dict[str, Any]:
     table = _own_table(actor, robot) or spec_table(spec, robot)
     places = [(group, name) for _, group, name in places_of(table) if name not in SWITCHES]
     for term, (group, name) in zip(spec.terms, places, strict=True):
-        defaults = {"params": {}, "clip": None, "scale": list(term.scale), "history_length": 1}
-        group[name] = defaults | (group[name] or {})
+        defaults = {"clip": None, "scale": list(term.scale), "history_length": 1}
+        group[name] = {"params": {}, **defaults, **(group[name] or {})}
     action = table["actions"]["JointPositionAction"]
     action["clip"] = np.array(spec.target_clip or _default_clip(spec, robot)).tolist()
     action.setdefault("scale", list(spec.action_scale))

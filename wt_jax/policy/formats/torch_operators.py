@@ -108,7 +108,8 @@ def _batch_norm(add: Nodes, x: Value, scale: Any, bias: Any, *rest: Any) -> str:
 
 
 def _conv(add: Nodes, x: Value, w: Value, b: Any = None, *rest: Any) -> str:
-    strides, pads, dilations, group = (*rest, *((), (), (), 1)[len(rest) :])
+    defaults: list[Any] = [(), (), (), 1]
+    strides, pads, dilations, group = *rest, *defaults[len(rest) :]
     return add("Conv", x, w, b, strides=strides, pads=2 * pads, dilations=dilations, group=group)
 
 

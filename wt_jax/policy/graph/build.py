@@ -18,7 +18,7 @@ MISFITS = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError)
 
 def _range(start: Array, limit: Array, delta: Array) -> Array:
     check_limit(int((float(limit) - float(start)) / float(delta)), MAX_WIDTH, "numbers")
-    return np.arange(start, limit, delta, start.dtype)
+    return np.arange(start, limit, delta, dtype=start.dtype)
 
 
 def _filled(shape: Array, value: Array = None) -> Array:
