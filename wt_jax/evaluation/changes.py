@@ -40,6 +40,11 @@ class Change(NamedTuple):
         return self.size + DEVIATIONS * self.noise
 
     @property
+    def beyond_chance(self) -> float:
+        """`size`, less what luck may have added to a count of falls or to one of many trials."""
+        return self.size - self.noise * (self.trial is not None or self.name == "falls")
+
+    @property
     def is_safe(self) -> bool:
         return self.high <= self.margin
 
@@ -102,8 +107,8 @@ def _gait(before: TrialRuns, after: TrialRuns) -> Iterator[Change]:
     """Where both carried the command out, or else came nearest. Ignoring one costs no power."""
     stood = ~(before.fell | after.fell)
     followed = np.minimum(before.gait["followed"], after.gait["followed"])
-    usual = np.median(followed[stood]) if stood.any() else FOLLOWED
-    walked = stood & (followed >= min(FOLLOWED, usual))
+    nearest = np.quantile(followed[stood], 0.75) if stood.any() else FOLLOWED
+    walked = stood & (followed >= min(FOLLOWED, nearest))
     for name, margin in MORE_EFFORT.items():
         growth = _growth(before.gait[name][walked], after.gait[name][walked], root=1)
         yield Change(name, f"Its {name}", *growth, margin)

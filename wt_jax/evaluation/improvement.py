@@ -17,8 +17,7 @@ def cost(found: list[Change]) -> float:
     """What ranks candidates: the lower, the better. The original's is about zero."""
     gain, *losses = found
     falls = next(loss.size for loss in losses if loss.name == "falls")
-    # What may be noise is not held against it, or the many trials would decide by chance.
-    excess = sum(loss._replace(size=loss.size - loss.noise).excess for loss in losses)
+    excess = sum(loss._replace(size=loss.beyond_chance).excess for loss in losses)
     total = np.log1p(gain.size) + FALLS_WEIGHT * falls + EXCESS_WEIGHT * excess
     return float(np.nan_to_num(total, nan=np.inf))
 

@@ -37,6 +37,8 @@ def roll_out(
     def advance(envs: EnvState, key: Key) -> tuple[EnvState, tuple[Sample, Metrics]]:
         action_key, step_key = jax.random.split(key)
         inputs = env.inputs(envs)
+        asked = env.command_of(envs)
+        achieved = env.task.achieved(envs.physics)
         (mean, std), policy_state = agent.step(weights, inputs.state, inputs.actor)
         action = mean + noise[:, None] * std * jax.random.normal(action_key, mean.shape)
         envs = envs._replace(policy_state=policy_state)
@@ -59,12 +61,16 @@ def roll_out(
             training_reward,
             noise,
             outcome.terms,
+            asked,
+            achieved,
         )
         return envs, (sample, _measures(step))
 
     envs = jax.tree.map(lambda x: jnp.repeat(x[::twins], twins, 0), envs)
     envs, steps = jax.lax.scan(advance, envs, jax.random.split(key, config.unroll))
     samples, series = steps
+    usual = jnp.broadcast_to(samples.achieved.mean(0), samples.achieved.shape)
+    samples = samples._replace(achieved=usual)
     # In one array, the means cost the devices a single exchange.
     means = jnp.stack(list(series.values())).mean((1, 2))
     metrics = {

@@ -19,22 +19,23 @@ from wt_jax.devices import spread
 from wt_jax.policy.agent import Weights
 from wt_jax.ppo.experience import REWARD_SCALE
 from wt_jax.ppo.loss import Sample
-from wt_jax.ppo.trainer import Ppo, PpoState, Rates
+from wt_jax.ppo.trainer import TWINS, Ppo, PpoState, Rates
+from wt_jax.ppo.urging import is_stalled, urged
 from wt_jax.tasks.env import Env
 from wt_jax.tasks.standards import FALLS
 from wt_jax.types import Array, Key, Metrics, Params, take
 
 DISTANCE = "distance"  # names the multiplier on `robust.stay_close`
 JERK_WEIGHT = 0.05  # in the loss, on the mean action's jerk over the original's
+START_WEIGHT = 6.0  # in the loss, on the distance from the urged original where a robot stalls
+RARE = 0.05  # the share of stalled steps below which they count for less
 CRITIC_RATE = 2.0  # factor on `ppo.learning_rate`, like the next
 ACTOR_RATE = 0.16  # at first; then it follows `robust.target_kl`
 RATE_FACTOR = 1.3
 LOGGED_BATCH = 128
 LOGGED_WEIGHT = 0.5  # of the distance from the original at the logged states
 MOST_WIDE = 0.8  # the share of the episodes
-# Exploration shakes sticking joints free, and the deployed policy has none. So the environments
-# explore with from this share of the policy's noise to all of it.
-LEAST_NOISE = 0.3
+LEAST_NOISE = 0.3  # the share of the policy's, in an environment that explores
 AVERAGING = 0.04  # the newest actor's share of the average
 VIOLENT = 0.15  # the share of the steps
 WAYS = (1.0, 0.85, 0.7, 0.5)  # candidates, as shares of the way from the original's weights
@@ -87,7 +88,7 @@ class FineTuning:
         rollout_key, learn_key = jax.random.split(key)
         progress = state.iteration / self.iterations
         warming = progress < config.critic_warmup
-        noise = jnp.geomspace(LEAST_NOISE, 1.0, self.ppo.config.envs)
+        noise = _exploration(self.ppo.config.envs)
         practice = _with_hazards(env, own.standing.multipliers.get(FALLS, 1.0))
         envs, samples, metrics = self.ppo.experience(practice, state, noise, rollout_key)
 
@@ -95,9 +96,10 @@ class FineTuning:
         settling = warming / (state.iteration + 1)  # a running mean, until the actor moves
         usual = own.usual_reward + settling * (reward - own.usual_reward)
         added = self._penalties(env, samples, own.standing.multipliers, usual) - usual
+        inputs = urged(self.ppo.agent.spec, samples.inputs.actor, samples.asked, samples.achieved)
         samples = samples._replace(
             reward=samples.reward + REWARD_SCALE * added,
-            original_action=self._mean(own.original, samples.inputs.state, samples.inputs.actor),
+            original_action=self._mean(own.original, samples.inputs.state, inputs),
         )
 
         decay = self.ppo.decay(progress)
@@ -146,7 +148,14 @@ class FineTuning:
         """What is added to PPO's loss. In a reward, exploration would drown the mean's jerk."""
         distance = self.config.stay_close * self._distance(weights, batch, mean, key)
         jerk = JERK_WEIGHT * _jerk(mean, batch) / _jerk(batch.original_action, batch)
-        return multipliers[DISTANCE] * distance + multipliers["jerk"] * jerk
+        start = START_WEIGHT * self._stalled_distance(batch, mean)
+        return multipliers[DISTANCE] * distance + multipliers["jerk"] * jerk + start
+
+    def _stalled_distance(self, batch: Sample, mean: Array) -> Array:
+        """From the urged original's actions, where the robot stands still under a command."""
+        stalled = is_stalled(self.ppo.agent.spec, batch.asked, batch.achieved)
+        distance = jnp.square(mean - batch.original_action).mean(-1)
+        return (stalled * distance).mean() / jnp.maximum(stalled.mean(), RARE)
 
     def _distance(self, weights: Weights, batch: Sample, mean: Array, key: Key) -> Array:
         """From the original's actions, in the simulator and at the logged states."""
@@ -168,6 +177,15 @@ def kept_weights(state: PpoState) -> list[Weights]:
     best = standing.best_actor if jnp.isfinite(standing.least_cost) else last
     actors = [optax.incremental_update(best, original.params.policy, way) for way in WAYS]
     return [_with_actor(state, actor) for actor in (*actors, last)]
+
+
+def _exploration(envs: int) -> Array:
+    """Each one's share of the policy's noise, which shakes sticking joints free.
+
+    The deployed policy has none. So every second set of twins goes on from one that has none.
+    """
+    explores = jnp.arange(envs) % (2 * TWINS) > 0
+    return jnp.geomspace(LEAST_NOISE, 1.0, envs) * explores
 
 
 def _jerk(actions: Array, batch: Sample) -> Array:

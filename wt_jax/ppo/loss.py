@@ -26,6 +26,8 @@ class Sample(NamedTuple):
     training_reward: Array  # unscaled, and without the value that follows a time-out
     noise: Array  # the share of that deviation with which the action was drawn
     terms: Metrics  # of the reward
+    asked: Array = None  # [3] the task's command
+    achieved: Array = None  # in the same terms. The rollout's mean, without most of a gait's sway
     original_action: Array = None  # the mean action of the policy that fine-tuning began with
 
 
@@ -73,7 +75,8 @@ def _evened(advantage: Array) -> Array:
 def _log_prob(distribution: Gaussian, batch: Sample) -> Array:
     """Of its actions, up to a constant."""
     mean, std = distribution
-    deviations = (batch.action - mean) / (batch.noise[..., None] * std)
+    share = jnp.where(batch.noise > 0, batch.noise, 1.0)  # without noise there is no advantage
+    deviations = (batch.action - mean) / (share[..., None] * std)
     return -(jnp.square(deviations) / 2 + jnp.log(std)).sum(-1)
 
 

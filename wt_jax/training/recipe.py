@@ -20,13 +20,14 @@ from wt_jax.policy.graph.trainable import training_summary
 from wt_jax.policy.store import Policy
 from wt_jax.ppo.fine_tuning import FineTuning, LoggedStates
 from wt_jax.ppo.trainer import Ppo
+from wt_jax.ppo.urging import urged
 from wt_jax.sim.channels import place
 from wt_jax.sim.randomization import NEAR, Randomizer, Ranges
 from wt_jax.tasks.env import Env
 from wt_jax.tasks.task import Task
 from wt_jax.tasks.world import World
 from wt_jax.training.loop import Fitting, Tuning
-from wt_jax.types import Array, Domain, Key, Model, Transitions, UserError, f32, take
+from wt_jax.types import Array, Domain, Key, Model, State, Transitions, UserError, f32, take
 
 LOGGED_STATES = 4096
 
@@ -135,11 +136,14 @@ def _logged_observations(
     scale = f32([value or 1.0 for value in spec.action_scale])
     last_actions = (recent.previous[:, :, -1, order] - f32(spec.action_offset)) / scale
 
+    goals = jnp.where(jnp.isnan(recent.goal), goal, recent.goal)
+
+    def placed(step: Array) -> State:
+        return place(env.robot, recent.obs[step], None, jnp.zeros((count, 3)))
+
     def frames(step: Array) -> tuple[Array, ...]:
         time = start + step * spec.control_dt
-        state = place(env.robot, recent.obs[step], None, jnp.zeros((count, 3)))
-        logged = jnp.where(jnp.isnan(recent.goal[step]), goal, recent.goal[step])
-        terms = env.task.terms(state, logged, jnp.full(count, step * spec.control_dt))
+        terms = env.task.terms(placed(step), goals[step], jnp.full(count, step * spec.control_dt))
         return env.controller.frames(recent.obs[step], last_actions[step], time, terms)
 
     def advance(step: Array, before: tuple) -> tuple[tuple[Array, ...], Array]:
@@ -151,4 +155,6 @@ def _logged_observations(
     first = (env.controller.first_history(frames(0)), jnp.zeros((count, spec.state_size)))
     history, policy_state = jax.lax.fori_loop(1, steps, advance, first)
     inputs = jnp.concatenate(history, -1)
-    return LoggedStates(inputs, policy_state, agent.step(weights, policy_state, inputs)[0][0])
+    asked = env.task.command(goals[-1], start)
+    raised = urged(spec, inputs, asked, env.task.achieved(placed(-1)))
+    return LoggedStates(inputs, policy_state, agent.step(weights, policy_state, raised)[0][0])
