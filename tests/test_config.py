@@ -98,3 +98,9 @@ def test_any_override_gives_a_config_or_one_line_of_advice(key, text):
         assert str(error).endswith(".")
     else:
         assert dump_config(config).startswith("format = 2")
+
+
+def test_two_feet_bring_their_defaults_and_the_users_settings_win():
+    assert smoke("g1").sim.stiction and smoke("g1").calibration.over_stretches
+    assert not smoke("go2").sim.stiction
+    assert not smoke("g1", sim__stiction=False).sim.stiction

@@ -107,7 +107,7 @@ def test_a_smaller_gain_ranks_above_a_larger_one_that_costs_too_much():
     def of(**new):
         return cost(changes(trials(0), trials(0, **new)))
 
-    assert of(usual=0.05) < of(usual=0.06) < of(usual=0.05, power=50.0) < of()
+    assert of(usual=0.05) < of(usual=0.06) < of(usual=0.05, power=45.0) < of()
 
 
 def test_a_multiplier_follows_its_loss_and_training_ends_when_the_gain_stops(monkeypatch):

@@ -10,7 +10,7 @@ from wt_jax.types import Check
 
 MOST_RUNS = 4  # as a multiple of the least
 FALLS_WEIGHT = 2.0  # in a policy's cost: 1% more runs that fall are as bad as 2% more error
-EXCESS_WEIGHT = 0.3  # a loss of twice its margin is as bad as 35% more error
+EXCESS_WEIGHT = 1.0  # a loss of 1.5 times its margin is as bad as 65% more error
 
 
 def cost(found: list[Change]) -> float:

@@ -16,7 +16,7 @@ from wt_jax.tasks.world import World
 from wt_jax.types import Array, Model
 
 AIM = 0.5  # the share of its margin at which a loss is held
-LAST_AIM = 0.9  # the same, by the pull toward the original, which lessens most losses
+LAST_AIM = 0.9  # the same, by the pull toward the original, which lessens every loss
 RESPONSE = 0.8  # of a multiplier's logarithm, to a loss that is a margin above that
 LEAST_MULTIPLIER = 1 / 8
 MOST_MULTIPLIER = 16.0
@@ -59,16 +59,9 @@ class Reviewer:
 
 def _followed(multiplier: Array, kind: str, losses: list[Change]) -> Array:
     """It grows while a loss of its kind is above the aim, and shrinks while there is room."""
-    own = [loss for loss in losses if _is_held_by(kind, loss)]
+    own = [loss for loss in losses if kind == DISTANCE or loss.name.endswith(kind)]
     aim = LAST_AIM if kind == DISTANCE else AIM
     worst = max((loss.beyond_chance / loss.margin for loss in own), default=aim)
     factor = np.exp(RESPONSE * np.clip(worst - aim, -1.0, 1.0))
     least = 1.0 if kind == FALLS else LEAST_MULTIPLIER
     return np.float32(np.clip(multiplier * factor, least, MOST_MULTIPLIER))
-
-
-def _is_held_by(kind: str, loss: Change) -> bool:
-    """The original takes more power too, once it is urged to keep up."""
-    if loss.name == "power":
-        return kind in ("power", "jerk")
-    return kind == DISTANCE or loss.name.endswith(kind)

@@ -1,4 +1,4 @@
-"""The original policy, urged on: under a command that is raised by what the robot lags.
+"""The original policy, urged on: under a faster command wherever the robot stalls.
 
 On a robot that it was not trained for, a policy often stands still under a slow command, and white
 noise seldom finds a first step. The original knows that step, and takes it under a faster command.
@@ -12,17 +12,15 @@ from wt_jax.tasks.gait import is_moving
 from wt_jax.tasks.rewards import AS_SPEEDS
 from wt_jax.types import Array, PolicySpec, Term, f32
 
-GAIN = 2.0
-MOST = 0.5  # m/s
+RAISE = 0.5  # m/s
 STALLED = 1 / 3  # the share of the command's speed
 
 
 def urged(spec: PolicySpec, actor_input: Array, asked: Array, achieved: Array) -> Array:
     """`actor_input` under the raised command. An input without a velocity command stays."""
-    by_lag = jnp.clip(GAIN * (asked - achieved), -MOST / AS_SPEEDS, MOST / AS_SPEEDS)
-    to_start = MOST * asked / (_speed(asked)[..., None] + 1e-6)
-    raised = jnp.where(is_stalled(spec, asked, achieved)[..., None], to_start, by_lag)
-    return actor_input + (raised * is_moving(asked)) @ _command_slopes(spec)
+    raised = RAISE * asked / (_speed(asked)[..., None] + 1e-6)
+    stalled = is_stalled(spec, asked, achieved)[..., None]
+    return actor_input + (raised * stalled) @ _command_slopes(spec)
 
 
 def is_stalled(spec: PolicySpec, asked: Array, achieved: Array) -> Array:
