@@ -30,7 +30,8 @@ NAME = flags.DEFINE_string("name", "ours", "What a new bundle is called in measu
 NEW = flags.DEFINE_string("new", None, "The new bundle. Default: FOLDER/NAME.")
 SEEDS = flags.DEFINE_integer("trial_seeds", 3, "How often each of the stand-in's trials runs.")
 BUDGET = flags.DEFINE_enum("budget", "cpu", ["smoke", "cpu", "full"], "smoke records less.")
-STEPS = ("record", "simulators", "hidden", "control", "compare", "verdicts")
+SIDECAR = flags.DEFINE_string("sidecar", None, "What describes a bare network, for FOLDER/policy.")
+STEPS = ("describe", "record", "simulators", "hidden", "control", "compare", "verdicts")
 
 
 def main(words: list[str]) -> None:
@@ -41,6 +42,8 @@ def main(words: list[str]) -> None:
     name = NAME.value
     new = Path(NEW.value or bench.home / name)
     match words[1]:
+        case "describe":
+            return bench.describe(Path(SIDECAR.value or ""))
         case "record":
             return bench.record(1.0 if BUDGET.value == "smoke" else 3.0)
         case "simulators":

@@ -29,7 +29,7 @@ LOGS = flags.DEFINE_string(
     "real_logs", str(REPOSITORY.parent / "shared/real_logs"), "Holds go2_sweep and go2_chirp."
 )
 POLICIES = flags.DEFINE_string(
-    "policies", str(REPOSITORY.parent / "shared/policies"), "Holds go2_velocity and g1_velocity."
+    "policies", str(REPOSITORY.parent / "shared/policies"), "Holds go2_velocity and the others."
 )
 DOCS = flags.DEFINE_string("docs", str(REPOSITORY / "docs"), "The folder of results.md.")
 

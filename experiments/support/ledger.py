@@ -51,8 +51,9 @@ def _on_stand_in(home: Path) -> Results:
         return found
     own = json.loads((home / "work/results.json").read_text())
     found["verdict on ours"] = {"verdict": own["verdict"], "trials": own["trials"]}
-    if (cost := home.parent / "logs" / f"{home.name}-1.json").exists():
-        found["cost"] = json.loads(cost.read_text())
+    if paths := list(home.parent.glob(f"logs/{home.name}-?.json")):
+        costs = [json.loads(path.read_text()) for path in paths]
+        found["cost"] = max(costs, key=lambda cost: cost["gigabytes"])
     return found
 
 

@@ -68,7 +68,7 @@ def _changes(compared: Results) -> list[str]:
 
 class StandInTables(Measured):
     def stand_in(self) -> Rows:
-        yield ["robot, unit, seed", "verdict", *CHANGES, "predicted speed, yaw rate"]
+        yield ["policy, unit, seed", "verdict", *CHANGES, "predicted speed, yaw rate"]
         for job in JOBS:
             if "ours" not in (results := self.trials.get(home(*job), {})):
                 continue

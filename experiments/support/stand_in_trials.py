@@ -7,15 +7,18 @@ from support.trials import Trial
 
 STEP = "on_stand_in"  # begins a command of on_stand_in.py, and not of wt-jax
 UNITS = (0, 3, 4, 5)  # settings were tuned on units 1 and 2
-# Each job's robot, unit and seed.
+# Each job's policy, unit and seed. A robot's name stands for its plain `_velocity` policy.
 JOBS = (
     *(("go2", unit, 0) for unit in UNITS),
     *(("go2", unit, 1) for unit in UNITS[:2]),
     *(("g1", unit, 0) for unit in UNITS[1:]),
+    *(("go2_experts", unit, 0) for unit in UNITS[1:3]),
+    ("g1_recurrent", UNITS[1], 0),
 )
 # The jobs that judge further bundles too: a robot, its unit, and the unit whose bundle it is shown.
-JUDGES = (("go2", 0, 3), ("go2", 3, 4), ("g1", 3, 4))
+JUDGES = (("go2", 3, 4), ("g1", 3, 4))
 WORLDS = ("bumps", "tugs")
+SIDECARS = {"g1_recurrent": Path(__file__).parents[2] / "docs/samples/g1_legs.yaml"}
 CONTROL = "{root}/control"
 
 
@@ -27,14 +30,19 @@ class Unit:
     """The commands for one unit of the stand-in."""
 
     def __init__(
-        self, policies: Path, robot: str, number: int, seed: int = 0, world: str = ""
+        self, policies: Path, policy: str, number: int, seed: int = 0, world: str = ""
     ) -> None:
-        self.robot = robot
+        self.robot, _, kind = policy.partition("_")
         self.seed = seed
         self.number = number
-        self.name = home(world or robot, number, seed)
+        self.name = home(world or policy, number, seed)
         self.folder = f"{{root}}/{self.name}"
-        self.policy = f"--policy={policies / f'{robot}_velocity'}"
+        self.policy = f"--policy={policies / (policy if kind else f'{policy}_velocity')}"
+        self.recording = [self.step("record")]
+        if sidecar := SIDECARS.get(policy):
+            described = self.step("describe", f"--sidecar={sidecar}")
+            self.policy = f"--policy={self.folder}/policy"
+            self.recording = [described, self.step("record")]
 
     def step(self, *words: str) -> tuple[str, ...]:
         return STEP, *words, f"--home={self.folder}", self.policy, f"--unit={self.number}"
@@ -44,7 +52,7 @@ class Unit:
         work = f"--workdir={self.folder}/work"
         logs = f"--target_logs={self.folder}/logs"
         commands = (
-            self.step("record"),
+            *self.recording,
             ("run", f"--config={self.robot}", self.policy, logs, work, f"--seed={self.seed}"),
             ("export", work, "--force", f"--out={self.folder}/ours"),
             self.step("compare"),

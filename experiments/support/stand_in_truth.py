@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from stand_in.cli import RECORDING_SEED
+from stand_in.descriptions import find_files
 from stand_in.recording import record
 from stand_in.robot import StandIn
 from stand_in.trials import TRIALS, WORLDS, Line, changes, score
@@ -28,6 +30,14 @@ class Bench(NamedTuple):
     def robot(self) -> StandIn:
         return StandIn(self.policy, self.unit, RECORDING_SEED, WORLDS[self.world])
 
+    def describe(self, sidecar: Path) -> None:
+        """Copies a bare network to the folder `policy`, with `sidecar` beside it."""
+        network, description = find_files(self.policy)
+        with staged(self.home / "policy") as draft:
+            draft.mkdir()
+            shutil.copyfile(network, draft / network.name)
+            shutil.copyfile(sidecar, draft / description.name)
+
     def record(self, minutes: float) -> None:
         """`truth` has the base's true motion too. Learners get `logs`, the same rows without it."""
         with staged(self.home / "truth") as draft:
@@ -45,7 +55,7 @@ class Bench(NamedTuple):
 
     def scores(self, bundle: Path, trial: str) -> list[Line]:
         """Each is kept under a digest of the network, so no trial runs twice."""
-        network = b"".join(path.read_bytes() for path in bundle.rglob("*.onnx"))
+        network = find_files(bundle)[0].read_bytes()
         folder = self.home / "scores" / hashlib.sha256(network).hexdigest()[:16]
         paths = [folder / f"{trial}-{seed}.json" for seed in range(self.seeds)]
         for seed, path in enumerate(paths):
