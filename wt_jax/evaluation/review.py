@@ -21,7 +21,7 @@ RESPONSE = 0.8  # of a multiplier's logarithm, to a loss that is a margin above 
 LEAST_MULTIPLIER = 1 / 8
 MOST_MULTIPLIER = 16.0
 LEAST_PROGRESS = 0.01  # in `improvement.cost`
-PATIENCE = 5  # rounds without any, after which the gain has stopped
+PATIENCE = 5  # rounds without any and within the margins, after which the gain has stopped
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,7 +40,8 @@ class Reviewer:
         now = np.float32(cost(found))
         if now < standing.least_cost - LEAST_PROGRESS:
             return Standing(multipliers, weights.params.policy, now, np.int32(0))
-        stale = standing.stale_rounds + 1
+        is_settled = all(loss.beyond_chance <= loss.margin for loss in found[1:])
+        stale = standing.stale_rounds + is_settled
         return (
             standing._replace(multipliers=multipliers, stale_rounds=stale)
             if stale < PATIENCE
@@ -53,15 +54,22 @@ class Reviewer:
 
     def _trials(self, weights: Weights) -> Trials:
         policy = self.original._replace(weights=weights)
-        runs = self.world.config.robust.trial_runs // 2
+        runs = self.world.config.robust.trial_runs
         return run_trials(self.world, policy, self.model, "review", runs)
 
 
 def _followed(multiplier: Array, kind: str, losses: list[Change]) -> Array:
     """It grows while a loss of its kind is above the aim, and shrinks while there is room."""
-    own = [loss for loss in losses if kind == DISTANCE or loss.name.endswith(kind)]
     aim = LAST_AIM if kind == DISTANCE else AIM
-    worst = max((loss.beyond_chance / loss.margin for loss in own), default=aim)
+    worst = max(_shares_of_margins(kind, losses), default=aim)
     factor = np.exp(RESPONSE * np.clip(worst - aim, -1.0, 1.0))
     least = 1.0 if kind == FALLS else LEAST_MULTIPLIER
     return np.float32(np.clip(multiplier * factor, least, MOST_MULTIPLIER))
+
+
+def _shares_of_margins(kind: str, losses: list[Change]) -> list[float]:
+    """Falls are so noisy that the verdict is convinced only by fewer than the original's."""
+    if kind == FALLS:
+        return [loss.high / loss.margin for loss in losses if loss.name == FALLS]
+    own = [loss for loss in losses if kind in (DISTANCE, loss.name)]
+    return [loss.beyond_chance / loss.margin for loss in own]

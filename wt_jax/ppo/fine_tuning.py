@@ -35,6 +35,7 @@ RATE_FACTOR = 1.3
 LOGGED_BATCH = 128
 LOGGED_WEIGHT = 0.5  # of the distance from the original at the logged states
 MOST_WIDE = 0.8  # the share of the episodes
+MOST_PUSHES = 4.0  # factor on their chance
 LEAST_NOISE = 0.3  # the share of the policy's, in an environment that explores
 AVERAGING = 0.04  # the newest actor's share of the average
 VIOLENT = 0.15  # the share of the steps
@@ -204,6 +205,9 @@ def _with_hazards(env: Env, multiplier: Array) -> Env:
     assert env.randomizer
     usual = env.randomizer.wide_share
     share = jnp.clip(usual * multiplier, usual, jnp.maximum(usual, MOST_WIDE))
+    chance = env.events.push_chance * jnp.minimum(multiplier, MOST_PUSHES)
     return dataclasses.replace(
-        env, randomizer=dataclasses.replace(env.randomizer, wide_share=share)
+        env,
+        randomizer=dataclasses.replace(env.randomizer, wide_share=share),
+        events=env.events.model_copy(update={"push_chance": chance}),
     )
