@@ -30,7 +30,7 @@ def _run(argv: list[str] | None) -> Iterable[dict[str, Any]]:
     # These import PyBullet, which may be missing.
     from stand_in.recording import record
     from stand_in.robot import StandIn
-    from stand_in.trials import TRIALS, WORLDS, compare, score
+    from stand_in.trials import TRIALS, WORLDS, compare, score, trials_of
 
     args = _parser(list(WORLDS), list(TRIALS)).parse_args(argv)
     if args.job == "record":
@@ -38,7 +38,7 @@ def _run(argv: list[str] | None) -> Iterable[dict[str, Any]]:
         return record(robot, args.out, args.minutes, args.truth)
     if args.job == "compare":
         return [compare(args.old, args.new, args.unit, args.seeds)]
-    names = TRIALS if args.trial == "all" else [args.trial]
+    names = trials_of(args.bundle) if args.trial == "all" else [args.trial]
     seeds = range(args.seeds)
     return (score(args.bundle, args.unit, seed, name) for name in names for seed in seeds)
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import yaml
 
+from stand_in.clips import Reference, torso_error
 from stand_in.descriptions import BY_JOINT, find_files, read_description
 from stand_in.designs import design_with
 from stand_in.errors import StandInError
@@ -46,7 +47,13 @@ class OnboardController:
         self.driven = self._selected(action)
         self.scale = np.array(action["scale"])
         self.offset = np.array(action["offset"])
-        self.clip = np.transpose(action.get("clip") or (-np.inf, np.inf))
+        self.limits = np.transpose(action.get("clip") or (-np.inf, np.inf))
+        self.clip = None
+        if any(name.startswith("motion_") for name in self.terms):
+            network, description = self._files
+            self.clip = Reference(network, description.parent, self.order, deploy)
+            self.joystick = np.zeros((2, 3))
+            return
         ranges = deploy["commands"]["base_velocity"]["ranges"]
         spans = [ranges[key] for key in ("lin_vel_x", "lin_vel_y", "ang_vel_z")]
         self.joystick = np.clip(spans, -1, 1).T  # the least and the greatest command
@@ -58,6 +65,8 @@ class OnboardController:
 
     def decide(self, time: float, command: np.ndarray, sensed: Measurement) -> np.ndarray:
         """The joints' targets. One that gets no action is held at its default."""
+        if self.clip and not self.history:
+            self.clip.start(sensed.quat, sensed.q)
         if not self.history:  # Unitree's reads each term once as it resets, which moves the phase.
             self._observe(time - self.step_dt, command, sensed)
         obs = self._observe(time, command, sensed).astype(np.float32)
@@ -70,7 +79,7 @@ class OnboardController:
                 "Take both files from one export."
             ) from error
         targets = self.default_pose.copy()
-        targets[self.driven] = np.clip(self.action * self.scale + self.offset, *self.clip)
+        targets[self.driven] = np.clip(self.action * self.scale + self.offset, *self.limits)
         return targets
 
     def _observe(self, time: float, command: np.ndarray, sensed: Measurement) -> np.ndarray:
@@ -83,6 +92,14 @@ class OnboardController:
             "joint_vel_rel": sensed.dq[self.observed["joint_vel_rel"]],
             "last_action": self.action,
         }
+        if self.clip:
+            wanted = self.clip.at(time)
+            values["motion_joint_pos"] = wanted.q[self.order]
+            values["motion_joint_vel"] = wanted.dq[self.order]
+            values["motion_command"] = np.append(wanted.q[self.order], wanted.dq[self.order])
+            values["motion_anchor_ori_b"] = torso_error(sensed.quat, sensed.q, wanted)[
+                :, :2
+            ].ravel()
         frames: list[np.ndarray] = []
         for name, term in self.terms.items():
             if name == "gait_phase":

@@ -63,7 +63,7 @@ def _expanded(short: dict[str, Any]) -> dict[str, Any]:
         "stiffness": [of_all("stiffness")[names.index(name)] for name in motors],
         "damping": [of_all("damping")[names.index(name)] for name in motors],
         "default_joint_pos": of_all("default_joint_pos"),
-        "commands": {"base_velocity": {"ranges": short["command_ranges"]}},
+        "commands": {"base_velocity": {"ranges": short.get("command_ranges")}},
         "actions": {"JointPositionAction": action | selected},
         "observations": terms,
     }

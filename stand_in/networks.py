@@ -21,13 +21,16 @@ class OnnxNetwork:
             for entry in self._session.get_inputs()
             if entry.name.endswith("_in")
         }
+        names = [entry.name for entry in self._session.get_inputs()]
+        self._unused = {name: np.zeros((1, 1), np.float32) for name in names if name == "time_step"}
         self._outputs = ["actions", *(name.removesuffix("in") + "out" for name in self._shapes)]
 
     def reset(self) -> None:
         self._state = {name: np.zeros(shape, np.float32) for name, shape in self._shapes.items()}
 
     def __call__(self, obs: np.ndarray) -> np.ndarray:
-        actions, *state = self._session.run(self._outputs, {"obs": obs[None], **self._state})
+        inputs = {"obs": obs[None], **self._state, **self._unused}
+        actions, *state = self._session.run(self._outputs, inputs)
         self._state = dict(zip(self._shapes, state, strict=True))
         return actions[0]
 

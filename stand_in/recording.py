@@ -13,13 +13,14 @@ RESTING = 0.125  # the share of commands that are zero
 
 
 def record(robot: StandIn, out: Path, minutes: float, truth: bool) -> Iterator[dict[str, float]]:
-    """Writes recordings of 30 s, or until a fall, and yields a summary of each."""
+    """Writes recordings of 30 s or of one clip, or until a fall, and yields a summary of each."""
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise StandInError(f"{out} is in use. Give a new or empty folder to record in.")
     out.mkdir(parents=True, exist_ok=True)
     total = round(60 * minutes, 6)
-    for number, start in enumerate(np.arange(0, total, SECONDS_A_FILE)):
-        log, up = drive(robot, min(SECONDS_A_FILE, total - start))
+    each = robot.controller.clip.seconds if robot.controller.clip else SECONDS_A_FILE
+    for number, start in enumerate(np.arange(0, total, each)):
+        log, up = drive(robot, min(each, total - start))
         _write(out / f"walk_{number:02}.csv", columns(robot, log, truth))
         yield {"recording": number, "seconds": round(robot.time, 2), "fell": not up}
 
@@ -62,7 +63,8 @@ def columns(robot: StandIn, log: list[LogRow], truth: bool) -> dict[str, np.ndar
     add([f"accel_{axis}" for axis in "xyz"], [row.accel for row in log])
     if design.has_foot_sensors:
         add([f"foot_force_{foot}" for foot in design.feet], [row.foot_force for row in log])
-    add(["cmd_vx", "cmd_vy", "cmd_wz"], [row.command for row in log])
+    if not robot.controller.clip:
+        add(["cmd_vx", "cmd_vy", "cmd_wz"], [row.command for row in log])
     if truth:
         add([f"lin_vel_{axis}" for axis in "xyz"], [row.truth.lin_vel for row in log])
         table["height"] = np.array([row.truth.position[2] for row in log])

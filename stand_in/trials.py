@@ -10,6 +10,7 @@ from stand_in.body import Conditions
 from stand_in.controller import OnboardController
 from stand_in.errors import StandInError
 from stand_in.robot import StandIn
+from stand_in.tracking import CLIP_TRIALS, ERRORS, score_clip
 from stand_in.walks import StepMeasures, Walk, WalkPlan, walk
 
 Line = dict[str, Any]
@@ -129,7 +130,15 @@ WORLDS = {
 }
 
 
+def trials_of(bundle: Path) -> list[str]:
+    return list(CLIP_TRIALS if OnboardController(bundle).clip else TRIALS)
+
+
 def score(bundle: Path, unit: int, seed: int, name: str) -> Line:
+    if name not in (own := trials_of(bundle)):
+        raise StandInError(f"{bundle} tracks a clip, and its trials are {', '.join(own)}.")
+    if own == list(CLIP_TRIALS):
+        return score_clip(bundle, unit, seed, name)
     trial = TRIALS[name]
     robot = StandIn(bundle, unit, seed, trial.conditions)
     runs = [walk(robot, number, plan) for number, plan in enumerate(trial.plans(robot))]
@@ -149,8 +158,10 @@ def score(bundle: Path, unit: int, seed: int, name: str) -> Line:
 def compare(old: Path, new: Path, unit: int, seeds: int) -> Line:
     if OnboardController(old).design is not OnboardController(new).design:
         raise StandInError(f"{old} and {new} drive different robots. Give two bundles for one.")
+    if trials_of(old) != trials_of(new):
+        raise StandInError(f"One of {old} and {new} tracks a clip. Give two bundles for one task.")
     before, after = (
-        [score(bundle, unit, seed, name) for name in TRIALS for seed in range(seeds)]
+        [score(bundle, unit, seed, name) for name in trials_of(old) for seed in range(seeds)]
         for bundle in (old, new)
     )
     return changes(before, after)
@@ -169,21 +180,33 @@ def changes(before: list[Line], after: list[Line]) -> Line:
         old, new = means(key, *trials)
         return round(float(new / old), 2)
 
-    others = [name for name in TRIALS if name not in ("nominal", "slow", "push")]
     fallen = [
         (set(old["fallen_runs"]), set(new["fallen_runs"]))
         for old, new in zip(before, after, strict=True)
     ]
-    old_height, new_height = means("height", "nominal")
-    return {
-        "speed_error": ratio("lin_vel_rmse", "nominal", "slow"),
-        "yaw_error": ratio("yaw_rate_rmse", "nominal", "slow"),
-        "worst_other_speed_error": float(np.max([ratio("lin_vel_rmse", name) for name in others])),
+    falls = {
         "falls": [sum(line["falls"] for line in lines) for lines in (before, after)],
         "falls_where_the_other_stood": [
             sum(len(old - new) for old, new in fallen),
             sum(len(new - old) for old, new in fallen),
         ],
+    }
+    if "joint_rmse" in before[0]:
+        errors = {f"{kind}_error": ratio(f"{kind}_rmse", "nominal") for kind in ERRORS}
+        worst = max(ratio("joint_rmse", name) for name in CLIP_TRIALS if name != "nominal")
+        return {
+            **errors,
+            "worst_other_joint_error": worst,
+            **falls,
+            "power": ratio("power_w", "nominal"),
+        }
+    others = [name for name in TRIALS if name not in ("nominal", "slow", "push")]
+    old_height, new_height = means("height", "nominal")
+    return {
+        "speed_error": ratio("lin_vel_rmse", "nominal", "slow"),
+        "yaw_error": ratio("yaw_rate_rmse", "nominal", "slow"),
+        "worst_other_speed_error": float(np.max([ratio("lin_vel_rmse", name) for name in others])),
+        **falls,
         "least_followed": [round(float(shares.min()), 2) for shares in means("followed", "slow")],
         "height_change_m": round(float(new_height - old_height), 3),
         "power": ratio("power_w", "nominal"),

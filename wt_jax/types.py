@@ -149,7 +149,9 @@ class Transitions(NamedTuple):
     next_obs: Array  # [N, D]
     command: Command
     previous: Array  # [N, S, J] the targets of the control step before
-    goal: Array  # [N, 3] the task's command, such as a velocity; NaN where it is unknown
+    # [N, 3] the task's command, such as a velocity; NaN where it is unknown. Along a clip: its
+    # time, and the cosine and sine of the base's heading in its frame.
+    goal: Array
     recording: Array  # [N] int32: the file or episode
     step: Array  # [N] int32: the index in the recording, which jumps where steps were cut out
     measured: Array  # [N, D] bool
@@ -280,6 +282,21 @@ class Packaging:
 
 
 @dataclasses.dataclass(frozen=True)
+class Clip:
+    """The motion that a tracking policy follows. `policy.clips` reads its frames."""
+
+    joints: tuple[str, ...]
+    rate: float  # frames a second
+    rate_from: str  # where that was found, in words; empty while it is a guess
+    waist: tuple[tuple[str, tuple[float, ...]], ...]  # the joints up to the torso, with their axes
+    file_name: str = ""  # empty if it lies in the network's file
+    # Rows of float32: the base's position and quaternion, the joints' angles, and any speeds.
+    frames: bytes = dataclasses.field(default=b"", repr=False)
+    has_speeds: bool = False
+    original: bytes = dataclasses.field(default=b"", repr=False)  # its whole file
+
+
+@dataclasses.dataclass(frozen=True)
 class Tensor:
     """A value in a graph, with its shape for one example."""
 
@@ -342,6 +359,7 @@ class PolicySpec:
     packaging: Packaging = dataclasses.field(default=Packaging(), compare=False)
     newest_first: bool = False  # the order of a history
     graph: Graph | None = None  # an imported network; None for a perceptron
+    clip: Clip | None = None  # a motion tracker's
 
     @property
     def input_sizes(self) -> dict[str, int]:

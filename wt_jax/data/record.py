@@ -51,7 +51,7 @@ def _logged(env: Env, state: EnvState, step: Timestep) -> tuple[Transitions, Unl
         next_obs=step.last.sensed,
         command=step.command,
         previous=state.physics.previous[:, -env.robot.substeps :],
-        goal=env.command_of(state),
+        goal=env.logged_goal(state),
         recording=None,
         step=None,
         measured=None,

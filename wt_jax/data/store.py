@@ -12,12 +12,14 @@ from wt_jax.files import staged
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Command, Transitions, UserError
 
-FORMAT = 1
+FORMAT = 2  # which only the transitions of a clip need, for their meaning of `goal`
 _FORMAT_KEY = "wt_jax_transitions"
 _MAX_FACT_BYTES = 10**6
 
 
-def save_transitions(path: Path, transitions: Transitions, robot: Robot) -> None:
+def save_transitions(
+    path: Path, transitions: Transitions, robot: Robot, along_clip: bool = False
+) -> None:
     """Writes atomically. Replaces an earlier file of transitions, and no other file."""
     if path.exists() and not _is_replaceable(path):
         raise UserError(
@@ -27,15 +29,15 @@ def save_transitions(path: Path, transitions: Transitions, robot: Robot) -> None
     arrays: dict[str, Any] = {
         name: np.asarray(fields[name], kind) for name, (kind, _) in _schema(robot).items()
     }
-    arrays |= {_FORMAT_KEY: FORMAT, **_description(robot)}
+    arrays |= {_FORMAT_KEY: FORMAT if along_clip else 1, **_description(robot)}
     with staged(path) as draft, draft.open("wb") as file:
         np.savez(file, allow_pickle=False, **arrays)
 
 
-def load_transitions(path: Path, robot: Robot) -> Transitions:
+def load_transitions(path: Path, robot: Robot, along_clip: bool = False) -> Transitions:
     schema = _schema(robot)
     with open_npz(path) as archive:
-        _check_description(archive, path, robot)
+        _check_description(archive, path, robot, along_clip)
         count = header_in(archive, "step").shape[0]
         for name, (_, shape) in schema.items():
             header = header_in(archive, name)
@@ -59,13 +61,18 @@ def holds_transitions(path: Path) -> bool:
         return _FORMAT_KEY in archive
 
 
-def _check_description(archive: NpzFile, path: Path, robot: Robot) -> None:
+def _check_description(archive: NpzFile, path: Path, robot: Robot, along_clip: bool) -> None:
     if _FORMAT_KEY not in archive:
         raise UserError(f"{path} is not a file of transitions. Make one with `wt-jax import-logs`.")
     version = int(_fact(archive, _FORMAT_KEY, path))
     if version > FORMAT:
         raise UserError(
             f"{path} has transitions format {version}; this version reads {FORMAT}. Upgrade wt-jax."
+        )
+    if along_clip != (version == FORMAT):
+        raise UserError(
+            f"{path} was imported {'without' if along_clip else 'with'} a policy that tracks a clip. "
+            "Give the same --policy as then, or import the logs again."
         )
     for name, wanted in _description(robot).items():
         found = _fact(archive, name, path)

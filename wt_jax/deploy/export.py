@@ -37,6 +37,7 @@ def export(
     """
     agent = policy.agent
     packaging = agent.spec.packaging
+    clip = agent.spec.clip
     if packaging.format not in FORMATS:
         raise UserError(f"This version cannot write the format '{packaging.format}'. Upgrade.")
     actor = agent.to_actor(policy.weights)
@@ -45,7 +46,7 @@ def export(
     domain = (identified or world.config.source).model_copy(update={"unmodelled": None})
     with new_folder(out) as draft:
         error = write_checked(write, draft, world.robot, actor, reference, notes)
-        onboard = take_over(draft / packaging.file_name, world.robot)
+        onboard = take_over(draft / packaging.file_name, world.robot, clip.rate if clip else None)
         command = world.task(agent.spec).first_command
         trial = run_trial(onboard, world.robot, domain, command, TRIAL_SECONDS)
         robot = "identified robot" if identified else "robot as the config has it"

@@ -21,6 +21,7 @@ SETS_OF_SCALES: dict[str, Scales] = {
     "unitree_rl_lab's": {"base_ang_vel": (0.2,), "joint_vel_rel": (0.05,)},
 }
 ACTION_SCALES = (0.25, 0.5, 1.0)
+CLIP_RATES = (30.0, 50.0, 60.0)
 BY_JOINT = ("kp", "kd", "default_pose", "action_scale", "action_offset", "target_clip")
 
 
@@ -29,6 +30,10 @@ def usual_mistakes(spec: PolicySpec, robot: Robot) -> list[Variant]:
     variants = [*_joint_orders(spec, robot), *_histories(spec), *_scales(spec)]
     if any(term.name == "gait_phase" for term in spec.terms):
         variants.append(("with the other rule for gait_phase at rest", with_other_phase_rule(spec)))
+    if spec.clip and not spec.clip.rate_from:
+        for rate in CLIP_RATES:
+            played = dataclasses.replace(spec, clip=dataclasses.replace(spec.clip, rate=rate))
+            variants.append((f"with its clip at {rate:g} Hz (params.fps)", played))
     texts = {spec: ""}
     for text, variant in variants:
         texts.setdefault(variant, text)

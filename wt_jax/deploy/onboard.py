@@ -8,7 +8,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
+from wt_jax.deploy.clip_player import ClipPlayer
 from wt_jax.policy.formats.description import term_name
 from wt_jax.policy.formats.imported import ImportedPolicy
 from wt_jax.sim.robot import Robot
@@ -38,6 +40,8 @@ class Onboard:
     ) -> None:
         file = policy.description
         self.file = file
+        self.clip = policy.actor.spec.clip
+        self._motors = robot.sdk_joints
         self._network = policy.runtime
         self._state_size = policy.actor.spec.state_size
         self._zero_below = zero_below
@@ -73,6 +77,8 @@ class Onboard:
     def observe(self, reading: SensorReading, command: Array) -> Array:
         """The network's input. Call it once a control step."""
         command = self.clamp(command)
+        if self.clip and not self._frames:
+            self._player = ClipPlayer(self.clip, self._motors, reading.quat, reading.q)
         if not self._frames:
             self._read(reading, command)  # its reset, which fills the history and moves the phase
         self._read(reading, command)
@@ -95,6 +101,23 @@ class Onboard:
         targets = self.pose.copy()
         targets[self._driven] = target
         return targets
+
+    def clip_errors(self, reading: SensorReading) -> Array:
+        """At the last observation: the joints' RMS error and the torso's, in rad."""
+        joints = np.sqrt(np.square(reading.q - self._player.angles(self._clip_time)).mean())
+        return np.array([joints, self._torso_error(reading).magnitude()])
+
+    @property
+    def _clip_time(self) -> float:
+        return (self._readings - 2) * self.file.step_dt
+
+    def _torso_error(self, reading: SensorReading) -> Rotation:
+        return self._player.torso_error(self._clip_time, reading.quat, reading.q)
+
+    def _wanted(self) -> Array:
+        """[2, A] the clip's angles and speeds."""
+        both = [self._player.angles(self._clip_time), self._player.speeds(self._clip_time)]
+        return np.array(both)[:, self._driven]
 
     def _read(self, reading: SensorReading, command: Array) -> None:
         """Adds a frame to the history of each term."""
@@ -125,6 +148,10 @@ class Onboard:
             "sin_phase": lambda: self._phase(key, command)[:, 0],
             "cos_phase": lambda: self._phase(key, command)[:, 1],
             "height_scan": lambda: self._scan(key, reading),
+            "motion_command": lambda: self._wanted().ravel(),
+            "motion_joint_pos": lambda: self._wanted()[0],
+            "motion_joint_vel": lambda: self._wanted()[1],
+            "motion_anchor_ori_b": lambda: self._torso_error(reading).as_matrix()[:, :2].ravel(),
             "tip_target": lambda: np.concatenate([command, np.zeros(3)]),
             "tip_error": lambda: command - reading.tip,
         }

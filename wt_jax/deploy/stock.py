@@ -23,6 +23,7 @@ from wt_jax.policy.formats.description import (
 from wt_jax.policy.formats.imported import graph_module
 from wt_jax.policy.formats.plain_yaml import load_table
 from wt_jax.policy.formats.table import import_policy, locate
+from wt_jax.policy.observations import CLIP_TERMS
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Graph
 
@@ -37,6 +38,7 @@ STOCK_TERMS = (
     "joint_pos_rel",
     "joint_vel_rel",
     "last_action",
+    *CLIP_TERMS,
 )
 NOT_MEASURED = {
     "base_lin_vel": "an estimator",
@@ -83,7 +85,14 @@ def stock_faults(path: Path, robot: Robot) -> list[str]:
 def _graph(graph: "GraphInterface", network: Graph | None, input_name: str) -> Iterator[str]:
     assert network
     states = [state.name for state in network.states]
-    observed = [end for end in graph.inputs if end.name not in states]
+    read = [tensor.name for tensor in network.inputs]
+    observed = [end for end in graph.inputs if end.name in read]
+    for end in graph.inputs:
+        if end.name not in (*states, *read):
+            yield (
+                f"The stock controller throws on the input '{end.name}', and reads a clip from a "
+                "file of its own. The graph needs the controller that it was made for."
+            )
     if states:
         pairs = ", ".join(f"{a} from {b}" for a, b in zip(states, network.next_states, strict=True))
         yield (

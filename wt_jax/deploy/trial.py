@@ -9,6 +9,7 @@ import numpy as np
 from wt_jax.config.schema import DomainConfig
 from wt_jax.deploy.onboard import Onboard
 from wt_jax.deploy.world import PlainWorld
+from wt_jax.policy.clips import clip_seconds
 from wt_jax.policy.formats.description import ArmDescription
 from wt_jax.policy.formats.table import import_policy
 from wt_jax.sim.robot import Robot
@@ -19,7 +20,7 @@ SETTLING = 1.0  # s left out of the figures, or half of a run shorter than twice
 
 @dataclasses.dataclass(frozen=True)
 class BundleTrial:
-    """What happened under one command. An arm has `position_rmse` alone, a walker all but that."""
+    """What happened under one command. An arm has `position_rmse` alone, a walker the rest."""
 
     fell: bool  # or the simulation blew up
     seconds: float  # until the end or the fall
@@ -29,9 +30,16 @@ class BundleTrial:
     yaw_rate_rmse: float | None = None
     position_rmse: float | None = None  # m
     joint_speed: float | None = None  # rad/s, the RMS over joints and time
+    clip_rmse: tuple[float, ...] | None = None  # rad, a tracker's: of its joints and its torso
 
     def __str__(self) -> str:
         asked = _triple(self.command)
+        if self.clip_rmse:
+            errors = "an RMSE of {:.3f} rad in its joints and {:.3f} in its torso"
+            did = (
+                "fell after {:.2f} s of its clip" if self.fell else "tracked its clip for {:.1f} s"
+            )
+            return f"{did.format(self.seconds)}, with {errors.format(*self.clip_rmse)}"
         if self.fell:
             ending = "blew up" if self.velocity is None else "fell"
             return f"{ending} after {self.seconds:.2f} s under {asked}"
@@ -47,9 +55,11 @@ class BundleTrial:
         )
 
 
-def take_over(path: Path, robot: Robot) -> Onboard:
+def take_over(path: Path, robot: Robot, clip_rate: float | None = None) -> Onboard:
     """The controller for a policy's files, once they are known to suit the robot."""
     policy = import_policy(path, robot)
+    if clip_rate and (clip := policy.actor.spec.clip):
+        policy = policy.tracking(dataclasses.replace(clip, rate=clip_rate))
     is_arm = isinstance(policy.description, ArmDescription)
     if is_arm == robot.layout.floating or (is_arm and len(robot.points.local) != 1):
         needs = "a fixed base and a tip" if is_arm else "a free base"
@@ -78,6 +88,8 @@ def try_bundle(
 def run_trial(
     onboard: Onboard, robot: Robot, domain: DomainConfig, command: Array, seconds: float
 ) -> BundleTrial:
+    """A tracker is tried on its whole clip."""
+    seconds = clip_seconds(onboard.clip) if onboard.clip else seconds
     return run_sequence(onboard, robot, domain, [command], seconds)[0]
 
 
@@ -102,8 +114,11 @@ def _follow(
     wanted = onboard.clamp(command)
     track: list[Array] = []
     joint_speeds = []
+    clip_errors: list[Array] = []
     for _ in range(max(round(seconds / step_dt), 1)):
-        target = onboard.act(onboard.observe(world.sense(), wanted))
+        reading = world.sense()
+        target = onboard.act(onboard.observe(reading, wanted))
+        clip_errors += [onboard.clip_errors(reading)] if onboard.clip else []
         for _ in range(_substeps(onboard, robot)):
             world.step(target)
         track.append(world.velocity() if robot.layout.floating else world.tip())
@@ -113,6 +128,9 @@ def _follow(
     start = min(round(SETTLING / step_dt), len(track) // 2)
     settled = np.array(track[start:])
     trial = BundleTrial(world.fallen(), len(track) * step_dt, tuple(wanted.tolist()))
+    if onboard.clip:
+        rms = np.sqrt(np.square(clip_errors[start:]).mean(0))
+        return dataclasses.replace(trial, clip_rmse=tuple(rms.tolist()))
     if not robot.layout.floating:
         return dataclasses.replace(trial, position_rmse=_rms(settled - wanted))
     return dataclasses.replace(

@@ -105,11 +105,15 @@ def _phase_at_rest(world: World, actor: Actor) -> list[str]:
 
 
 def _walks(trial: BundleTrial) -> bool:
+    if trial.clip_rmse:
+        return not trial.fell
     speed = trial.velocity[0] if trial.velocity else 0.0
     return not trial.fell and abs(speed - trial.command[0]) < trial.command[0] / 2
 
 
 def _tracking_error(trial: BundleTrial) -> float:
+    if trial.clip_rmse:
+        return sum(trial.clip_rmse)
     assert trial.lin_vel_rmse is not None and trial.yaw_rate_rmse is not None
     return trial.lin_vel_rmse + trial.yaw_rate_rmse / 2
 

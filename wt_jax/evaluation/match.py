@@ -40,7 +40,6 @@ class Logged(NamedTuple):
 
     motion: Motion
     achieved: Array
-    rows: Array
 
 
 def match(world: World, data: TargetData, policies: Sequence[Policy], model: Model) -> Match:
@@ -54,17 +53,16 @@ def match(world: World, data: TargetData, policies: Sequence[Policy], model: Mod
     played, logged, which = _side_by_side(world, data, policies, model, windows)
     stood = ~played.failed.any(0)
     played = take(played, slice(LEAD_IN, None))
-    commands = goals[logged.rows]
 
     every = np.ones_like(played.failed)
     ours = summarise(world.robot, played.motion, every & stood)
-    ours["tracking"] = _tracking(played.achieved - commands, every & stood)
+    ours["tracking"] = _tracking(played.achieved - played.asked, every & stood)
     theirs = summarise(world.robot, logged.motion, every)
-    theirs["tracking"] = _tracking(logged.achieved - commands, every)
+    theirs["tracking"] = _tracking(logged.achieved - played.asked, every & stood)
     logged_falls = -np.expm1(-data.provenance.falls / len(data.held) * (LEAD_IN + STRETCH))
     miss = (played.achieved - logged.achieved).mean(0)
     misses = [miss[stood & (which == index)].mean(0) for index in np.unique(which[stood])]
-    squares = np.square(misses).reshape(-1, 3)
+    squares = np.square(misses).reshape(-1, miss.shape[-1])
 
     def difference(name: str, limit: Limit) -> float:
         if name == FALLS:  # fewer are no fault: the robot survived each window's commands
@@ -109,11 +107,8 @@ def _side_by_side(
     windows = windows[:: -(-len(windows) // max(count // LEAST_REPEATS, 1))]
     which = np.arange(count) % len(windows)
     task = world.task(policies[0].agent.spec)
-    rows = windows.T.ravel()
-    steps = take(data.transitions, rows)
-    flat = Logged(
-        logged_motion(world.robot, steps), logged_achievement(task, world.robot, steps), rows
-    )
+    steps = take(data.transitions, windows.T.ravel())
+    flat = Logged(logged_motion(world.robot, steps), logged_achievement(task, world.robot, steps))
     logged = jax.tree.map(lambda x: x.reshape(STRETCH, -1, *x.shape[1:])[:, which], flat)
     return _driven(world, data, policies, model, windows[which, -1]), logged, which
 

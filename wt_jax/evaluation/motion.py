@@ -31,7 +31,7 @@ class PlayedStep(NamedTuple):
     motion: Motion
     squared_errors: Metrics
     failed: Array
-    asked: Array  # [3] the task's command
+    asked: Array  # the task's command
     achieved: Array  # in the same terms
 
 
@@ -71,7 +71,7 @@ def played_step(env: Env, state: EnvState, step: Timestep) -> PlayedStep:
 
 
 def logged_achievement(task: Task, robot: Robot, data: Transitions) -> Array:
-    """[N, 3] what the robot did, in the terms of the task's command."""
+    """[N, C] what the robot did, in the terms of the task's command."""
     return map_rows(_achieved, (task, robot), data.next_obs)
 
 

@@ -16,17 +16,17 @@ from wt_jax.config.schema import Config
 from wt_jax.evaluation.motion import PlayedStep, played_step, summarise
 from wt_jax.policy.store import Policy
 from wt_jax.sim.domain import batch_domain, history_steps
-from wt_jax.sim.robot import Robot
 from wt_jax.tasks.env import Env
 from wt_jax.tasks.rollout import play
 from wt_jax.tasks.standards import TrialPlan
 from wt_jax.tasks.world import World
 from wt_jax.types import Array, Check, Domain, Key, Model, Results, f32, take
 
-STEPS = 200  # at most
+STEPS = 200  # at most, unless a run is of a whole task
 LEAST_RUNS = 128
-SETTLING = 0.25  # the share of the steps that is not measured
-PUSH_CHANCE = 0.015  # at each step
+SETTLING = 0.25  # the share of those that is not measured
+PUSH_CHANCE = 0.015  # at each of those; a longer run has as many pushes
+BINS = 60  # of time, in which the errors along a whole task are kept
 SLIPPERY = 0.25
 MORE_DELAY = 0.015  # s
 # Each run has a robot of its own, which training never drew: every joint is off by up to this.
@@ -40,12 +40,19 @@ class TrialRuns(NamedTuple):
     squared_errors: dict[str, Array]  # by the name of the RMSE
     gait: dict[str, Array]  # as `motion.summarise` gives it, and the command's share `followed`
     fell: Array
+    along: dict[str, Array] | None = None  # the squared errors [runs, BINS] along a whole task
+    seconds: float = 0.0  # that each run lasts
 
     @property
     def score(self) -> Results:
         errors = {name: _mean(squares) ** 0.5 for name, squares in self.squared_errors.items()}
         gait = {name: _mean(values) for name, values in self.gait.items()}
-        return errors | {"falls": int(self.fell.sum()), "runs": len(self.fell)} | gait
+        along = {
+            name: [_mean(squares) ** 0.5 for squares in bins.T]
+            for name, bins in (self.along or {}).items()
+        }
+        counts = {"falls": int(self.fell.sum()), "runs": len(self.fell)}
+        return errors | counts | gait | ({"along": along, "lasts": self.seconds} if along else {})
 
 
 Trials = dict[str, TrialRuns]
@@ -68,11 +75,16 @@ def run_trials(world: World, policy: Policy, model: Model, purpose: str, runs: i
     return next(trials for trials in every if count_runs(trials) >= runs)
 
 
-def growing_trials(world: World, policy: Policy, model: Model, purpose: str) -> Iterator[Trials]:
-    """The trials so far, after one batch of runs, two, and so on."""
+def growing_trials(
+    world: World, policy: Policy, model: Model, purpose: str, whole: bool = False
+) -> Iterator[Trials]:
+    """The trials so far, after one batch of runs, two, and so on.
+
+    With `whole`, a task that has an end is run from its start to there.
+    """
     batches = []
     for index in itertools.count():
-        batches.append(_batch(world, policy, model, world.key(f"{purpose} {index}")))
+        batches.append(_batch(world, policy, model, world.key(f"{purpose} {index}"), whole))
         yield {name: _joined([batch[name] for batch in batches]) for name in batches[0]}
 
 
@@ -80,9 +92,10 @@ def count_runs(trials: Trials) -> int:
     return sum(len(runs.fell) for runs in trials.values())
 
 
-def _batch(world: World, policy: Policy, model: Model, key: Key) -> Trials:
+def _batch(world: World, policy: Policy, model: Model, key: Key, whole: bool) -> Trials:
     config = world.config
-    plans = world.task(policy.agent.spec).standards.trials
+    task = world.task(policy.agent.spec)
+    plans = task.standards.trials
     order = [name for name, plan in plans.items() for _ in range(plan.share)]
     count = max(config.score.envs, len(order))
     names = np.array(order)[np.arange(count) * len(order) // count]
@@ -91,12 +104,23 @@ def _batch(world: World, policy: Policy, model: Model, key: Key) -> Trials:
     robots = _robots_around(model.domain, count, robots_key)
     env = _trial_env(world, policy, model._replace(domain=robots), [plans[name] for name in names])
     steps = min(STEPS, config.score.steps)
+    settling = round(SETTLING * steps)
+    is_whole = whole and task.whole_run is not None
+    if is_whole:
+        env = _along(env, task.whole_run, count)
+        steps = len(task.whole_run)
     act = policy.agent.act(policy.weights)
     played = play(env, act, runs_key, count, steps, played_step, "trials")
     return {
-        name: _runs(env.robot, take(played, np.s_[:, names == name]), plan)
+        name: _runs(env, take(played, np.s_[:, names == name]), plan, settling, is_whole)
         for name, plan in plans.items()
     }
+
+
+def _along(env: Env, goals: Array, count: int) -> Env:
+    chance = PUSH_CHANCE * min(STEPS / len(goals), 1.0)
+    events = env.events.model_copy(update={"push_chance": chance})
+    return dataclasses.replace(env, script=np.tile(goals, (count, 1, 1)), events=events)
 
 
 def _robots_around(centre: Domain, count: int, key: Key) -> Domain:
@@ -142,28 +166,42 @@ def _trial_env(world: World, policy: Policy, model: Model, plans: list[TrialPlan
     )
 
 
-def _runs(robot: Robot, played: PlayedStep, plan: TrialPlan) -> TrialRuns:
+def _runs(
+    env: Env, played: PlayedStep, plan: TrialPlan, settling: int, is_whole: bool
+) -> TrialRuns:
     """A run is measured until its first fall."""
     fallen = np.logical_or.accumulate(played.failed)
     counted = ~fallen
-    counted[: round(SETTLING * len(counted))] = False
+    counted[: min(settling, len(counted) // 4)] = False
     steps = np.where(counted.any(0), counted.sum(0), np.nan)
     errors = played.squared_errors
     squared_errors = {name: (squares * counted).sum(0) / steps for name, squares in errors.items()}
     gaits = [
-        summarise(robot, take(played.motion, np.s_[:, run]), counted[:, run])
+        summarise(env.robot, take(played.motion, np.s_[:, run]), counted[:, run])
         for run in range(counted.shape[1])
     ]
     gait = {name: np.array([own[name] for own in gaits]) for name in gaits[0]}
+    if "height" not in env.task.standards.penalties:  # then it is the task's to say
+        gait.pop("height", None)
     along = ((played.achieved * played.asked).sum(-1) * counted).sum(0)
     asked = (np.square(played.asked).sum(-1) * counted).sum(0)
     gait["followed"] = along / np.where(asked > 0, asked, np.nan)
-    return TrialRuns(plan, squared_errors, gait, fallen[-1])
+    bins = {name: _binned(squares, ~fallen) for name, squares in errors.items() if is_whole}
+    return TrialRuns(
+        plan, squared_errors, gait, fallen[-1], bins, len(fallen) * env.robot.control_dt
+    )
+
+
+def _binned(values: Array, counted: Array) -> Array:
+    """[runs, BINS] from [steps, runs]."""
+    starts = np.linspace(0, len(values), min(BINS, len(values)), endpoint=False).astype(int)
+    counts = np.add.reduceat(1.0 * counted, starts)
+    return (np.add.reduceat(values * counted, starts) / np.where(counts, counts, np.nan)).T
 
 
 def _joined(batches: list[TrialRuns]) -> TrialRuns:
-    arrays = jax.tree.map(lambda *parts: np.concatenate(parts), *(runs[1:] for runs in batches))
-    return TrialRuns(batches[0].plan, *arrays)
+    arrays = jax.tree.map(lambda *parts: np.concatenate(parts), *(runs[1:-1] for runs in batches))
+    return TrialRuns(batches[0].plan, *arrays, batches[0].seconds)  # type: ignore[call-arg]
 
 
 def _mean(values: Array) -> float:

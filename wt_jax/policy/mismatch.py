@@ -8,16 +8,14 @@ from wt_jax.policy.controller import history_lengths, joint_settings, warm_up_st
 from wt_jax.policy.network import Network
 from wt_jax.policy.observations import TermInputs, term_frames
 from wt_jax.policy.store import Policy
+from wt_jax.policy.unknowns import ClipUnknowns, GaitUnknowns
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Actor, Array, PolicySpec, Transitions
 
 WINDOWS = 12
 STEPS = 6  # compared in each window: few enough that a command holds and no clock drifts
-PHASES = 8  # starting points of the search for the gait's phase
 ITERATIONS = 3  # of Gauss-Newton on each window's unknowns
 PROBE = 1e-2  # for their finite differences
-LARGEST_STEP = np.array([0.5 / PHASES, 0.5, 0.5, 0.5])
-FIRST_COMMAND = (0.2, 0.01, 0.01)  # not zero, at which some controllers stop the gait's clock
 AGES = (0.0, 0.25, 0.5, 1.0)  # steps by which a logged state may be newer than the policy's input
 LEAST_MOTION = 0.05  # rad, so that a standing robot's noise is not taken for a difference
 LIMIT = 0.25  # the share of the motion above which the policy is another
@@ -34,13 +32,14 @@ class Decisions(NamedTuple):
     """W windows of `window_length` steps: what the policy read, and the targets that it sent."""
 
     obs: Array  # [W, T, D]
-    goal: Array  # [W, T, 3]; NaN where the velocity command was not logged
+    goal: Array  # [W, T, 3]; as `Transitions.goal`, and NaN where it was not logged
     target: Array  # [W, T, J] in the model's order
 
 
 class Replayed(NamedTuple):
     mismatch: ActionMismatch
-    goal: Array  # [W, 3] the velocity command that fits each window, where none was given
+    goal: Array  # [W, 3] the one that fits each window's last step, where none was given
+    errors: Array  # [W] rad, the RMS in each window
 
 
 def window_length(spec: PolicySpec) -> int:
@@ -63,7 +62,7 @@ def action_mismatch(
 
 
 def replay(robot: Robot, actor: Actor, logged: Decisions) -> Replayed | None:
-    """Fits what logs leave unknown: each window's gait phase, and its command if none is given."""
+    """Fits what the logs leave unknown in each window."""
     spec = actor.spec
     scale = spec.action_scale
     # Where a scale is zero, the targets hide an action that the other joints may depend on.
@@ -72,19 +71,23 @@ def replay(robot: Robot, actor: Actor, logged: Decisions) -> Replayed | None:
     if any(term.scan for term in spec.terms):  # no log holds the scan
         return None
     windows = _Windows(robot, actor, logged)
-    phases = np.arange(PHASES) / PHASES if windows.period else [0.0]
-    guesses = np.array([[(phase, *FIRST_COMMAND)] * len(logged.obs) for phase in phases])
+    guesses = windows.unknowns.first_guesses()
     errors = windows.errors(guesses)
     if not np.isfinite(errors).all():
         return None
     unknowns, errors = _best(guesses, errors)
-    free = np.flatnonzero([windows.period, *[np.isnan(logged.goal).any()] * 3])
-    for _ in range(ITERATIONS if len(free) else 0):
-        unknowns, errors = _refined(windows, unknowns, errors, free)
-    per_window = np.sort(np.sqrt(np.square(errors).mean(-1)))
-    error = float(per_window[: 1 + 3 * (len(per_window) - 1) // 4].mean())
-    motion = float(np.sqrt(windows.targets.var((0, 1)).mean()))
-    return Replayed(ActionMismatch(error, error / max(motion, LEAST_MOTION)), unknowns[:, 1:])
+    for _ in range(ITERATIONS if len(windows.unknowns.free) else 0):
+        unknowns, errors = _refined(windows, unknowns, errors)
+    per_window = np.sqrt(np.square(errors).mean(-1))
+    error = float(np.sort(per_window)[: 1 + 3 * (len(per_window) - 1) // 4].mean())
+    mismatch = ActionMismatch(error, error / motion_of(windows.targets))
+    return Replayed(mismatch, windows.unknowns.goal(unknowns), per_window)
+
+
+def motion_of(targets: Array) -> float:
+    """How much the targets [..., joints] vary, in rad."""
+    variances = targets.reshape(-1, targets.shape[-1]).var(0)
+    return max(float(np.sqrt(variances.mean())), LEAST_MOTION)
 
 
 def _window_rows(transitions: Transitions, length: int) -> Array:
@@ -98,15 +101,14 @@ def _window_rows(transitions: Transitions, length: int) -> Array:
     return whole[chosen, None] + np.arange(length)
 
 
-def _refined(
-    windows: "_Windows", unknowns: Array, errors: Array, free: Array
-) -> tuple[Array, Array]:
-    """One Gauss-Newton step in the unknowns `free`, for each window that gains by it."""
-    axes = np.eye(len(LARGEST_STEP))[free]
+def _refined(windows: "_Windows", unknowns: Array, errors: Array) -> tuple[Array, Array]:
+    """One Gauss-Newton step in the free unknowns, for each window that gains by it."""
+    largest = windows.unknowns.largest_step
+    axes = np.eye(len(largest))[windows.unknowns.free]
     slopes = (windows.errors(unknowns + PROBE * axes[:, None]) - errors) / PROBE
     inverse = np.linalg.pinv(np.moveaxis(slopes, 0, -1), rcond=1e-3)
     step = np.einsum("wun,wn->wu", inverse, errors) @ axes
-    moved = unknowns - step.clip(-LARGEST_STEP, LARGEST_STEP)
+    moved = unknowns - step.clip(-largest, largest)
     return _best(np.stack([unknowns, moved]), np.stack([errors, windows.errors(moved[None])[0]]))
 
 
@@ -124,14 +126,14 @@ class _Windows:
         self._pose = joint_settings(robot, spec).pose
         self._network = Network.of(actor)
         self._obs = logged.obs[:, 1:]
-        self._goal = logged.goal[:, 1:]
+        kind = ClipUnknowns if spec.clip else GaitUnknowns
+        self.unknowns = kind(spec, robot.layout, self._obs, logged.goal[:, 1:])
         self.targets = logged.target[..., [robot.layout.joints.index(name) for name in spec.joints]]
         scale = spec.action_scale if any(spec.action_scale) else 1.0
         self._last_action = (self.targets[:, :-1] - spec.action_offset) / scale
-        self.period = next((term.period for term in spec.terms if term.period), 0.0)
 
     def errors(self, guesses: Array) -> Array:
-        """[G, W, STEPS × A] for guesses [G, W, 4] of the phase, in cycles, and the command."""
+        """[G, W, STEPS × A] for guesses [G, W, 4]."""
         spec = self._spec
         length = self._obs.shape[1]
         shape = (*guesses.shape[:2], length)
@@ -139,14 +141,8 @@ class _Windows:
         def rows(values: Array) -> Array:
             return np.broadcast_to(values, (*shape, values.shape[-1])).reshape(-1, values.shape[-1])
 
-        time = np.arange(length) * spec.control_dt + guesses[..., :1] * self.period
-        goal = np.where(np.isnan(self._goal), guesses[..., None, 1:], self._goal)
-        if spec.command_ranges:
-            goal = np.where(
-                np.isnan(self._goal), goal, goal.clip(*np.transpose(spec.command_ranges))
-            )
-        read = (rows(self._obs), rows(self._last_action), time.ravel())
-        terms = {"velocity_commands": rows(goal)}
+        time, terms = self.unknowns.inputs(guesses)
+        read = (rows(self._obs), rows(self._last_action), time)
         frames = term_frames(TermInputs(spec, self._layout, self._pose, *read, terms, np))
         steps = STEPS + warm_up_steps(spec)
         history = [

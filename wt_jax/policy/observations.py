@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
+from wt_jax.policy.clips import torso_error
 from wt_jax.types import Array, Layout, Metrics, PolicySpec, Term, TermName, UserError, f32
 
 ZERO_BELOW = 0.1  # the command under which the phase is zero in Unitree's mjlab tasks
 PHASES = {"gait_phase": ("sin", "cos"), "sin_phase": ("sin",), "cos_phase": ("cos",)}
+CLIP_TERMS = ("motion_command", "motion_joint_pos", "motion_joint_vel", "motion_anchor_ori_b")
 
 
 class TermInputs(NamedTuple):
@@ -33,6 +35,7 @@ class TermKind(NamedTuple):
     read: Callable[[Term, TermInputs], Array | None]  # [N, size]; None if the task lacks it
     size: int | None  # for each leg or point, if it has those. None: one for each joint
     aliases: tuple[str, ...] = ()  # its names in other controllers, Isaac Lab, mjlab and holosoma
+    per_joint: int = 1
 
 
 def _channels(group: str) -> Callable[[Term, TermInputs], Array | None]:
@@ -115,6 +118,22 @@ def height_scan(term: Term, inputs: TermInputs) -> Array | None:
     return inputs.height_over(points) - scan.offset
 
 
+def motion_command(term: Term, inputs: TermInputs) -> Array | None:
+    if "motion_joint_pos" not in inputs.task_terms:
+        return None
+    parts = [inputs.task_terms[name] for name in ("motion_joint_pos", "motion_joint_vel")]
+    return inputs.xp.concatenate(parts, -1)
+
+
+def motion_anchor_ori_b(term: Term, inputs: TermInputs) -> Array | None:
+    """The first two columns of the turn from the robot's torso to the clip's, row by row."""
+    if not inputs.spec.clip:
+        return None
+    known = (inputs.obs, inputs.task_terms["heading"], inputs.task_terms["clip_torso"])
+    turn = torso_error(inputs.spec.clip, inputs.layout, *known, inputs.xp)
+    return turn[..., :2].reshape(-1, 6)
+
+
 def with_other_phase_rule(spec: PolicySpec) -> PolicySpec:
     """Of the stock controllers' two: at rest the phase runs on, or it is (0, 0)."""
     zero_below = 0.0 if any(term.zero_below for term in spec.terms) else ZERO_BELOW
@@ -141,13 +160,17 @@ TERMS: dict[TermName, TermKind] = {
     "joint_pos_rel": TermKind(joint_pos_rel, None, ("dof_pos",)),
     "joint_vel_rel": TermKind(joint_vel_rel, None, ("joint_vel", "dof_vel")),
     "last_action": TermKind(last_action, None, ("actions",)),
+    "motion_command": TermKind(motion_command, None, per_joint=2),
+    "motion_joint_pos": TermKind(from_task, None),
+    "motion_joint_vel": TermKind(from_task, None),
+    "motion_anchor_ori_b": TermKind(motion_anchor_ori_b, 6),
     "tip_target": TermKind(from_task, 6),  # an arm's wanted position and velocity
     "tip_error": TermKind(from_task, 3),  # the wanted position less the present one
 }
 
 
 def term_size(name: TermName, joints: int, repeats: int = 1) -> int:
-    return (TERMS[name].size or joints) * repeats
+    return (TERMS[name].size or TERMS[name].per_joint * joints) * repeats
 
 
 def history_parts(spec: PolicySpec) -> list[tuple[Term, ...]]:

@@ -2,7 +2,8 @@
 
 Format 2 adds the fields of `PolicySpec` that only imported policies have, and `original.bin`, the
 file that one came from. Format 3 adds a graph in the place of a perceptron, and the kinds of input
-that came with it. A policy is written in the oldest format that holds it.
+that came with it. Format 4 adds a tracker's clip, with its frames and its own file.
+A policy is written in the oldest format that holds it.
 """
 
 import dataclasses
@@ -17,19 +18,26 @@ import numpy as np
 import pydantic
 
 from wt_jax.policy.agent import Agent, Weights
+from wt_jax.policy.clips import clip_table
 from wt_jax.policy.graph.build import MISFITS
 from wt_jax.policy.graph.trainable import REASONS
 from wt_jax.policy.network import Network
 from wt_jax.policy.observations import PHASES, TERMS, term_size
-from wt_jax.types import PolicySpec, UserError
+from wt_jax.types import Clip, PolicySpec, UserError
 
-FORMAT = 3
-ORIGINAL = "original.bin"
+FORMAT = 4
+# The files that hold a spec's bytes, by their place in it.
+BLOBS = {
+    ("packaging", "original"): "original.bin",
+    ("clip", "frames"): "clip_frames.bin",
+    ("clip", "original"): "clip_original.bin",
+}
 # The format that added each field. It is written only where it differs from its default.
 SINCE = {
     **dict.fromkeys(("held", "history_by_frame", "squash", "state_size", "packaging"), 2),
     **dict.fromkeys(("phase_offset", "zero_below", "scale_first", "joints", "alias"), 2),
     **dict.fromkeys(("graph", "newest_first", "group", "leg_offsets", "rest_phase", "scan"), 3),
+    "clip": 4,
 }
 LARGEST = float(np.finfo(np.float32).max)
 DAMAGE = (*MISFITS, OSError, EOFError, MemoryError, RecursionError, zipfile.BadZipFile)
@@ -46,10 +54,9 @@ def save_policy(folder: Path, policy: Policy) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     np.savez(folder / "weights.npz", **_named(policy.weights))
     actor = _table(agent.spec)
-    if "packaging" in actor:
-        original = actor["packaging"].pop("original")
-        if original:
-            (folder / ORIGINAL).write_bytes(original)
+    for (part, key), name in BLOBS.items():
+        if content := actor.get(part, {}).pop(key, None):
+            (folder / name).write_bytes(content)
     used = [name for record in (agent.spec, *agent.spec.terms) for name in _newer_fields(record)]
     description = {
         "format": max((SINCE[name] for name in used), default=1),
@@ -109,12 +116,12 @@ def _table(record: Any) -> dict[str, Any]:
 
 
 def _read_spec(folder: Path, table: dict[str, Any]) -> PolicySpec:
+    for (part, key), name in BLOBS.items():
+        if part in table and (folder / name).is_file():
+            table[part][key] = (folder / name).read_bytes()
     spec = pydantic.TypeAdapter(PolicySpec).validate_python(table)
     _check_spec(spec)
-    if not (folder / ORIGINAL).is_file():
-        return spec
-    packaging = dataclasses.replace(spec.packaging, original=(folder / ORIGINAL).read_bytes())
-    return dataclasses.replace(spec, packaging=packaging)
+    return spec
 
 
 def _check_spec(spec: PolicySpec) -> None:
@@ -141,9 +148,19 @@ def _check_spec(spec: PolicySpec) -> None:
         raise ValueError("it holds a number that is huge or not finite")
     if min((1, *spec.hidden_sizes, *(term.history for term in spec.terms))) < 1:
         raise ValueError("its sizes must be positive")
-    name = spec.packaging.file_name
-    if name != Path(name).name:
-        raise ValueError(f"'{name}' is not a file's name")
+    for name in (spec.packaging.file_name, spec.clip.file_name if spec.clip else ""):
+        if name != Path(name).name:
+            raise ValueError(f"'{name}' is not a file's name")
+    if spec.clip:
+        _check_clip(spec.clip)
+
+
+def _check_clip(clip: Clip) -> None:
+    frames = clip_table(clip)
+    if not (clip.rate > 0 and len(frames) > 1 and np.isfinite(frames).all()):
+        raise ValueError("its clip has no rate or no frames")
+    if clip.file_name and not clip.original:
+        raise ValueError(f"its clip's own file, {BLOBS['clip', 'original']}, is missing")
 
 
 def _check_graph(network: Network, spec: PolicySpec) -> None:

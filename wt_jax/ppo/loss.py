@@ -26,7 +26,7 @@ class Sample(NamedTuple):
     training_reward: Array  # unscaled, and without the value that follows a time-out
     noise: Array  # the share of that deviation with which the action was drawn
     terms: Metrics  # of the reward
-    asked: Array = None  # [3] the task's command
+    asked: Array = None  # the task's command
     achieved: Array = None  # in the same terms. The rollout's mean, without most of a gait's sway
     original_action: Array = None  # the mean action of the policy that fine-tuning began with
 

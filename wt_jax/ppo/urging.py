@@ -18,6 +18,8 @@ STALLED = 1 / 3  # the share of the command's speed
 
 def urged(spec: PolicySpec, actor_input: Array, asked: Array, achieved: Array) -> Array:
     """`actor_input` under the raised command. An input without a velocity command stays."""
+    if not _command_slopes(spec).any():
+        return actor_input
     raised = RAISE * asked / (_speed(asked)[..., None] + 1e-6)
     stalled = is_stalled(spec, asked, achieved)[..., None]
     return actor_input + (raised * stalled) @ _command_slopes(spec)
@@ -25,8 +27,9 @@ def urged(spec: PolicySpec, actor_input: Array, asked: Array, achieved: Array) -
 
 def is_stalled(spec: PolicySpec, asked: Array, achieved: Array) -> Array:
     """Whether a robot that is told to walk all but stands still."""
-    is_told = is_moving(asked)[..., 0] & _command_slopes(spec).any()
-    return is_told & (_speed(achieved) < STALLED * _speed(asked))
+    if not _command_slopes(spec).any():
+        return jnp.zeros(asked.shape[:-1], bool)
+    return is_moving(asked)[..., 0] & (_speed(achieved) < STALLED * _speed(asked))
 
 
 def _speed(velocity: Array) -> Array:

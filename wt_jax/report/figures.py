@@ -16,6 +16,7 @@ COLOURS = {
     "target": "#d55e00",
     "no_adaptation": "#d55e00",
     "translated": "#0072b2",
+    "fine-tuned": "#0072b2",
     "world_translation": "#0072b2",
     "world_translation_uncalibrated": "#332288",
     "domain_randomization": "#999933",
@@ -119,6 +120,24 @@ def before_and_after(results: Results) -> Figure | None:
     return _traces(results, {"no_adaptation": before} | results["traces"]["tuned"])
 
 
+def along_the_clip(results: Results) -> Figure | None:
+    trials = results.get("trials", {})
+    if "along" not in trials.get("before", {}).get("nominal", {}):
+        return None
+    curves = {"no_adaptation": trials["before"], "fine-tuned": trials["after"]}
+    names = list(trials["before"]["nominal"]["along"])
+    figure, axes = panels(len(names), columns=1, height=2.0)
+    for axis, name in zip(axes, names, strict=True):
+        for kind, scores in curves.items():
+            errors = np.array(scores["nominal"]["along"][name], float)
+            edges = np.linspace(0, scores["nominal"]["lasts"], len(errors) + 1)
+            axis.stairs(errors, edges, baseline=None, color=COLOURS[kind], label=kind)
+        axis.set_ylabel(label(name), fontsize=9)
+        axis.set_ylim(0)
+    axes[-1].set_xlabel("time in the clip, s")
+    return with_legend(figure)
+
+
 def rollouts(results: Results) -> Figure | None:
     if "mean_state_mse" not in results:
         return None
@@ -165,8 +184,10 @@ def gap_by_horizon(results: Results) -> Figure | None:
     return with_legend(figure)
 
 
-def _traces(results: Results, traces: dict[str, dict[str, list]]) -> Figure:
+def _traces(results: Results, traces: dict[str, dict[str, list]]) -> Figure | None:
     first = next(iter(traces.values()))
+    if not first:
+        return None
     figure, axes = panels(len(first))
     for axis, name in zip(axes, first, strict=True):
         standing = {
@@ -194,6 +215,7 @@ FIGURES: dict[str, tuple[str, Callable[[Results], Figure | None]]] = {
     draw.__name__: (title, draw)
     for title, draw in {
         "Before and after fine-tuning, in one environment (× is a fall)": before_and_after,
+        "The error along the clip, before and after fine-tuning": along_the_clip,
         "The original policy in each simulator, under the same commands": simulator_traces,
         "Root mean square error against the logs, by horizon": gap_by_horizon,
         "One-step root mean square error, by channel": error_by_channel,

@@ -1,5 +1,6 @@
 """One robot in each of several worlds, under the same commands and hidden variables."""
 
+import dataclasses
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from wt_jax.types import Array, Model, UserError, take
 
 SHOWS = ("policies", "simulators")
 STEPS = 300
+LONGEST = 3000  # steps of a clip
 STEPS_A_FRAME = 3
 
 
@@ -39,15 +41,21 @@ def film(
 
 
 def _play(world: World, name: str, model: Model, policy: Policy) -> tuple[Array, Array]:
-    """The pose and the caption of each step."""
+    """The poses [steps, 1, nq], with a second for any ghost, and the caption of each step."""
     length = min(STEPS, world.config.score.steps)
     env = world.env(policy.agent.spec, *model)
+    if (goals := env.task.whole_run) is not None:
+        env = dataclasses.replace(env, script=goals[None])
+        length = min(len(goals), LONGEST)
     played = play(env, policy.agent.act(policy.weights), world.key("film"), 1, length, busy=False)
     states, steps = take(played, np.s_[:, 0])
+    poses = [
+        pose for pose in (states.physics.qpos, env.task.ghost(states.goal)) if pose is not None
+    ]
     rewards = np.cumsum(steps.outcome.reward) / np.arange(1, length + 1)
     falls = np.cumsum(steps.outcome.fallen)
     captions = [
         f"{name}\nmean reward {reward:.2f}" + f", falls {count}" * world.robot.layout.floating
         for reward, count in zip(rewards, falls, strict=True)
     ]
-    return states.physics.qpos, np.array(captions)
+    return np.stack(poses, 1), np.array(captions)

@@ -22,6 +22,7 @@ _COLOURS = {
     "stand-up": "#f0e442",
     "fall": "#d55e00",
     "no previous command": "#56b4e9",
+    "outside the clip": "#882255",
 }
 _MOST_ROWS = 60
 _LONGEST_NAME = 40

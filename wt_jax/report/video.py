@@ -27,7 +27,7 @@ def check_format(out: Path) -> None:
 def write_video(
     out: Path, spec: mujoco.MjSpec, poses: Array, captions: list[list[str]], seconds_a_frame: float
 ) -> None:
-    """`poses` and `captions` are [frames, panels]."""
+    """`poses` are as `draw` takes them, and `captions` [frames, panels]."""
     pictures = [
         _captioned(*frame)
         for frame in zip(_frames(_with_scenery(spec), poses), captions, strict=True)

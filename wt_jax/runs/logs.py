@@ -1,6 +1,7 @@
 """The commands that read logs and need no work folder."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 from wt_jax.config.load import with_files
 from wt_jax.config.schema import Config
@@ -10,18 +11,25 @@ from wt_jax.estimation.base import smooth_base
 from wt_jax.evaluation import assessment
 from wt_jax.report.import_plot import save_import_plot
 from wt_jax.report.results import plain
-from wt_jax.targets.logged import read_target_logs
-from wt_jax.targets.original import find_policy
+from wt_jax.targets.clip_rate import describe_clip
+from wt_jax.targets.logged import named_policies, read_target_logs
 from wt_jax.tasks.world import World
-from wt_jax.types import Results, Transitions
+from wt_jax.types import PolicySpec, Results, Transitions
 
 ASSESSMENT_FORMAT = 1
 
 
+class ReadLogs(NamedTuple):
+    transitions: Transitions  # with the base's motion
+    report: ImportReport
+    lines: list[str]  # all that there is to say
+    tracker: PolicySpec | None  # the main policy's, if it has a clip
+
+
 def import_logs(config: Config, out: Path, plot: Path | None) -> list[str]:
     """Writes the transitions, and a plot of what was kept. Returns the import's report."""
-    transitions, report, lines = _read(config)
-    save_transitions(out, transitions, World(config).robot)
+    transitions, report, lines, tracker = _read(config)
+    save_transitions(out, transitions, World(config).robot, along_clip=bool(tracker))
     if plot:
         save_import_plot(plot, report)
     return lines
@@ -31,11 +39,14 @@ def assess(config: Config, before: list[str]) -> Results:
     """Of the config's logs, and under the key `before` of those earlier ones.
 
     An earlier policy made those, so their author is checked only if further policies are given.
+    A clip's time is known only through its author.
     """
 
     def measured(config: Config, any_author: bool = False) -> Results:
-        transitions, report, lines = _read(config, any_author)
-        return assessment.assess(World(config).robot, transitions, report.falls) | {"logs": lines}
+        world = World(config)
+        transitions, report, lines, tracker = _read(config, any_author)
+        task = world.task(tracker) if tracker else None
+        return assessment.assess(world.robot, transitions, report.falls, task) | {"logs": lines}
 
     found = {"format": ASSESSMENT_FORMAT} | measured(config)
     if before:
@@ -43,12 +54,17 @@ def assess(config: Config, before: list[str]) -> Results:
     return plain(found)
 
 
-def _read(config: Config, any_author: bool = False) -> tuple[Transitions, ImportReport, list[str]]:
-    """With the base's motion, and all that there is to say."""
+def _read(config: Config, any_author: bool = False) -> ReadLogs:
     world = World(config)
     names = (config.policy, *config.data.more_policies) if config.task else ()
-    policies = [find_policy(world, name) for name in names if name]
+    policies = named_policies(world, list(filter(None, names)))
     spec = policies[0].agent.spec if policies else None
-    data, report, sensors = read_target_logs(world, () if any_author else policies, spec)
+    clip = spec.clip if spec else None
+    data, report, sensors = read_target_logs(
+        world, () if any_author and not clip else policies, spec
+    )
     data, _, warnings = smooth_base(world.robot, data, sensors, world.robot.imu)
-    return data, report, [*report.lines(), *(f"Warning: {warning}" for warning in warnings)]
+    lines = [*report.lines(), *(f"Warning: {warning}" for warning in warnings)]
+    if not clip:
+        return ReadLogs(data, report, lines, None)
+    return ReadLogs(data, report, [describe_clip(clip), *lines], spec)

@@ -1,4 +1,4 @@
-"""Which joints are legs, and where the knees are."""
+"""Which joints are legs, and where the knees and the limbs' ends are."""
 
 import numpy as np
 
@@ -29,6 +29,19 @@ def knee_links(robot: Robot) -> tuple[int, ...]:
 def knees(robot: Robot, links: tuple[int, ...]) -> Points:
     """One for each foot, as spheres around their joints."""
     return _from_link(_feet(robot), np.array(links))
+
+
+def knee_bodies(robot: Robot) -> list[int]:
+    joints = _feet(robot).joint[knee_links(robot), np.arange(len(robot.foot_sizes))]
+    return [int(robot.model.joint(robot.layout.joints[joint]).bodyid[0]) for joint in joints]
+
+
+def ends_of_limbs(robot: Robot) -> list[int]:
+    """The bodies that carry no further joint: hands and feet."""
+    model = robot.model
+    jointed = {int(body) for body in model.jnt_bodyid}
+    carrying = {int(model.body_weldid[model.body_parentid[body]]) for body in jointed}
+    return sorted(jointed - carrying)
 
 
 def _feet(robot: Robot) -> Points:

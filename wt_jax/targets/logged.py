@@ -10,6 +10,8 @@ from wt_jax.data.logs.read import Logs, read_recordings
 from wt_jax.data.splits import hold_out
 from wt_jax.learning.target import Provenance
 from wt_jax.policy.store import Policy
+from wt_jax.targets.clip_rate import needs_rate, with_logged_rate
+from wt_jax.targets.original import find_policy
 from wt_jax.targets.recordings import Recordings
 from wt_jax.tasks.world import World
 from wt_jax.types import PolicySpec, UserError
@@ -23,6 +25,17 @@ def read_target_logs(
     mapping = Path(config.data.mapping) if config.data.mapping else None
     paths = [Path(name) for name in config.data.logs]
     return read_recordings(paths, world.robot, spec, mapping, config.fall_tilt, policies=policies)
+
+
+def named_policies(world: World, names: Sequence[str | None]) -> tuple[Policy, ...]:
+    """A tracker whose files give no rate for its clip takes that of the config's logs."""
+    policies = tuple(find_policy(world, name) for name in names)
+    if not (world.config.data.logs and any(map(needs_rate, policies))):
+        return policies
+    logged = read_target_logs(world, (), policies[0].agent.spec).transitions
+    return tuple(
+        with_logged_rate(world.robot, one, logged) if needs_rate(one) else one for one in policies
+    )
 
 
 def logged_recordings(world: World, logs: Logs) -> Recordings:

@@ -16,7 +16,9 @@ from wt_jax.types import Actor, UserError
 
 
 def shipped_policies() -> dict[str, Path]:
-    found = bundled_folder("checkpoints").glob("*/policy.json")
+    """Stored ones, and bundles."""
+    folder = bundled_folder("checkpoints")
+    found = [*folder.glob("*/policy.json"), *folder.glob("*/exported")]
     return {path.parent.name: path.parent for path in found}
 
 

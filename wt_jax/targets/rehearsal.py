@@ -15,6 +15,7 @@ from wt_jax.deploy.trial import take_over
 from wt_jax.deploy.world import Loads, PlainWorld
 from wt_jax.estimation.limbs import imu_pose
 from wt_jax.files import new_folder
+from wt_jax.policy.clips import clip_seconds
 from wt_jax.sim.domain import draw_wrenches
 from wt_jax.sim.robot import Robot, load_robot
 from wt_jax.types import Array, UserError
@@ -48,13 +49,14 @@ def rehearse(bundle: Path, config: Config, out: Path, minutes: float, seed: int)
     world = PlainWorld(robot, config.target, onboard, timestep, int(random.integers(2**31)))
     left = max(round(60 * minutes / step_dt), 1)
     least = round(LEAST_SECONDS / step_dt)
+    longest = clip_seconds(onboard.clip) if onboard.clip else BAG_SECONDS
     names: list[str] = []
     with (
         new_folder(out) as staged,
         tqdm(total=left, desc="rehearsal", unit="step", disable=None) as progress,
     ):
         while left > 0:
-            steps = min(max(left, least), round(BAG_SECONDS / step_dt))
+            steps = min(max(left, least), round(longest / step_dt))
             run = _lasting_run(robot, world, onboard, config.hidden, steps, random)
             names.append(f"run_{len(names):04d}")
             write_bag(staged / names[-1], robot, run, "mcap" if len(names) % 2 else "sqlite")

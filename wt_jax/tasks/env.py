@@ -55,8 +55,10 @@ class Env:
         draw = (
             self.randomizer.draw(domain_key, self.model.domain, count) if self.randomizer else None
         )
-        obs = self.task.start(start_key, count)
-        physics = place(self.robot, obs, held, self._spots(spot_key, count, draw))
+        goal = self.task.draw_goal(goal_key, count) if self.script is None else self.script[:, 0]
+        obs = self.task.start(start_key, goal)
+        spots = self.task.spot(goal, self._spots(spot_key, count, draw))
+        physics = place(self.robot, obs, held, spots)
         if self.model.domain.unmodelled:
             physics = at_rest(physics)
         if self.model.corrector:
@@ -64,7 +66,7 @@ class Env:
         state = EnvState(
             physics=physics,
             wrench=draw_wrench(self.hidden, wrench_key, count),
-            goal=self.task.draw_goal(goal_key, count) if self.script is None else self.script[:, 0],
+            goal=goal,
             age=jnp.zeros(count, jnp.int32),
             last_action=action,
             sensed=self.sense(obs, noise_key),
@@ -118,7 +120,8 @@ class Env:
         )
 
         failed = outcome.fallen | diverged
-        timed_out = (age >= self.episode_steps) & ~failed
+        finished = outcome.finished is not None and outcome.finished
+        timed_out = ((age >= self.episode_steps) | finished) & ~failed
         fresh = self.reset(stream(RESET_STREAM), len(age))
         timestep = Timestep(command, last, outcome, diverged, timed_out)
         return where(failed | timed_out, fresh, last), timestep
@@ -148,6 +151,9 @@ class Env:
 
     def command_of(self, state: EnvState) -> Array:
         return self.task.command(state.goal, self._time(state.age))
+
+    def logged_goal(self, state: EnvState) -> Array:
+        return self.task.logged_goal(state.physics, state.goal, self._time(state.age))
 
     def in_model(self, model: Model) -> "Env":
         return dataclasses.replace(self, model=model)

@@ -1,6 +1,7 @@
 """Walking to a commanded forward, sideways and turning velocity."""
 
 import dataclasses
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +16,7 @@ from wt_jax.sim.limbs import knee_links, knees, leg_joints
 from wt_jax.sim.robot import Robot
 from wt_jax.tasks.gait import Gait, plan_gait
 from wt_jax.tasks.own_gait import OwnGait, coverage_check, own_gait
-from wt_jax.tasks.rewards import REACHING, Reward, RewardInputs, square, weighted_terms
+from wt_jax.tasks.rewards import WALKING_TERMS, Reward, RewardInputs, square, weighted_terms
 from wt_jax.tasks.standards import ON_TWO_LEGS, WALKING, Standards, TrialPlan
 from wt_jax.tasks.task import Move, Outcome
 from wt_jax.types import Array, Check, Key, Metrics, PolicySpec, State, Transitions, f32, where
@@ -58,6 +59,7 @@ FINE_TUNING = {
 
 @struct.dataclass
 class Locomotion:
+    whole_run: ClassVar = None
     robot: Robot
     config: LocomotionConfig = struct.field(pytree_node=False)
     reward: Reward = struct.field(pytree_node=False)
@@ -90,9 +92,10 @@ class Locomotion:
     def first_command(self) -> tuple[float, ...]:
         return min(FIRST_SPEED, self.config.command_limits[0]), 0.0, 0.0
 
-    def start(self, key: Key, count: int) -> Array:
+    def start(self, key: Key, goal: Array) -> Array:
         """Upright near the default pose, with the lowest foot just off the ground."""
         robot = self.robot
+        count = len(goal)
         pose_key, speed_key = jax.random.split(key)
         offsets = jax.random.uniform(pose_key, (count, len(robot.kp)), minval=-0.05, maxval=0.05)
         q = robot.default_pose + offsets
@@ -101,6 +104,9 @@ class Locomotion:
         soles = locate(robot.points, q)[..., 2] - robot.points.radius
         height = CLEARANCE - soles.min(-1, keepdims=True)
         return jnp.concatenate([q, 0 * q, gyro, jnp.tile(DOWN, (count, 1)), lin_vel, height], -1)
+
+    def spot(self, goal: Array, anywhere: Array) -> Array:
+        return anywhere
 
     def draw_goal(self, key: Key, count: int) -> Array:
         low, high = self.command_ranges.T
@@ -121,6 +127,9 @@ class Locomotion:
 
     def command(self, goal: Array, time: Array) -> Array:
         return goal
+
+    def logged_goal(self, state: State, goal: Array, time: Array) -> Array:
+        return self.command(goal, time)
 
     def achieved(self, state: State) -> Array:
         part = split(self.robot.layout, observe(self.robot, state))
@@ -155,8 +164,11 @@ class Locomotion:
         shares = np.array([plan.commands[i % len(plan.commands)] for i, plan in enumerate(plans)])
         return f32(np.where(shares > 0, shares * high, -shares * low))[:, None]
 
-    def coverage(self, achieved: Array) -> list[Check]:
+    def coverage(self, goals: Array, achieved: Array) -> list[Check]:
         return [coverage_check(achieved, self.command_ranges, self.robot.control_dt)]
+
+    def ghost(self, goal: Array) -> Array:
+        return None
 
     def for_pretraining(self) -> "Locomotion":
         return dataclasses.replace(self, varied_commands=True)
@@ -165,7 +177,9 @@ class Locomotion:
         self, spec: PolicySpec, logged: Transitions, shaping: RewardWeights
     ) -> "Locomotion":
         """Over the policy's whole range of commands."""
-        terms = weighted_terms(FINE_TUNING | dict(shaping) | dict(self.config.shaping), REACHING)
+        terms = weighted_terms(
+            FINE_TUNING | dict(shaping) | dict(self.config.shaping), WALKING_TERMS
+        )
         return dataclasses.replace(
             self,
             reward=self.reward._replace(shaping=terms),
@@ -201,7 +215,7 @@ def make_locomotion(robot: Robot, config: LocomotionConfig, spec: PolicySpec) ->
         "guide": config.guide_weight,
     }
     reward = Reward(
-        scored=weighted_terms(SCORED | dict(config.rewards), REACHING),
-        shaping=weighted_terms(shaping | dict(config.shaping), REACHING),
+        scored=weighted_terms(SCORED | dict(config.rewards), WALKING_TERMS),
+        shaping=weighted_terms(shaping | dict(config.shaping), WALKING_TERMS),
     )
     return Locomotion(robot, config, reward, ranges.astype(np.float32))

@@ -11,7 +11,7 @@ from flax import struct
 from wt_jax.config.schema import ReachingConfig, RewardWeights
 from wt_jax.sim.kinematics import locate
 from wt_jax.sim.robot import Robot
-from wt_jax.tasks.rewards import WALKING, Reward, RewardInputs, square, weighted_terms
+from wt_jax.tasks.rewards import REACHING_TERMS, Reward, RewardInputs, square, weighted_terms
 from wt_jax.tasks.standards import REACHING, TrialPlan
 from wt_jax.tasks.task import Move, Outcome
 from wt_jax.types import Array, Check, Key, Metrics, PolicySpec, State, Transitions, f32
@@ -32,6 +32,7 @@ class Reaching:
 
     standards: ClassVar = REACHING
     guide: ClassVar = None
+    whole_run: ClassVar = None
     robot: Robot
     config: ReachingConfig = struct.field(pytree_node=False)
     reward: Reward = struct.field(pytree_node=False)
@@ -44,10 +45,13 @@ class Reaching:
     def first_command(self) -> tuple[float, ...]:
         return self.config.centre
 
-    def start(self, key: Key, count: int) -> Array:
-        offsets = jax.random.uniform(key, (count, len(self.robot.kp)), minval=-0.2, maxval=0.2)
+    def start(self, key: Key, goal: Array) -> Array:
+        offsets = jax.random.uniform(key, (len(goal), len(self.robot.kp)), minval=-0.2, maxval=0.2)
         q = self.robot.default_pose + offsets
         return jnp.concatenate([q, 0 * q], -1)
+
+    def spot(self, goal: Array, anywhere: Array) -> Array:
+        return anywhere
 
     def draw_goal(self, key: Key, count: int) -> Array:
         fastest = 2 * np.pi * self.config.max_frequency
@@ -61,6 +65,9 @@ class Reaching:
     def command(self, goal: Array, time: Array) -> Array:
         amplitude, frequency, phase = goal.swapaxes(0, 1)
         return f32(self.config.centre) + amplitude * jnp.sin(frequency * time[:, None] + phase)
+
+    def logged_goal(self, state: State, goal: Array, time: Array) -> Array:
+        return self.command(goal, time)
 
     def achieved(self, state: State) -> Array:
         return locate(self.robot.points, state.qpos)[:, 0]
@@ -95,8 +102,11 @@ class Reaching:
     def trial_script(self, spec: PolicySpec, plans: list[TrialPlan]) -> Array:
         return None
 
-    def coverage(self, achieved: Array) -> list[Check]:
+    def coverage(self, goals: Array, achieved: Array) -> list[Check]:
         return []
+
+    def ghost(self, goal: Array) -> Array:
+        return None
 
     def for_pretraining(self) -> "Reaching":
         return self
@@ -104,7 +114,9 @@ class Reaching:
     def for_fine_tuning(
         self, spec: PolicySpec, logged: Transitions, shaping: RewardWeights
     ) -> "Reaching":
-        terms = weighted_terms(FINE_TUNING | dict(shaping) | dict(self.config.shaping), WALKING)
+        terms = weighted_terms(
+            FINE_TUNING | dict(shaping) | dict(self.config.shaping), REACHING_TERMS
+        )
         return dataclasses.replace(self, reward=self.reward._replace(shaping=terms))
 
     def closeness(self, spec: PolicySpec) -> Array:
@@ -112,5 +124,7 @@ class Reaching:
 
 
 def make_reaching(robot: Robot, config: ReachingConfig) -> Reaching:
-    scored = weighted_terms(SCORED | dict(config.rewards), WALKING)
-    return Reaching(robot, config, Reward(scored, weighted_terms(dict(config.shaping), WALKING)))
+    scored = weighted_terms(SCORED | dict(config.rewards), REACHING_TERMS)
+    return Reaching(
+        robot, config, Reward(scored, weighted_terms(dict(config.shaping), REACHING_TERMS))
+    )

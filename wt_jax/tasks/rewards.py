@@ -10,6 +10,7 @@ import numpy as np
 
 from wt_jax.config.checking import choices
 from wt_jax.sim.channels import clearance, foot_positions, observe, split
+from wt_jax.sim.kinematics import locate
 from wt_jax.tasks.gait import is_moving, plan_gait
 from wt_jax.tasks.task import Move
 from wt_jax.types import Array, Metrics, UserError, f32
@@ -28,7 +29,7 @@ def square(x: Array) -> Array:
 class RewardInputs:
     """What a term may read."""
 
-    task: Any  # `Locomotion` or `Reaching`, with its `robot` and `config`
+    task: Any  # `Locomotion`, `Reaching` or `Tracking`, with its `robot` and `config`
     move: Move
     squared_errors: Metrics  # of tracking, by the name of their RMSE
 
@@ -186,8 +187,37 @@ def tip_coarse(step: RewardInputs) -> Array:
     return jnp.exp(-jnp.sqrt(step.squared_errors["position_rmse"]) / 0.1)
 
 
+def joint_precision(step: RewardInputs) -> Array:
+    return jnp.exp(-jnp.sqrt(step.squared_errors["joint_rmse"] + 1e-6) / 0.15)
+
+
+def torso_precision(step: RewardInputs) -> Array:
+    return jnp.exp(-jnp.sqrt(step.squared_errors["torso_rmse"] + 1e-6) / 0.2)
+
+
+def base_position(step: RewardInputs) -> Array:
+    return jnp.exp(-jnp.sqrt(step.squared_errors["base_rmse"] + 1e-6) / 0.5)
+
+
+def base_velocity(step: RewardInputs) -> Array:
+    """A tracker cannot see that it has drifted, but it can keep from drifting."""
+    wanted = step.task.after(step.move).lin_vel
+    return jnp.exp(-square(step.channels["lin_vel"] - wanted) / 0.4**2)
+
+
+def base_spin(step: RewardInputs) -> Array:
+    return jnp.exp(-square(step.channels["gyro"] - step.task.after(step.move).gyro) / 1.5**2)
+
+
+def feet_position(step: RewardInputs) -> Array:
+    """Seen from the base."""
+    points = step.task.robot.points
+    miss = locate(points, step.channels["q"]) - locate(points, step.task.after(step.move).q)
+    return jnp.exp(-square(miss).mean(-1) / 0.12**2)
+
+
 ANY_TASK = (action_rate, posture, joint_speed, torque, power, joint_limits, alive)
-WALKING = (
+WALKING_TERMS = (
     lin_vel_tracking,
     yaw_rate_tracking,
     lin_vel_precision,
@@ -202,8 +232,17 @@ WALKING = (
     gait,
     guide,
 )
-REACHING = (tip_fine, tip_coarse)
-REWARDS: dict[str, RewardTerm] = {term.__name__: term for term in ANY_TASK + WALKING + REACHING}
+REACHING_TERMS = (tip_fine, tip_coarse)
+TRACKING_TERMS = (
+    joint_precision,
+    torso_precision,
+    base_position,
+    base_velocity,
+    base_spin,
+    feet_position,
+)
+OF_ONE_TASK = WALKING_TERMS + REACHING_TERMS + TRACKING_TERMS
+REWARDS: dict[str, RewardTerm] = {term.__name__: term for term in ANY_TASK + OF_ONE_TASK}
 
 
 class WeightedTerm(NamedTuple):
@@ -236,10 +275,10 @@ class Reward(NamedTuple):
 
 
 def weighted_terms(
-    weights: Mapping[str, float], unsuitable: tuple[RewardTerm, ...]
+    weights: Mapping[str, float], own: tuple[RewardTerm, ...]
 ) -> tuple[WeightedTerm, ...]:
-    """`unsuitable` are the terms of another kind of task."""
-    known = {name: term for name, term in REWARDS.items() if term not in unsuitable}
+    """`own` are the terms of this kind of task alone."""
+    known = {name: term for name, term in REWARDS.items() if term in own or term not in OF_ONE_TASK}
     for name in weights.keys() - known.keys():
         raise UserError(f"This task has no reward term '{name}'. {choices(name, known)}")
     return tuple(WeightedTerm(name, known[name], w) for name, w in weights.items() if w)

@@ -44,7 +44,7 @@ class Limit(NamedTuple):
     most: float
     words: str
     unit: str
-    axes: tuple[int, ...] = ()  # of the command, where the measure is their mean under each one
+    axes: tuple[int, ...] | slice = ()  # of the command, where the measure is their mean under each
     least_scale: float = 0.0  # where it is relative: to the recordings' value, or at least to this
 
 
@@ -115,5 +115,26 @@ REACHING = Standards(
         "tracking": TRACKING,
     },
 )
-ERRORS = WALKING.errors | REACHING.errors
-LIMITS = REACHING.limits | WALKING.limits
+ALONG_A_CLIP = Standards(
+    axes=(),
+    errors={
+        "joint_rmse": TrackingError("joint error", "rad", 0.01),
+        "torso_rmse": TrackingError("torso error", "rad", 0.02),
+        "base_rmse": TrackingError("position error", "m", 0.1),
+    },
+    trials={
+        "nominal": TrialPlan(3, is_usual=True),
+        "pushes": TrialPlan(2, pushed=True),
+        "slippery": TrialPlan(1, slippery=True),
+        "no_load": TrialPlan(1, unloaded=True),
+        "more_delay": TrialPlan(1, late=True),
+    },
+    severity=Severity(push_speed=0.5),
+    penalties=EFFORTS | {FALLS: FALLS},
+    limits={
+        "pose": Limit(0.04, "mean pose along the clip", "(rad)", axes=slice(None)),
+        **{name: WALKING.limits[name] for name in ("height", "tilt", "torque", "tracking", FALLS)},
+    },
+)
+ERRORS = WALKING.errors | REACHING.errors | ALONG_A_CLIP.errors
+LIMITS = REACHING.limits | ALONG_A_CLIP.limits | WALKING.limits

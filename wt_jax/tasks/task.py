@@ -26,6 +26,7 @@ class Outcome(NamedTuple):
     fallen: Array
     squared_errors: Metrics  # by the name of the RMSE that they make
     terms: Metrics  # of `reward` and `shaping`, each times its weight
+    finished: Array = None  # whether the task is over, if it has an end
 
 
 class Task(Protocol):
@@ -42,8 +43,15 @@ class Task(Protocol):
     def guide(self) -> Gait | None:
         """A pattern for a new policy to imitate."""
 
-    def start(self, key: Key, count: int) -> Array:
-        """Observations [count, D] to start from."""
+    @property
+    def whole_run(self) -> Array:
+        """[steps, ...] the goals from the task's start to its end. None if it has no end."""
+
+    def start(self, key: Key, goal: Array) -> Array:
+        """Observations [N, D] to start from."""
+
+    def spot(self, goal: Array, anywhere: Array) -> Array:
+        """[N, 3] x, y and heading to start at."""
 
     def draw_goal(self, key: Key, count: int) -> Array:
         """What the robot is asked to do, in the task's own terms."""
@@ -51,10 +59,13 @@ class Task(Protocol):
     def next_goal(self, key: Key, goal: Array) -> Array: ...
 
     def command(self, goal: Array, time: Array) -> Array:
-        """[N, 3] the goal as a log would show it: a velocity or a position."""
+        """[N, C] what the goal asks for now: a velocity, a position or a pose."""
+
+    def logged_goal(self, state: State, goal: Array, time: Array) -> Array:
+        """[N, 3] as `Transitions.goal` has it."""
 
     def achieved(self, state: State) -> Array:
-        """[N, 3] what the robot does, in the terms of `command`."""
+        """[N, C] what the robot does, in the terms of `command`."""
 
     def terms(self, state: State, goal: Array, time: Array) -> Metrics:
         """The actor's inputs that come from the task, by the name of their term."""
@@ -66,13 +77,16 @@ class Task(Protocol):
         """The step's reward and tracking errors, and whether it ended in a fall."""
 
     def script(self, commands: Array) -> Array:
-        """The goals under which `command` gives these logged `commands` [N, steps, 3]."""
+        """The goals under which `logged_goal` gives these `commands` [N, steps, 3]."""
 
     def trial_script(self, spec: PolicySpec, plans: list[TrialPlan]) -> Array:
         """[N, 1, ...] a goal for the run of each plan, or None to draw them."""
 
-    def coverage(self, achieved: Array) -> list[Check]:
+    def coverage(self, goals: Array, achieved: Array) -> list[Check]:
         """Whether recordings in which the robot did this, step by step, can teach the task."""
+
+    def ghost(self, goal: Array) -> Array:
+        """[N, nq] a pose to show beside the robot's, or None."""
 
     def for_pretraining(self) -> "Task":
         """With every kind of command that a user will give."""

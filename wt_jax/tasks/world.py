@@ -20,7 +20,7 @@ from wt_jax.sim.engines.table import ENGINES, engine_for
 from wt_jax.sim.physics import BatchedPhysics, make_physics, step_simulator
 from wt_jax.sim.robot import Robot, load_robot
 from wt_jax.sim.sensor_bias import SensorBias
-from wt_jax.tasks import locomotion, reaching
+from wt_jax.tasks import locomotion, reaching, tracking
 from wt_jax.tasks.env import Env
 from wt_jax.tasks.task import Task
 from wt_jax.types import Corrector, Domain, Dynamics, Key, Model, PolicySpec, UserError
@@ -92,7 +92,8 @@ class World:
     def task(self, spec: PolicySpec) -> Task:
         config = self._task_config()
         if isinstance(config, LocomotionConfig):
-            return locomotion.make_locomotion(self.robot, config, spec)
+            make = tracking.make_tracking if spec.clip else locomotion.make_locomotion
+            return make(self.robot, config, spec)
         return reaching.make_reaching(self.robot, config)
 
     def on_course(self, spec: PolicySpec, relief: float, slope: float) -> "World":

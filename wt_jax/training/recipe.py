@@ -139,7 +139,8 @@ def _logged_observations(
     goals = jnp.where(jnp.isnan(recent.goal), goal, recent.goal)
 
     def placed(step: Array) -> State:
-        return place(env.robot, recent.obs[step], None, jnp.zeros((count, 3)))
+        spots = env.task.spot(goals[step], jnp.zeros((count, 3)))
+        return place(env.robot, recent.obs[step], None, spots)
 
     def frames(step: Array) -> tuple[Array, ...]:
         time = start + step * spec.control_dt

@@ -15,16 +15,21 @@ _FALL_TIME = 1.0  # s; a fall may follow the policy's last step by this much, or
 
 class Cuts(NamedTuple):
     kept: Array  # the indices of the steps
-    driven: Array  # the indices of the steps that were kept, or dropped only for a fall
+    driven: Array  # the indices of the steps that were kept, or dropped only for a fall or the clip
     timeline: tuple[StepSpan, ...]
     dropped: tuple[tuple[str, int], ...]
     falls: int | None  # None without an orientation
 
 
 def cut_steps(
-    obs: Array, missing: Array, steps: StepCommands, robot: Robot, fall_tilt: float
+    obs: Array,
+    missing: Array,
+    elsewhere: Array,
+    steps: StepCommands,
+    robot: Robot,
+    fall_tilt: float,
 ) -> Cuts:
-    """The first reason that applies to a step is counted."""
+    """The first reason that applies to a step is counted. `elsewhere` is outside the clip."""
     groups = robot.layout.groups
     faults = {"gap": missing, **steps.unusable}
     commanded = ~np.any(list(faults.values()), 0)
@@ -38,6 +43,7 @@ def cut_steps(
         falls = _count_falls(faults["fall"], commanded & ~limp, robot.control_dt)
     interrupted = np.any([*steps.unusable.values(), limp], 0)
     faults["no previous command"] = np.append(True, interrupted[:-1])
+    faults["outside the clip"] = elsewhere
     labels = [*faults, KEPT]
     reason = np.argmax([*faults.values(), np.ones(len(commanded), bool)], 0)
     counts = np.bincount(reason, minlength=len(labels)).tolist()

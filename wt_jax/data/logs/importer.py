@@ -31,6 +31,9 @@ class Importer:
         self.specs: list[PolicySpec | None] = [p.agent.spec for p in policies] or [spec]
         self._policies = policies
         self._actors: list[Actor | None] = [p.agent.to_actor(p.weights) for p in policies] or [None]
+        self._clips = [
+            actor and actor.spec.clip and actor.spec.clip.frames for actor in self._actors
+        ]
         self._fall_tilt = fall_tilt
         self.mapping = functools.cache(self._load_mapping)
 
@@ -72,14 +75,23 @@ class Importer:
         if isinstance(candidates[0], str):
             imported = Imported(None, RecordingReport(name, warnings=(candidates[0],)))
         else:
-            imported = as_its_author_made_it(cast(list[Recording], candidates))
+            imported = self._in_main_terms(as_its_author_made_it(cast(list[Recording], candidates)))
         topics = tuple(map(printable, contents.topics))
         report = dataclasses.replace(imported.report, topics=topics, digest=logged)
         notes = map(printable, contents.notes)
         return imported._replace(report=report.with_remarks(notes, map(printable, warnings)))
 
+    def _in_main_terms(self, imported: Imported) -> Imported:
+        """The goals of another task, or of another clip, mean nothing to the main policy."""
+        transitions = imported.transitions
+        if transitions is None or self._clips[imported.report.author] == self._clips[0]:
+            return imported
+        return imported._replace(transitions=transitions._replace(goal=transitions.goal * np.nan))
+
     def _stored(self, path: Path, name: str) -> Iterator[Imported]:
-        stored = load_transitions(path, self.robot)
+        stored = load_transitions(
+            path, self.robot, along_clip=bool(self.specs[0] and self.specs[0].clip)
+        )
         order = np.argsort(stored.recording, kind="stable")
         numbers, starts = np.unique(stored.recording[order], return_index=True)
         for number, rows in zip(numbers, np.split(order, starts[1:]), strict=False):

@@ -74,7 +74,7 @@ def read_recordings(
     except UserError as error:
         error.args = (printable(str(error)),)
         raise
-    if not robot.layout.floating:
+    if not robot.layout.floating or (spec and spec.clip):
         return logs
     if command_ranges is None:
         command_ranges = (spec and spec.command_ranges) or STICK_RANGES

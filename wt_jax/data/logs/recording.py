@@ -3,8 +3,17 @@
 import dataclasses
 import functools
 
+import numpy as np
+
+from wt_jax.data.logs.clip_time import LoggedSteps, clip_goals
 from wt_jax.data.logs.columns import ColumnNames
-from wt_jax.data.logs.commands import LoggedCommands, StepCommands, gather_commands, sample_commands
+from wt_jax.data.logs.commands import (
+    LoggedCommands,
+    StepCommands,
+    gather_commands,
+    sample_commands,
+    sample_goal,
+)
 from wt_jax.data.logs.cuts import Cuts, cut_steps
 from wt_jax.data.logs.grid import StepGrid
 from wt_jax.data.logs.relations.diagnosis import Diagnosis, diagnose
@@ -19,7 +28,7 @@ from wt_jax.data.logs.states import (
     missing_steps,
     sample_states,
 )
-from wt_jax.types import Actor
+from wt_jax.types import Actor, Array, UserError
 
 MOST_REPAIRS = 6
 
@@ -61,7 +70,26 @@ class Recording:
     def cuts(self) -> Cuts:
         robot = self.names.robot
         missing = missing_steps(self.samplers, self.grid.time, robot.control_dt)
-        return cut_steps(self.states.obs, missing, self.steps, robot, self.fall_tilt)
+        elsewhere = np.isnan(self.goal[:, 0]) & self.tracks_a_clip
+        return cut_steps(self.states.obs, missing, elsewhere, self.steps, robot, self.fall_tilt)
+
+    @property
+    def tracks_a_clip(self) -> bool:
+        return bool(self.actor and self.actor.spec.clip)
+
+    @functools.cached_property
+    def goal(self) -> Array:
+        if not (self.actor and self.actor.spec.clip):
+            return sample_goal(self.signals, self.grid.time, self.names.spec)
+        if "quat" not in self.samplers:
+            raise UserError(
+                f"{self.name} has no orientation, and the heading matters to a policy that tracks "
+                "a clip. Log the IMU's quaternion, or its roll, pitch and yaw."
+            )
+        w, _, _, z = self.samplers["quat"].at(self.grid.time[:-1]).T
+        targets = self.steps.command.target[:, -1]
+        logged = LoggedSteps(self.states.obs[:-1], 2 * np.arctan2(z, w), targets)
+        return clip_goals(self.names.robot, self.actor, logged)
 
     @functools.cached_property
     def excerpt(self) -> Excerpt | None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from wt_jax.data.logs import limits
 from wt_jax.data.logs.columns import ColumnNames
-from wt_jax.data.logs.commands import TORQUE_CONTROL, as_targets, other_gains, sample_goal
+from wt_jax.data.logs.commands import TORQUE_CONTROL, as_targets, other_gains
 from wt_jax.data.logs.mapping import short
 from wt_jax.data.logs.recording import Recording
 from wt_jax.data.logs.report import RecordingReport
@@ -47,6 +47,8 @@ def prepare(
         return "the state has fewer than three different rows"
     _check_clock(joints, name, names.robot.control_dt)
     signals = dict(signals)
+    if actor and actor.spec.clip:
+        signals.pop("goal", None)  # it does not read the joystick
     notes = as_targets(signals, name, names)
     standardise(signals, names, name)
     return Recording(signals, name, names, fall_tilt, actor, tuple(notes))
@@ -63,7 +65,7 @@ def resample(recording: Recording) -> Imported:
 
     cuts = recording.cuts
     obs, derived = recording.states
-    goal = sample_goal(recording.signals, time, recording.names.spec)
+    goal = recording.goal
     recording.signals.clear()
     sensors, lacking = sensor_runs(time, cuts.kept, recording.samplers, robot)
     recording.samplers.clear()

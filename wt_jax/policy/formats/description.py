@@ -96,6 +96,7 @@ class TermParams(Section, extra="allow"):
     zero_below: Gain | None = None
     leg_offsets: Annotated[tuple[Cycles, ...], Field(min_length=1)] = (0.0,)
     rest_phase: Cycles | None = None
+    fps: Gain | None = None  # of a clip
     # Of a height scan, like `offset`, which is then in m.
     size: tuple[Gain, Gain] = HeightScan.size
     resolution: Annotated[Real, Field(ge=1e-3, le=LARGEST)] = HeightScan.resolution

@@ -1,7 +1,7 @@
 """What the formats share: pairing a network with its description, and writing both with a check."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -12,6 +12,7 @@ import numpy as np
 from wt_jax.extras import require
 from wt_jax.files import new_folder
 from wt_jax.policy.formats import holosoma, metadata, sidecar
+from wt_jax.policy.formats.clip_files import read_clip, write_clip
 from wt_jax.policy.formats.description import (
     ARM,
     DEPLOY,
@@ -27,16 +28,17 @@ from wt_jax.policy.formats.plain_yaml import dump_table, load_table
 from wt_jax.policy.formats.specs import export_table, make_spec
 from wt_jax.policy.graph.build import MISFITS
 from wt_jax.policy.network import READ_TOLERANCE, Network, Runtime, brief, compare
-from wt_jax.policy.observations import PHASES, ZERO_BELOW
+from wt_jax.policy.observations import CLIP_TERMS, PHASES, ZERO_BELOW
 from wt_jax.policy.perceptron import Perceptron
 from wt_jax.sim.robot import Robot
-from wt_jax.types import Actor, Array, Graph, Packaging, PolicySpec, UserError
+from wt_jax.types import Actor, Array, Clip, Graph, Packaging, PolicySpec, UserError
 
 TOLERANCE = 1e-5  # for a perceptron. In a deep graph, rounding alone comes close to that
 # These say where training gets a term from, and change nothing in it.
 TRAINING_PARAMS = {"command_name", "sensor_name", "sensor_cfg", "action_name", "biased"}
 OWN_PARAMS = {  # the terms that read each
     **dict.fromkeys(("leg_offsets", "rest_phase"), tuple(PHASES)),
+    "fps": CLIP_TERMS,
     **dict.fromkeys(("size", "resolution", "ordering"), ("height_scan",)),
 }
 
@@ -51,6 +53,7 @@ class NetworkFile(NamedTuple):
     packaging: Packaging
     # Takes `PolicySpec.input_sizes`, which not every format holds.
     open: Callable[[dict[str, int]], OpenNetwork]
+    clip_tables: Mapping[str, Array] = {}  # those that lie inside it
 
 
 class ImportedPolicy(NamedTuple):
@@ -63,6 +66,10 @@ class ImportedPolicy(NamedTuple):
         spec = self.actor.spec
         packaging = dataclasses.replace(spec.packaging, warnings=spec.packaging.warnings + warnings)
         spec = dataclasses.replace(spec, packaging=packaging)
+        return self._replace(actor=self.actor._replace(spec=spec))
+
+    def tracking(self, clip: Clip | None) -> "ImportedPolicy":
+        spec = dataclasses.replace(self.actor.spec, clip=clip)
         return self._replace(actor=self.actor._replace(spec=spec))
 
 
@@ -101,7 +108,7 @@ def pair(
 
 
 def pair_described(file: NetworkFile, deploy: Path, robot: Robot) -> ImportedPolicy:
-    policy = pair(file, load_table(deploy), robot, str(deploy))
+    policy = _with_clip(pair(file, load_table(deploy), robot, str(deploy)), file, deploy, robot)
     return policy.warned(*env_warnings(deploy, policy.actor.spec))
 
 
@@ -121,7 +128,7 @@ def pair_file(file: NetworkFile, path: Path, robot: Robot) -> ImportedPolicy:
     short = trained | own
     guesses = holosoma.guesses() if holosoma.MARK in dict(packaging.metadata) else {}
     table = sidecar.expand(short, path, robot, origin, guesses)
-    policy = pair(file, table, robot, origin, keep_table=False)
+    policy = _with_clip(pair(file, table, robot, origin, keep_table=False), file, path, robot)
     if "step_dt" in short:
         return policy
     return policy.warned(
@@ -155,6 +162,7 @@ def write_description(folder: Path, robot: Robot, actor: Actor) -> None:
     path = folder / (ARM if is_arm else DEPLOY)
     path.parent.mkdir()
     path.write_text(ARM_HEADER * is_arm + dump_table(table), encoding="utf-8")
+    write_clip(path.parent, actor.spec.clip)
 
 
 def write_beside(folder: Path, robot: Robot, actor: Actor) -> Path:
@@ -163,6 +171,8 @@ def write_beside(folder: Path, robot: Robot, actor: Actor) -> Path:
     path = folder / packaging.file_name
     if packaging.description:
         write_description(folder, robot, actor)
+    else:
+        write_clip(folder, actor.spec.clip)
     if packaging.sidecar:
         sidecar.sidecar_path(path).write_text(packaging.sidecar, encoding="utf-8")
     return path
@@ -192,6 +202,19 @@ def write_checked(
             expected = np.asarray(reference(inputs))
         tolerance = READ_TOLERANCE if actor.spec.graph else TOLERANCE
         return compare(runtime, actor.spec.state_size, folder, inputs, expected, tolerance)
+
+
+def _with_clip(
+    policy: ImportedPolicy, file: NetworkFile, beside: Path, robot: Robot
+) -> ImportedPolicy:
+    described = policy.description
+    keys = [key for key in described.observations if term_name(key) in CLIP_TERMS]
+    if not keys:
+        return policy
+    fps = next(filter(None, (described.params(key).fps for key in keys)), None)
+    return policy.tracking(
+        read_clip(beside.parent, file.clip_tables, policy.actor.spec, robot, fps)
+    )
 
 
 def _trained(packaging: Packaging, origin: str) -> dict[str, Any]:

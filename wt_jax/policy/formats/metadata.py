@@ -99,6 +99,8 @@ def _term_disagreements(entries: dict[str, Any], spec: PolicySpec) -> list[str]:
 
 def _observations(entries: dict[str, str]) -> dict[str, Any]:
     names = [TRAINING_NAMES.get(name, name) for name in _items(entries["observation_names"])]
+    if "motion_anchor_ori_b" in names:
+        names = ["motion_command" if name == "command" else name for name in names]
     terms: dict[str, Any] = {name: {} for name in names}
     for source, key in TERM_LISTS.items():
         if not entries.get(source):

@@ -12,6 +12,7 @@ from wt_jax.policy.graph.limits import MAX_FILE_BYTES, MAX_NODES, MAX_WEIGHTS, c
 from wt_jax.policy.network import Network, Runtime, brief, packed, unpacked
 from wt_jax.types import Array, Graph, Packaging, UserError, f32
 
+CLIP_STEP = "time_step"  # the input of a graph that holds its own clip
 OPSET = 18
 IR_VERSION = 8  # opset 18's own; onnxruntime 1.22 loads up to 10
 
@@ -138,11 +139,16 @@ def runtime_of(model: onnx.ModelProto, graph: Graph, action: str, path: Path) ->
         raise UserError(
             f"onnxruntime cannot load {path}: {brief(error)}. Export the policy again."
         ) from error
+    unused = {
+        entry.name: np.zeros((1, 1), np.float32)
+        for entry in session.get_inputs()
+        if entry.name == CLIP_STEP
+    }
 
     def step(state: Array, row: Array) -> tuple[Array, Array]:
         given = unpacked(graph.inputs, f32(row)) | unpacked(graph.states, f32(state))
         feed = {name: np.asarray(value[0]) for name, value in given.items()}
-        actions, *states = session.run([action, *graph.next_states], feed)
+        actions, *states = session.run([action, *graph.next_states], feed | unused)
         return actions.ravel(), packed(states)
 
     return step

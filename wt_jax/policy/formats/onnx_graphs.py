@@ -15,7 +15,7 @@ from wt_jax.policy.formats.imported import NetworkFile, OpenNetwork, check_no_ga
 from wt_jax.policy.graph.build import MISFITS, build
 from wt_jax.policy.graph.source import Source, SourceNode
 from wt_jax.policy.network import Network, Runtime, brief
-from wt_jax.types import Actor, Packaging, Tensor, UserError
+from wt_jax.types import Actor, Array, Packaging, Tensor, UserError
 
 ACTION_NAMES = ("actions", "action", "continuous_actions")
 STANDARD = ("", "ai.onnx")
@@ -60,7 +60,7 @@ def read_graph(path: Path) -> NetworkFile:
         raise UserError(f"In {path}: the graph needs an input and an output. Export it again.")
     check_no_gains([value.name for value in graph.output], path)
     packaging = Packaging(metadata=metadata, original=model.SerializeToString())
-    return NetworkFile(packaging, functools.partial(_open, model, path))
+    return NetworkFile(packaging, functools.partial(_open, model, path), _clip_tables(model))
 
 
 def write_graph(path: Path, actor: Actor) -> Runtime:
@@ -101,6 +101,8 @@ def _source(model: onnx.ModelProto, sizes: dict[str, int]) -> Source:
     inputs = _inputs(model)
     action = _action(model)
     outputs = [value.name for value in model.graph.output if value.name != action]
+    if inputs.pop(onnx_files.CLIP_STEP, None):  # it only looks up the clip
+        outputs = [name for name in outputs if not name.startswith(("joint_", "body_"))]
     states = _states([name for name in inputs if name not in sizes], outputs)
     observed = [name for name in inputs if name not in states]
     if "" in sizes and not observed:  # as with obs and next_obs, which is a prediction
@@ -124,6 +126,19 @@ def _source(model: onnx.ModelProto, sizes: dict[str, int]) -> Source:
         action=action,
         others=tuple(name for name in outputs if name not in states.values()),
     )
+
+
+def _clip_tables(model: onnx.ModelProto) -> dict[str, Array]:
+    """By the name of the output that gives one frame of each."""
+    if onnx_files.CLIP_STEP not in _inputs(model):
+        return {}
+    stored = onnx_files.stored_tensors(onnx_files.self_contained(model))
+    origins = {name: name for name in stored}
+    for node in model.graph.node:
+        if node.input and node.output and node.input[0] in origins:
+            origins[node.output[0]] = origins[node.input[0]]
+    names = [value.name for value in model.graph.output if value.name in origins]
+    return {name: numpy_helper.to_array(stored[origins[name]]) for name in names}
 
 
 def _states(inputs: list[str], outputs: list[str]) -> dict[str, str]:

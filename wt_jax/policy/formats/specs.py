@@ -17,15 +17,23 @@ from wt_jax.policy.formats.description import (
     term_name,
 )
 from wt_jax.policy.formats.plain_yaml import FORMAT, parse_table
-from wt_jax.policy.observations import PHASES
+from wt_jax.policy.observations import CLIP_TERMS, PHASES
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Actor, HeldJoint, PolicySpec, Term, UserError
 
 BASE_TERMS = (
     *("base_ang_vel", "base_lin_vel", "projected_gravity", "height_scan"),
-    *("velocity_commands", "command_lin_vel", "command_ang_vel"),
+    *("velocity_commands", "command_lin_vel", "command_ang_vel", *CLIP_TERMS),
 )
-OF_THE_NETWORK = ("hidden_sizes", "activation", "input_clip", "squash", "state_size", "graph")
+OF_THE_NETWORK = (
+    "hidden_sizes",
+    "activation",
+    "input_clip",
+    "squash",
+    "state_size",
+    "graph",
+    "clip",
+)
 RANGE_KEYS = ("lin_vel_x", "lin_vel_y", "ang_vel_z")
 
 

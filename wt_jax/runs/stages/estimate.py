@@ -77,7 +77,7 @@ def _estimated(
     coverage = []
     if policies:
         task = world.task(policies[0].agent.spec)
-        coverage = task.coverage(logged_achievement(task, robot, transitions))
+        coverage = task.coverage(transitions.goal, logged_achievement(task, robot, transitions))
     return Estimated(world, data, policies, errors, coverage, warnings, read)
 
 

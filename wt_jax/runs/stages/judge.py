@@ -1,12 +1,13 @@
 """Stage 7: candidates are ranked on one set of trials, and must be confirmed on fresh ones."""
 
 import itertools
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from wt_jax.config.load import settings
 from wt_jax.evaluation.changes import changes
 from wt_jax.evaluation.improvement import confirm, cost, improvement_checks
-from wt_jax.evaluation.trials import growing_trials, run_trials, size_check
+from wt_jax.evaluation.trials import Trials, growing_trials, run_trials, size_check
 from wt_jax.evaluation.verdict import summary
 from wt_jax.policy.store import Policy
 from wt_jax.report.results import plain
@@ -54,7 +55,8 @@ def judge(
         return _first_confirmed(world, confirmed_in, original, {i: candidates[i] for i in ranks})
 
     best, checks, trials = store.keep(f"judge-{name}", read, Tried, try_all)
-    checks = [*checks, size_check(world.config), *[UNTRUSTED] * (not verdict["use"])]
+    covered = [check for check in calibrated.checks if check.name == "coverage"]
+    checks = [*checks, *covered, size_check(world.config), *[UNTRUSTED] * (not verdict["use"])]
     return Judgement(candidates[best], verdict | {"policy": summary(checks)}, trials)
 
 
@@ -72,10 +74,13 @@ def _ranks(world: World, model: Model, original: Policy, candidates: list[Policy
 def _first_confirmed(
     world: World, model: Model, original: Policy, ranked: dict[int, Policy]
 ) -> Tried:
-    originals = itertools.tee(growing_trials(world, original, model, "confirmation"), len(ranked))
+    def trials_of(policy: Policy) -> Iterator[Trials]:
+        return growing_trials(world, policy, model, "confirmation", whole=True)
+
+    originals = itertools.tee(trials_of(original), len(ranked))
     refused = []
     for (index, policy), old in zip(ranked.items(), originals, strict=True):
-        new = growing_trials(world, policy, model, "confirmation")
+        new = trials_of(policy)
         before, after = confirm(zip(old, new, strict=True), world.config.robust.trial_runs)
         scores = {
             when: {name: runs.score for name, runs in trials.items()}

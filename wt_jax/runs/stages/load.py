@@ -16,8 +16,8 @@ from wt_jax.policy.store import Policy
 from wt_jax.runs import methods
 from wt_jax.runs.fingerprints import policy_digests
 from wt_jax.runs.store import Store, stage
-from wt_jax.targets.logged import logged_recordings, read_target_logs
-from wt_jax.targets.original import find_policy
+from wt_jax.targets.clip_rate import describe_clip
+from wt_jax.targets.logged import logged_recordings, named_policies, read_target_logs
 from wt_jax.targets.recordings import Recordings
 from wt_jax.targets.simulated import GroundTruth, SimulatedRecordings, record_target
 from wt_jax.tasks.world import World
@@ -55,7 +55,9 @@ def read_files(config: Config, policy: str | None = None) -> Files:
     world.physics  # noqa: B018 (an engine refuses here what it cannot step)
     check_fixed(world)
     names = (policy, *config.data.more_policies) if config.task else ()
-    policies = tuple(find_policy(world, name) for name in names)
+    policies = named_policies(world, names)
+    if policies and (clip := policies[0].agent.spec.clip):
+        print(describe_clip(clip), file=sys.stderr)
     if policies and not policies[0].origin:  # it was not trained here
         for warning in check_walks(world, policies[0]):
             print(f"Warning: {warning}", file=sys.stderr)
