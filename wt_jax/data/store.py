@@ -71,7 +71,7 @@ def _check_description(archive: NpzFile, path: Path, robot: Robot, along_clip: b
         )
     if along_clip != (version == FORMAT):
         raise UserError(
-            f"{path} was imported {'without' if along_clip else 'with'} a policy that tracks a clip. "
+            f"{path} was imported {'without' if along_clip else 'with'} a tracking policy. "
             "Give the same --policy as then, or import the logs again."
         )
     for name, wanted in _description(robot).items():
