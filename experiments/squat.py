@@ -27,10 +27,10 @@ RATE = 50  # Hz
 SECONDS = 6.0
 TERMS = ("motion_command", "motion_anchor_ori_b", "base_ang_vel")
 SIDES = ("left", "right")
-STIFFNESS = {"hip": 200.0, "knee": 250.0, "ankle": 80.0}  # over the robot's own
+STIFFNESS = {"hip": 200.0, "knee": 250.0, "ankle": 150.0}  # over the robot's own
 ARM_DAMPING = 2.0
-LEAN_GAIN = 1.5  # rad of the ankle's target, for each that the torso leans too far
-SPIN_GAIN = 0.3  # the same, for each rad/s
+LEAN_GAIN = 1.0  # rad of the ankle's target, for each that the torso leans too far
+SPIN_GAIN = 0.15  # the same, for each rad/s
 
 
 def main(out: Path) -> None:

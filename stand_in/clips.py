@@ -29,6 +29,7 @@ class Reference:
     def __init__(
         self, network: Path, folder: Path, order: list[int], deploy: dict[str, Any]
     ) -> None:
+        self._turn: Quat = (0, 0, 0, 1)
         files = [*folder.glob("*.csv"), *folder.glob("*.npz")]
         if len(files) > 1:
             raise ValueError(f"{folder} holds several clips")

@@ -16,7 +16,7 @@ from scipy.spatial.transform import Rotation
 
 from stand_in.body import Conditions
 from stand_in.controller import OnboardController
-from stand_in.recording import columns, drive
+from stand_in.recording import columns, drive, record
 from stand_in.robot import StandIn
 from stand_in.sensors import Measurement
 from stand_in.trials import compare
@@ -119,19 +119,19 @@ def test_the_task_and_both_controllers_give_the_policy_the_same_input(tmp_path):
         qpos = f32([[0, 0, 0.8, *base.as_quat(scalar_first=True), *q]])
         state = State(qpos, np.zeros((1, 35), np.float32), None, None, None)
         terms = env.task.terms(state, f32([[0.02 * step, 1, 0]]), f32([0]))
-        ours = np.hstack(env.controller.frames(observe(G1.robot, state), q[None], f32([0]), terms))
+        ours = np.hstack(env.controller.frames(observe(G1.robot, state), 0 * q[None], 0, terms))
         seen = world_turn * base
         reading = SensorReading(q, 0 * q, seen.as_quat(scalar_first=True), np.zeros(3), None)
         np.testing.assert_allclose(onboard.observe(reading, np.zeros(3)), ours[0], atol=2e-4)
         sensed = Measurement(q, 0 * q, seen.as_quat(), np.zeros(3))
         if not step:
-            stand_in.decide(0, np.zeros(3), sensed)
+            stand_in.clip.start(sensed.quat, q)
         np.testing.assert_allclose(stand_in._observe(0.02 * step, 0, sensed), ours[0], atol=2e-4)
 
 
 def test_a_robot_that_is_turned_and_moved_has_those_errors():
     env = G1.env(find_policy(G1, "g1_squat").agent.spec, G1.source)
-    env = dataclasses.replace(env, script=env.task.whole_run[None, 100:])
+    env = dataclasses.replace(env, script=jax.device_put(env.task.whole_run[None, 100:]))
     state = env.reset(jax.random.key(0), 1)
     row = ROWS[101]
     quat = (Rotation.from_euler("z", 0.3) * Rotation.from_quat(row[3:7])).as_quat(scalar_first=True)
@@ -229,8 +229,9 @@ def test_the_clips_time_and_the_heading_are_found_in_any_part_of_a_run(
 
 def test_steps_under_another_policy_are_dropped_and_a_second_run_is_found(recorded, tmp_path):
     table, _ = recorded
-    other = table[::-1][:1500].assign(time=table.time[:1500].to_numpy())
-    other[[name for name in table if name.endswith("_dq") or "gyro" in name]] *= -1
+    with_raised_arms = bundle(tmp_path / "other", ROWS + 0.5 * np.isin(range(36), [22, 25, 29, 32]))
+    robot = StandIn(with_raised_arms, 1, 0, Conditions())
+    other = pd.DataFrame(columns(robot, drive(robot, 2.99)[0], truth=False))
     parts = [other, table.assign(time=table.time + 3), table.assign(time=table.time + 9)]
     _, (data, report, _) = read(tmp_path, SQUAT, pd.concat(parts))
     assert dict(report.recordings[0].dropped)["outside the clip"] == pytest.approx(160, abs=20)
@@ -256,9 +257,9 @@ def test_stored_transitions_keep_the_clips_time_and_give_the_true_errors(recorde
         logs.assess(with_files(G1.config, tmp_path / "t.npz", "g1"), [])
 
 
-def test_the_whole_job_on_the_example(recorded, tmp_path):
-    recorded[0].to_csv(tmp_path / "log.csv", index=False)
-    flags = ("--config=g1", "--policy=g1_squat", f"--target_logs={tmp_path / 'log.csv'}")
+def test_the_whole_job_on_the_example(tmp_path):
+    list(record(StandIn(SQUAT, 1, 0, Conditions()), tmp_path / "logs", 0.3, truth=False))
+    flags = ("--config=g1", "--policy=g1_squat", f"--target_logs={tmp_path / 'logs'}")
     results = command("run", tmp_path / "work", *flags, "--methods=calibrated")
     before = results["trials"]["before"]["nominal"]
     assert before["joint_rmse"] < 0.06
