@@ -10,6 +10,7 @@ from pathlib import Path
 
 from absl import app, flags, logging
 from support.stand_in_simulators import (
+    clip_time,
     identification,
     simulators,
     with_hidden_variables,
@@ -31,7 +32,16 @@ NEW = flags.DEFINE_string("new", None, "The new bundle. Default: FOLDER/NAME.")
 SEEDS = flags.DEFINE_integer("trial_seeds", 3, "How often each of the stand-in's trials runs.")
 BUDGET = flags.DEFINE_enum("budget", "cpu", ["smoke", "cpu", "full"], "smoke records less.")
 SIDECAR = flags.DEFINE_string("sidecar", None, "What describes a bare network, for FOLDER/policy.")
-STEPS = ("describe", "record", "simulators", "hidden", "control", "compare", "verdicts")
+STEPS = (
+    "describe",
+    "record",
+    "simulators",
+    "hidden",
+    "clip_time",
+    "control",
+    "compare",
+    "verdicts",
+)
 
 
 def main(words: list[str]) -> None:
@@ -50,6 +60,8 @@ def main(words: list[str]) -> None:
             found = {"simulators": simulators(bench), "identified": identification(bench)}
         case "hidden":
             found = with_hidden_variables(bench, BUDGET.value)
+        case "clip_time":
+            found = clip_time(bench)
         case "control":
             return without_logs(bench, BUDGET.value, new)
         case "compare":

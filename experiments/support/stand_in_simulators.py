@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+from scipy.spatial import KDTree
 
 from stand_in.trials import NOMINAL
 from support.stand_in_truth import Bench
@@ -15,9 +17,10 @@ from wt_jax.policy.store import Policy, load_policy
 from wt_jax.report.results import read_results
 from wt_jax.runs import logs
 from wt_jax.runs.methods import CANDIDATES
+from wt_jax.targets.logged import read_target_logs
 from wt_jax.tasks.rollout import play
 from wt_jax.tasks.world import World
-from wt_jax.types import Results, f32
+from wt_jax.types import Results, f32, take
 
 STEPS = 200  # of the stand-in's nominal runs, which last 4 s
 SETTLING = 50
@@ -53,9 +56,24 @@ def identification(bench: Bench) -> Results:
     }
 
 
+def clip_time(bench: Bench) -> Results:
+    """Each recording begins with the clip, so a row's time stamp is the clip's true time."""
+    problem = finished_problem(bench)
+    logs = read_target_logs(World(problem.config), [problem.policy])
+    names = [f"{joint}_dq" for joint in problem.world.robot.layout.joints]
+    misses = []
+    for number, name in enumerate(logs.report.names):
+        table = pd.read_csv(bench.home / "logs" / name)
+        own = take(logs.transitions, logs.transitions.recording == number)
+        speeds = own.obs[:, problem.world.robot.layout.groups["dq"]]
+        rows = KDTree(table[names]).query(speeds)[1]
+        misses.append(abs(np.median(own.goal[:, 0] - table.time[rows])))
+    return {"clip_time_error": max(misses)}
+
+
 def without_logs(bench: Bench, budget: str, out: Path) -> None:
     """Exports the control's best candidate, whatever its verdict."""
-    config = load_config("go2_no_logs", {"budget": budget})
+    config = load_config(f"{bench.robot.design.name}_no_logs", {"budget": budget})
     problem = Problem(config, bench.home / "work", policy=bench.policy)
     problem.run("domain_randomization")
     problem.export(load_policy(problem.workdir / "policies/domain_randomization"), out, force=True)

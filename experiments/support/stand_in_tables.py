@@ -7,7 +7,7 @@ import numpy as np
 
 from support.ledger import Results
 from support.measures import Measure, Measured, Rows, yes_or_no
-from support.stand_in_trials import JOBS, JUDGES, UNITS, WORLDS, home
+from support.stand_in_trials import JOBS, JUDGES, TRACKING_JOBS, UNITS, WORLDS, home
 
 CHANGES = {
     "speed error": "{speed_error}",
@@ -18,6 +18,10 @@ CHANGES = {
     "power": "{power}",
     "steps of the targets": "{target_steps}",
     "height, m": "{height_change_m:+z.3f}",
+}
+ALONG_A_CLIP = {
+    **{f"{kind} error": f"{{{kind}_error}}" for kind in ("joint", "torso", "position")},
+    **{key: CHANGES[key] for key in ("falls", "power")},
 }
 CLEARLY = 0.1  # the share by which an error must fall or rise, or the power pass its limit
 MOST_POWER = 1.1
@@ -75,6 +79,25 @@ class StandInTables(Measured):
             verdict, trials = map(results["verdict on ours"].get, ("verdict", "trials"))
             name = ", ".join(map(str, job))
             yield [name, yes_or_no(verdict), *_changes(results["ours"]), _prediction(trials)]
+
+    def stand_in_tracking(self) -> Rows:
+        yield ["unit", "verdict", *ALONG_A_CLIP, "predicted", "clip's time, off by ms"]
+        for policy, unit, seed in TRACKING_JOBS:
+            results = self.trials.get(home(policy, unit, seed), {})
+            if "ours" not in results:
+                continue
+            verdict, trials = map(results["verdict on ours"].get, ("verdict", "trials"))
+            before, after = (trials[when]["nominal"] for when in ("before", "after"))
+            errors = [
+                f"{after[key] / before[key]:.2f}"
+                for key in ("joint_rmse", "torso_rmse", "base_rmse")
+            ]
+            cells = [form.format(**results["ours"]) for form in ALONG_A_CLIP.values()]
+            time = f"{1000 * results['clip_time_error']:.1f}"
+            yield [str(unit), yes_or_no(verdict), *cells, ", ".join(errors), time]
+            if control := results.get("control"):
+                cells = [form.format(**control) for form in ALONG_A_CLIP.values()]
+                yield [f"{unit}, with no logs", "-", *cells, "-", "-"]
 
     def stand_in_others(self) -> Rows:
         shown = ("speed error", "yaw-rate error", "falls", "power")

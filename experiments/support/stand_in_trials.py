@@ -15,11 +15,13 @@ JOBS = (
     *(("go2_experts", unit, 0) for unit in UNITS[1:3]),
     ("g1_recurrent", UNITS[1], 0),
 )
+TRACKING_JOBS = tuple(("g1_dance", unit, 0) for unit in UNITS[1:3])
 # The jobs that judge further bundles too: a robot, its unit, and the unit whose bundle it is shown.
 JUDGES = (("go2", 3, 4), ("g1", 3, 4))
 WORLDS = ("bumps", "tugs")
 SIDECARS = {"g1_recurrent": Path(__file__).parents[2] / "docs/samples/g1_legs.yaml"}
-CONTROL = "{root}/control"
+CONTROL = "control"
+DANCE_CONTROL = "control_g1_dance"
 
 
 def home(robot: str, unit: int, seed: int = 0) -> str:
@@ -69,14 +71,18 @@ class Unit:
 def plan(policies: Path) -> Iterator[Trial]:
     """A trial that needs another's files comes after it."""
     go2s = [Unit(policies, "go2", number) for number in UNITS]
-    yield _control(go2s[0].policy)
-    yield from (Unit(policies, *job).job() for job in JOBS)
+    yield _control(CONTROL, go2s[0].policy)
+    yield from (Unit(policies, *job).job() for job in (*JOBS, *TRACKING_JOBS))
     for robot, number, other in JUDGES:
         bundle = f"{{root}}/{home(robot, other)}/ours"
         yield Unit(policies, robot, number).other_bundle("verdicts", bundle, "verdicts")
     for unit in go2s:
         yield unit.part("simulators", ("simulators",))
-        yield unit.other_bundle("control", f"{CONTROL}/bundle", "compare")
+        yield unit.other_bundle("control", f"{{root}}/{CONTROL}/bundle", "compare")
+    dancers = [Unit(policies, *job) for job in TRACKING_JOBS]
+    yield from (unit.part("clip_time", ("clip_time",)) for unit in dancers)
+    yield _control(DANCE_CONTROL, dancers[0].policy)
+    yield dancers[0].other_bundle("control", f"{{root}}/{DANCE_CONTROL}/bundle", "compare")
 
     yield from (_in_world(policies, world, UNITS[0]) for world in WORLDS)
 
@@ -88,5 +94,5 @@ def _in_world(policies: Path, world: str, number: int) -> Trial:
     )
 
 
-def _control(policy: str) -> Trial:
-    return Trial("control", ((STEP, "control", f"--home={CONTROL}", "--name=bundle", policy),))
+def _control(name: str, policy: str) -> Trial:
+    return Trial(name, ((STEP, "control", f"--home={{root}}/{name}", "--name=bundle", policy),))

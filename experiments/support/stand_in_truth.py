@@ -13,7 +13,7 @@ from stand_in.cli import RECORDING_SEED
 from stand_in.descriptions import find_files
 from stand_in.recording import record
 from stand_in.robot import StandIn
-from stand_in.trials import TRIALS, WORLDS, Line, changes, score
+from stand_in.trials import WORLDS, Line, changes, score, trials_of
 from wt_jax.files import staged, write_text
 
 TRUTH = ["lin_vel_x", "lin_vel_y", "lin_vel_z", "height"]
@@ -64,14 +64,16 @@ class Bench(NamedTuple):
         return [json.loads(path.read_text()) for path in paths]
 
     def compare(self, new: Path) -> Line:
-        """As `python -m stand_in compare`, with the speed error's ratio in each trial."""
-        before = {trial: self.scores(self.policy, trial) for trial in TRIALS}
-        after = {trial: self.scores(new, trial) for trial in TRIALS}
+        """As `python -m stand_in compare`, with the speed or joint error's ratio in each trial."""
+        before = {trial: self.scores(self.policy, trial) for trial in trials_of(self.policy)}
+        after = {trial: self.scores(new, trial) for trial in before}
 
         def error(lines: list[Line]) -> float:
-            return float(np.mean([line["lin_vel_rmse"] for line in lines]))
+            return float(
+                np.mean([line.get("lin_vel_rmse") or line["joint_rmse"] for line in lines])
+            )
 
-        ratios = {trial: error(after[trial]) / error(before[trial]) for trial in TRIALS}
+        ratios = {trial: error(after[trial]) / error(before[trial]) for trial in before}
         old_lines = [line for lines in before.values() for line in lines]
         new_lines = [line for lines in after.values() for line in lines]
         return changes(old_lines, new_lines) | {"by_trial": ratios, "seeds": self.seeds}
