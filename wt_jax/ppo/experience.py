@@ -63,6 +63,7 @@ def roll_out(
             outcome.terms,
             asked,
             achieved,
+            outcome.action_lag,
         )
         return envs, (sample, _measures(step))
 

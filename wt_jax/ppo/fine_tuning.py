@@ -18,6 +18,7 @@ from wt_jax.config.schema import RobustConfig
 from wt_jax.devices import spread
 from wt_jax.policy.agent import Weights
 from wt_jax.ppo.experience import REWARD_SCALE
+from wt_jax.ppo.joint_lag import lag_loss
 from wt_jax.ppo.loss import Sample
 from wt_jax.ppo.trainer import TWINS, Ppo, PpoState, Rates
 from wt_jax.ppo.urging import is_stalled, urged
@@ -28,6 +29,7 @@ from wt_jax.types import Array, Key, Metrics, Params, take
 DISTANCE = "distance"  # names the multiplier on `robust.stay_close`
 JERK_WEIGHT = 0.05  # in the loss, on the mean action's jerk over the original's
 START_WEIGHT = 6.0  # in the loss, on the distance from the urged original where a robot stalls
+LAG_WEIGHT = 10.0  # in the loss, on the distance from actions that would make up for a lag
 RARE = 0.05  # the share of stalled steps below which they count for less
 CRITIC_RATE = 2.0  # factor on `ppo.learning_rate`, like the next
 ACTOR_RATE = 0.16  # at first; then it follows `robust.target_kl`
@@ -150,7 +152,8 @@ class FineTuning:
         distance = self.config.stay_close * self._distance(weights, batch, mean, key)
         jerk = JERK_WEIGHT * _jerk(mean, batch) / _jerk(batch.original_action, batch)
         start = START_WEIGHT * self._stalled_distance(batch, mean)
-        return multipliers[DISTANCE] * distance + multipliers["jerk"] * jerk + start
+        lag = LAG_WEIGHT * lag_loss(batch, mean)
+        return multipliers[DISTANCE] * distance + multipliers["jerk"] * jerk + start + lag
 
     def _stalled_distance(self, batch: Sample, mean: Array) -> Array:
         """From the urged original's actions, where the robot stands still under a command."""

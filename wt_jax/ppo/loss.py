@@ -28,6 +28,7 @@ class Sample(NamedTuple):
     terms: Metrics  # of the reward
     asked: Array = None  # the task's command
     achieved: Array = None  # in the same terms. The rollout's mean, without most of a gait's sway
+    action_lag: Array = None  # as in `Outcome`
     original_action: Array = None  # the mean action of the policy that fine-tuning began with
 
 

@@ -27,6 +27,7 @@ class Outcome(NamedTuple):
     squared_errors: Metrics  # by the name of the RMSE that they make
     terms: Metrics  # of `reward` and `shaping`, each times its weight
     finished: Array = None  # whether the task is over, if it has an end
+    action_lag: Array = None  # [actions] by how much each joint is behind, in units of its action
 
 
 class Task(Protocol):

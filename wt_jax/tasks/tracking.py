@@ -13,6 +13,7 @@ from wt_jax.config.schema import LocomotionConfig, RewardWeights
 from wt_jax.policy.clips import ClipFrames, clip_frames, clip_terms, squared_angle, torso_error
 from wt_jax.sim.channels import observe, split
 from wt_jax.sim.kinematics import heading, locate, orientation
+from wt_jax.sim.limbs import leg_joints
 from wt_jax.sim.robot import Robot
 from wt_jax.tasks.rewards import TRACKING_TERMS, Reward, RewardInputs, square, weighted_terms
 from wt_jax.tasks.standards import ALONG_A_CLIP, TrialPlan
@@ -128,9 +129,10 @@ class Tracking:
         is_low = own.position[:, 2] - place[:, 2] > FALLEN_HEIGHT
         fallen = is_low | (square(part["gravity"] + own.rotation[:, 2]) > FALLEN_TILT**2)
         finished = move.goal[:, 0] > self.seconds - 1.5 * self.robot.control_dt
+        lag = self._lag_of_arms(own.q - part["q"])
         reward = jnp.maximum(scored, 0.0)
         shaping = jnp.maximum(scored + extra, 0.0) - reward
-        return Outcome(reward * ~fallen, shaping * ~fallen, fallen, errors, terms, finished)
+        return Outcome(reward * ~fallen, shaping * ~fallen, fallen, errors, terms, finished, lag)
 
     def logged_errors(self, obs: Array, goal: Array) -> Metrics:
         """Those that a robot's own sensors show, squared."""
@@ -190,6 +192,15 @@ class Tracking:
 
     def closeness(self, spec: PolicySpec) -> Array:
         return np.ones(len(spec.joints), np.float32)
+
+    def _lag_of_arms(self, lag: Array) -> Array:
+        """The legs and the waist keep the balance, for which they must leave the clip."""
+        assert self.spec.clip
+        joints = self.robot.layout.joints
+        order = np.array([joints.index(name) for name in self.spec.joints])
+        balances = leg_joints(self.robot) | np.isin(joints, list(dict(self.spec.clip.waist)))
+        scale = f32([scale or np.inf for scale in self.spec.action_scale])
+        return (lag * ~balances)[:, order] / scale
 
     def _advanced(self, goal: Array) -> Array:
         return goal + f32([self.robot.control_dt, 0, 0])
