@@ -56,7 +56,7 @@ def read_files(config: Config, policy: str | None = None) -> Files:
     check_fixed(world)
     names = (policy, *config.data.more_policies) if config.task else ()
     policies = named_policies(world, names)
-    if policies and (clip := policies[0].agent.spec.clip):
+    if clip := policies[0].agent.spec.clip if policies else None:
         print(describe_clip(clip), file=sys.stderr)
     if policies and not policies[0].origin:  # it was not trained here
         for warning in check_walks(world, policies[0]):
@@ -69,7 +69,9 @@ def read_files(config: Config, policy: str | None = None) -> Files:
         return Files(world, policies, None, digests | {"logs": digest(None)})
     logs = read_target_logs(world, policies)
     channels = [report.digest for report in logs.report.recordings]
-    digests |= {"logs": digest(logs.transitions), "logs' channels": digest(channels)}
+    # A clip's time is fitted, and its last digits differ between machines.
+    logged = logs.transitions._replace(goal=None) if clip else logs.transitions
+    digests |= {"logs": digest(logged), "logs' channels": digest(channels)}
     config = config.model_copy(update={"target": None})
     return Files(World(config), policies, logged_recordings(world, logs), digests)
 
