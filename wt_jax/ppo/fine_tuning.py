@@ -18,7 +18,7 @@ from wt_jax.config.schema import RobustConfig
 from wt_jax.devices import spread
 from wt_jax.policy.agent import Weights
 from wt_jax.ppo.experience import REWARD_SCALE
-from wt_jax.ppo.joint_lag import lag_loss
+from wt_jax.ppo.joint_lag import squared_lag
 from wt_jax.ppo.loss import Sample
 from wt_jax.ppo.trainer import TWINS, Ppo, PpoState, Rates
 from wt_jax.ppo.urging import is_stalled, urged
@@ -29,7 +29,7 @@ from wt_jax.types import Array, Key, Metrics, Params, take
 DISTANCE = "distance"  # names the multiplier on `robust.stay_close`
 JERK_WEIGHT = 0.05  # in the loss, on the mean action's jerk over the original's
 START_WEIGHT = 6.0  # in the loss, on the distance from the urged original where a robot stalls
-LAG_WEIGHT = 10.0  # in the loss, on the distance from actions that would make up for a lag
+LAG_WEIGHT = 5.0  # an action settles as far from the original's as this times its joint's lag
 RARE = 0.05  # the share of stalled steps below which they count for less
 CRITIC_RATE = 2.0  # factor on `ppo.learning_rate`, like the next
 ACTOR_RATE = 0.16  # at first; then it follows `robust.target_kl`
@@ -152,8 +152,7 @@ class FineTuning:
         distance = self.config.stay_close * self._distance(weights, batch, mean, key)
         jerk = JERK_WEIGHT * _jerk(mean, batch) / _jerk(batch.original_action, batch)
         start = START_WEIGHT * self._stalled_distance(batch, mean)
-        lag = LAG_WEIGHT * lag_loss(batch, mean)
-        return multipliers[DISTANCE] * distance + multipliers["jerk"] * jerk + start + lag
+        return multipliers[DISTANCE] * distance + multipliers["jerk"] * jerk + start
 
     def _stalled_distance(self, batch: Sample, mean: Array) -> Array:
         """From the urged original's actions, where the robot stands still under a command."""
@@ -162,13 +161,15 @@ class FineTuning:
         return (stalled * distance).mean() / jnp.maximum(stalled.mean(), RARE)
 
     def _distance(self, weights: Weights, batch: Sample, mean: Array, key: Key) -> Array:
-        """From the original's actions, in the simulator and at the logged states."""
+        """From the original's actions, in the simulator and at the logged states, and from those
+        that would make up for a lag."""
         rows = spread(jax.random.randint(key, (LOGGED_BATCH,), 0, len(self.logged.inputs)))
         logged = take(self.logged, rows)
         miss = self._mean(weights, logged.policy_state, logged.inputs) - logged.actions
         simulated = (self.closeness * jnp.square(mean - batch.original_action)).mean()
         on_logs = (self.closeness * jnp.square(miss)).mean()
-        return simulated + LOGGED_WEIGHT * on_logs
+        lag = (self.closeness * squared_lag(batch, mean)).mean()
+        return simulated + LOGGED_WEIGHT * on_logs + LAG_WEIGHT * lag
 
 
 def averaged_weights(state: PpoState) -> Weights:

@@ -13,7 +13,7 @@ DECAY = 0.7  # a step, of an action's effect on its joint
 MOST = 0.5  # of an action's correction
 
 
-def lag_loss(batch: Sample, mean: Array) -> Array:
+def squared_lag(batch: Sample, mean: Array) -> Array:
     """The squared distance of `mean` [environment, time, actions] from the corrected actions."""
     if batch.action_lag is None:
         return 0.0
@@ -26,4 +26,4 @@ def lag_loss(batch: Sample, mean: Array) -> Array:
     lags = batch.action_lag.swapaxes(0, 1)
     coming = jax.lax.scan(back, 0 * lags[0], (lags, batch.ended.T), reverse=True)[1].swapaxes(0, 1)
     corrected = batch.distribution[0] + jnp.clip(coming, -MOST, MOST)
-    return jnp.square(mean - corrected).mean()
+    return jnp.square(mean - corrected)

@@ -35,6 +35,7 @@ START_NOISE = {"q": 0.03, "gyro": 0.2, "lin_vel": 0.1}
 HEADING_NOISE = 0.1  # rad
 FALLEN_HEIGHT = 0.25  # m from the clip's
 FALLEN_TILT = 0.8  # the distance between the two directions of gravity
+CLOSENESS = 6.0  # a tracker has no new gait to find, and much to lose
 LEAST_GAP = 1.0  # s of the clip, from which a part that no log reached is named
 
 
@@ -191,7 +192,7 @@ class Tracking:
         return dataclasses.replace(self, reward=self.reward._replace(shaping=terms))
 
     def closeness(self, spec: PolicySpec) -> Array:
-        return np.ones(len(spec.joints), np.float32)
+        return np.full(len(spec.joints), CLOSENESS, np.float32)
 
     def _lag_of_arms(self, lag: Array) -> Array:
         """The legs and the waist keep the balance, for which they must leave the clip."""
