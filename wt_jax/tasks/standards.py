@@ -55,6 +55,7 @@ class Standards(NamedTuple):
     severity: Severity
     penalties: dict[str, str]  # the reward term that holds each kind of loss down
     limits: dict[str, Limit]
+    step_share: float = 1.0  # of `robust.target_kl`
 
     def judges(self, hazard: str) -> bool:
         """Whether a trial that counts has `hazard`, a field of `TrialPlan`."""
@@ -135,6 +136,7 @@ ALONG_A_CLIP = Standards(
         "pose": Limit(0.04, "mean pose along the clip", "(rad)", axes=slice(None)),
         **{name: WALKING.limits[name] for name in ("height", "tilt", "torque", "tracking", FALLS)},
     },
+    step_share=0.08,  # a tracker is near its best, and the noise of larger steps undoes it
 )
 ERRORS = WALKING.errors | REACHING.errors | ALONG_A_CLIP.errors
 LIMITS = REACHING.limits | ALONG_A_CLIP.limits | WALKING.limits

@@ -35,7 +35,7 @@ START_NOISE = {"q": 0.03, "gyro": 0.2, "lin_vel": 0.1}
 HEADING_NOISE = 0.1  # rad
 FALLEN_HEIGHT = 0.25  # m from the clip's
 FALLEN_TILT = 0.8  # the distance between the two directions of gravity
-CLOSENESS = 6.0  # a tracker has no new gait to find, and much to lose
+CLOSENESS = 25.0  # a tracker has no new gait to find, and much to lose
 LEAST_GAP = 1.0  # s of the clip, from which a part that no log reached is named
 
 
