@@ -199,8 +199,15 @@ def base_position(step: RewardInputs) -> Array:
     return jnp.exp(-jnp.sqrt(step.squared_errors["base_rmse"] + 1e-6) / 0.5)
 
 
+def base_drift(step: RewardInputs) -> Array:
+    """The speed at which it leaves the clip's place. It cannot see that, but can unlearn a bias."""
+    task, move = step.task, step.move
+    before = square(move.before.qpos[:, :2] - task.at(move.goal).position[:, :2])
+    after = square(move.after.qpos[:, :2] - task.after(move).position[:, :2])
+    return (jnp.sqrt(after + 1e-4) - jnp.sqrt(before + 1e-4)) / task.robot.control_dt
+
+
 def base_velocity(step: RewardInputs) -> Array:
-    """A tracker cannot see that it has drifted, but it can keep from drifting."""
     wanted = step.task.after(step.move).lin_vel
     return jnp.exp(-square(step.channels["lin_vel"] - wanted) / 0.4**2)
 
@@ -237,6 +244,7 @@ TRACKING_TERMS = (
     joint_precision,
     torso_precision,
     base_position,
+    base_drift,
     base_velocity,
     base_spin,
     feet_position,
