@@ -87,7 +87,7 @@ def _usual_tracking(pairs: list[tuple[TrialRuns, TrialRuns]]) -> Iterator[Change
 def _in_trial(trial: str, before: TrialRuns, after: TrialRuns) -> Iterator[Change]:
     """Tracking is compared where neither fell. A fall cuts short the errors of a recovery."""
     stood = ~(before.fell | after.fell)
-    for name, squares in before.squared_errors.items():
+    for name, squares in () if before.plan.only_falls else before.squared_errors.items():
         words = f"In the trial '{trial}' its {ERRORS[name].words}"
         growth = _growth(squares[stood], after.squared_errors[name][stood], root=2)
         yield Change(f"{trial} {name}", words, *growth, _margin(name, squares[stood]), trial=trial)

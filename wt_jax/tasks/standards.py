@@ -30,6 +30,7 @@ class TrialPlan(NamedTuple):
     late: bool = False
     is_usual: bool = False  # whether a gain here is what fine-tuning is for
     is_judged: bool = True  # else it is only reported
+    only_falls: bool = False  # are judged, and not the errors
 
 
 class Severity(NamedTuple):
@@ -127,7 +128,8 @@ ALONG_A_CLIP = Standards(
         "nominal": TrialPlan(3, is_usual=True),
         "pushes": TrialPlan(2, pushed=True),
         "slippery": TrialPlan(1, slippery=True),
-        "no_load": TrialPlan(1, unloaded=True),
+        # Without a history, a policy that leans against its load must lean without it too.
+        "no_load": TrialPlan(1, unloaded=True, only_falls=True),
         "more_delay": TrialPlan(1, late=True),
     },
     severity=Severity(push_speed=0.5),
