@@ -112,7 +112,7 @@ class FineTuning:
         restraint = functools.partial(self._restraint, own.standing.multipliers)
         learner, losses = self.ppo.learn(state, samples, final, rates, restraint, learn_key)
 
-        wanted = config.target_kl * env.task.standards.step_share * decay
+        wanted = config.target_kl * decay
         change = 1.0 * (losses["kl"] < wanted / 1.3) - (losses["kl"] > 1.3 * wanted)
         rate = own.actor_rate * RATE_FACTOR ** (change * ~warming)
         rate = jnp.clip(rate, ACTOR_RATE / 100, ACTOR_RATE * 10)

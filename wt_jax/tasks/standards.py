@@ -49,6 +49,14 @@ class Limit(NamedTuple):
     least_scale: float = 0.0  # where it is relative: to the recordings' value, or at least to this
 
 
+class Pace(NamedTuple):
+    """Factors on the config's settings for fine-tuning."""
+
+    step: float = 1.0  # `robust.target_kl`
+    horizon: float = 1.0  # 1 / (1 - `ppo.discount`)
+    trust_in_critic: float = 1.0  # 1 - `ppo.gae_lambda`
+
+
 class Standards(NamedTuple):
     axes: tuple[str, ...]  # the command's components, with their units
     errors: dict[str, TrackingError]
@@ -56,7 +64,7 @@ class Standards(NamedTuple):
     severity: Severity
     penalties: dict[str, str]  # the reward term that holds each kind of loss down
     limits: dict[str, Limit]
-    step_share: float = 1.0  # of `robust.target_kl`
+    pace: Pace = Pace()
 
     def judges(self, hazard: str) -> bool:
         """Whether a trial that counts has `hazard`, a field of `TrialPlan`."""
@@ -122,7 +130,7 @@ ALONG_A_CLIP = Standards(
     errors={
         "joint_rmse": TrackingError("joint error", "rad", 0.01),
         "torso_rmse": TrackingError("torso error", "rad", 0.02),
-        "base_rmse": TrackingError("position error", "m", 0.1),
+        "base_rmse": TrackingError("position error", "m", 0.02),
     },
     trials={
         "nominal": TrialPlan(3, is_usual=True),
@@ -133,12 +141,13 @@ ALONG_A_CLIP = Standards(
         "more_delay": TrialPlan(1, late=True),
     },
     severity=Severity(push_speed=0.5),
-    penalties=EFFORTS | {FALLS: FALLS},
+    penalties=EFFORTS | {"base_rmse": "base_drift", FALLS: FALLS},
     limits={
         "pose": Limit(0.04, "mean pose along the clip", "(rad)", axes=slice(None)),
         **{name: WALKING.limits[name] for name in ("height", "tilt", "torque", "tracking", FALLS)},
     },
-    step_share=0.08,  # a tracker is near its best, and the noise of larger steps undoes it
+    # A tracker is near its best. The noise of larger steps, or the critic's bias, undoes it.
+    pace=Pace(step=0.08, horizon=0.375, trust_in_critic=0.0),
 )
 ERRORS = WALKING.errors | REACHING.errors | ALONG_A_CLIP.errors
 LIMITS = REACHING.limits | ALONG_A_CLIP.limits | WALKING.limits

@@ -29,7 +29,7 @@ SCORED = {
     "feet_position": 0.5,
     "action_rate": -0.05,
 }
-FINE_TUNING = {"base_drift": -3.0, "torque": -0.15, "power": -0.05}  # added to the scored reward
+FINE_TUNING = {"base_drift": -6.0, "torque": -0.15, "power": -0.05}  # added to the scored reward
 # The most by which a start differs from the clip, in each group's unit.
 START_NOISE = {"q": 0.03, "gyro": 0.2, "lin_vel": 0.1}
 HEADING_NOISE = 0.1  # rad

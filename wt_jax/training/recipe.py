@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from wt_jax.compiling import program
-from wt_jax.config.schema import HiddenConfig
+from wt_jax.config.schema import Config, HiddenConfig, PpoConfig, RobustConfig
 from wt_jax.data.splits import earlier_rows
 from wt_jax.learning.collect import Collector, Replay, Rollouts, fill
 from wt_jax.learning.dataset import Learner, as_pytree
@@ -24,6 +24,7 @@ from wt_jax.ppo.urging import urged
 from wt_jax.sim.channels import place
 from wt_jax.sim.randomization import NEAR, Randomizer, Ranges
 from wt_jax.tasks.env import Env
+from wt_jax.tasks.standards import Pace
 from wt_jax.tasks.task import Task
 from wt_jax.tasks.world import World
 from wt_jax.training.loop import Fitting, Tuning
@@ -94,8 +95,18 @@ def tuning(
         events=config.events.model_copy(update=at_least),
     )
     logged = _logged_states(env, agent, weights, data.train, world.key("logged states"))
-    ppo = FineTuning(Ppo(agent, config.ppo), config.robust, logged, task.closeness(agent.spec))
+    settings, robust = _at_pace(config, task.standards.pace)
+    ppo = FineTuning(Ppo(agent, settings), robust, logged, task.closeness(agent.spec))
     return Tuning(ppo, env, weights)
+
+
+def _at_pace(config: Config, pace: Pace) -> tuple[PpoConfig, RobustConfig]:
+    ppo = {
+        "discount": max(1 - (1 - config.ppo.discount) / pace.horizon, 0.0),
+        "gae_lambda": 1 - (1 - config.ppo.gae_lambda) * pace.trust_in_critic,
+    }
+    robust = {"target_kl": config.robust.target_kl * pace.step}
+    return config.ppo.model_copy(update=ppo), config.robust.model_copy(update=robust)
 
 
 def _hazards(world: World, task: Task, centre: Domain) -> Ranges:
