@@ -33,7 +33,8 @@ def drive(robot: StandIn, seconds: float) -> tuple[list[LogRow], bool]:
     change_at = 1.0
     while robot.time < seconds:
         if robot.time >= change_at:
-            command = robot.rng.uniform(*robot.controller.joystick)
+            least, greatest = robot.controller.joystick
+            command = robot.rng.uniform(least, greatest, 3)
             command = command * (robot.rng.random() > RESTING)
             change_at += robot.rng.uniform(2, 5)
         if not robot.step(command, log=log):

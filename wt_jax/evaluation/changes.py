@@ -111,7 +111,7 @@ def _gait(before: TrialRuns, after: TrialRuns) -> Iterator[Change]:
     walked = stood & (followed >= min(FOLLOWED, nearest))
     for name, margin in MORE_EFFORT.items():
         growth = _growth(before.gait[name][walked], after.gait[name][walked], root=1)
-        yield Change(name, f"Its {name}", *growth, margin)
+        yield Change(name, f"Where both followed the command, its {name}", *growth, margin)
     if "height" in before.gait and walked.sum() > 1:
         rise = (after.gait["height"] - before.gait["height"])[walked]
         words = f"Its height, {'up' if rise.mean() > 0 else 'down'},"
