@@ -78,6 +78,7 @@ def test_the_main_job_compiles_little_and_a_second_seed_nothing(
     assert "&lt;b&gt;walk.csv" in page
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("quick_mjx")
 def test_a_walkers_loop_on_mjx_does_what_it_does_on_the_c_engine():
     sizes = {"ppo__envs": 8, "fit__collect": 16, "fit__steps_per_iteration": 2}

@@ -72,6 +72,7 @@ def test_without_a_majority_the_user_must_choose():
         unlike("r5_free", (2, 2), target__payload=1.2)
 
 
+@pytest.mark.slow
 def test_a_run_fits_the_majority_alone(tmp_path):
     own = study("r5_free", **SIZES)
     data = mixed("r5_free", (3, 1), target__delay=0.03, target__payload=0.0)

@@ -39,6 +39,7 @@ def test_intervals_cover_the_truth_and_are_wide_where_the_data_cannot_tell():
     assert np.mean(covered) > 0.85
 
 
+@pytest.mark.slow
 def test_the_mass_over_the_motors_strength_of_go2_payload_is_found():
     own = study("go2_payload", **SIZES)
     found = calibrate(own.world, own.data)
@@ -48,6 +49,7 @@ def test_the_mass_over_the_motors_strength_of_go2_payload_is_found():
     assert estimates["payload"].value == pytest.approx(4.0, abs=1.5)  # walking shows it less well
 
 
+@pytest.mark.slow
 def test_one_weak_joint_and_a_delay_of_several_steps_are_found():
     own = arm(kp=(1, 1, 0.7, 1, 1, 1), delay=0.083)
     found = calibrate(own.world, own.data).domain

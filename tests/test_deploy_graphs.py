@@ -182,6 +182,7 @@ def test_the_logged_states_of_fine_tuning_have_the_state_that_the_robot_had(
     remembered, monkeypatch
 ):
     monkeypatch.setattr("wt_jax.training.recipe.LOGGED_STATES", 100)
+    monkeypatch.setattr("wt_jax.ppo.urging.RAISE", 0.0)
     actor, obs, seen, targets = remembered
     world = world_of("go2_flat")
     previous = np.vstack([go2().default_pose, targets[:-1]])[:, None]

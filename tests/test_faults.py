@@ -52,6 +52,7 @@ def figures(results):
     return results | {"seconds": None}
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_same_end(tmp_path):
     flags = (*FLAGS, "--config.ppo.steps=12000")
     words = [sys.executable, "-m", "wt_jax", "run", *QUICK_FLAGS, *flags]

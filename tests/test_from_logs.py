@@ -49,7 +49,8 @@ def variant(problem, out, change):
     world = problem._files.world
     agent, weights, _ = problem.policy
     actor = agent.to_actor(weights)
-    actor = actor._replace(layers=(*actor.layers[:-1], tuple(map(change, actor.layers[-1]))))
+    last = {x.name: change(actor.arrays[x.name]) for x in actor.spec.graph.trained[-2:]}
+    actor = actor._replace(arrays=actor.arrays | last)
     weights = agent.from_actor(actor, world.key("critic"))
     write_bundle(out, world.robot, actor, lambda x: agent.distribution(weights, x)[0])
     return out

@@ -40,7 +40,7 @@ def test_among_other_logs_recordings_are_renumbered_and_not_doubled(stored, tmp_
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"wt_jax_transitions": 2}, "format 2"),
+        ({"wt_jax_transitions": 3}, "format 3"),
         ({"control_dt": 0.01}, "control_dt = 0.01"),
         ({"substeps": 10}, "substeps = 10"),
         ({"joints": GO2.sdk_joints}, "joints = "),

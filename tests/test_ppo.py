@@ -176,8 +176,8 @@ def test_a_policy_survives_the_disk_and_a_newer_or_damaged_one_is_refused(tmp_pa
     (tmp_path / "policy.json").write_text(text.replace('"inputs": ', '"inputs": 0, "was": '))
     with pytest.raises(UserError, match="critic's sizes"):
         load_policy(tmp_path)
-    (tmp_path / "policy.json").write_text('{"format": 3}')
-    with pytest.raises(UserError, match="policy format 3"):
+    (tmp_path / "policy.json").write_text('{"format": 5}')
+    with pytest.raises(UserError, match="policy format 5"):
         load_policy(tmp_path)
 
 

@@ -12,8 +12,8 @@ from wt_jax.types import UserError
 
 def film(out):
     """Two arms, of which only the second moves."""
-    config, poses = world("r5_free").config, np.zeros((2, 2, 6))
-    poses[1, 1, 1] = 1.0
+    config, poses = world("r5_free").config, np.zeros((2, 2, 1, 6))
+    poses[1, 1, 0, 1] = 1.0
     write_video(
         out, compose(config.robot, config.sim, 0.0)[0], poses, [["still", "moving"]] * 2, 0.06
     )
