@@ -27,8 +27,8 @@ def draw(folder: Path) -> None:
     mujoco.mj_kinematics(model, data)
     bodies = data.xipos[1:].copy()
     size = max(float(np.linalg.norm(np.ptp(bodies, axis=0))), 0.3)
-    camera.distance, camera.elevation, camera.azimuth = 1.7 * size + 0.2, -14, 130
-    camera.lookat = (bodies.min(0) + bodies.max(0)) / 2
+    camera.distance, camera.elevation, camera.azimuth = 2.0 * size + 0.2, -14, 130
+    camera.lookat = (bodies.min(0) + bodies.max(0)) / 2 + [0, 0, 0.15 * size]  # under the caption
     azimuth = np.radians(camera.azimuth)
     aside = 0.6 * size * np.array([np.sin(azimuth), -np.cos(azimuth)])  # to the camera's right
     frames = np.empty((*poses.shape[:2], HEIGHT, WIDTH, 3), np.uint8)

@@ -101,7 +101,8 @@ def _source(model: onnx.ModelProto, sizes: dict[str, int]) -> Source:
     inputs = _inputs(model)
     action = _action(model)
     outputs = [value.name for value in model.graph.output if value.name != action]
-    if "joint_pos" in outputs and inputs.pop(onnx_files.CLIP_STEP, None):  # it only looks up the clip
+    if "joint_pos" in outputs and onnx_files.CLIP_STEP in inputs:
+        del inputs[onnx_files.CLIP_STEP]  # it only looks up the clip
         outputs = [name for name in outputs if not name.startswith(("joint_", "body_"))]
     states = _states([name for name in inputs if name not in sizes], outputs)
     observed = [name for name in inputs if name not in states]
