@@ -64,6 +64,7 @@ def roll_out(
             asked,
             achieved,
             outcome.action_lag,
+            outcome.stepping,
         )
         return envs, (sample, _measures(step))
 

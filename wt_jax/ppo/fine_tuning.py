@@ -30,6 +30,7 @@ DISTANCE = "distance"  # names the multiplier on `robust.stay_close`
 JERK_WEIGHT = 0.05  # in the loss, on the mean action's jerk over the original's
 START_WEIGHT = 6.0  # in the loss, on the distance from the urged original where a robot stalls
 LAG_WEIGHT = 5.0  # an action settles as far from the original's as this times its joint's lag
+STEPPING = 0.15  # the share of the feet's travel in the air, below which a robot takes no steps
 RARE = 0.05  # the share of stalled steps below which they count for less
 CRITIC_RATE = 2.0  # factor on `ppo.learning_rate`, like the next
 ACTOR_RATE = 0.16  # at first; then it follows `robust.target_kl`
@@ -155,8 +156,14 @@ class FineTuning:
         return multipliers[DISTANCE] * distance + multipliers["jerk"] * jerk + start
 
     def _stalled_distance(self, batch: Sample, mean: Array) -> Array:
-        """From the urged original's actions, where the robot stands still under a command."""
-        stalled = is_stalled(self.ppo.agent.spec, batch.asked, batch.achieved)
+        """From the urged original's actions, where the robot stands still under a command.
+
+        One that steps on the spot is left to PPO, since there the reward has a slope.
+        """
+        if batch.stepping is None:
+            return 0.0
+        is_planted = batch.stepping.mean(1, keepdims=True) < STEPPING
+        stalled = is_planted & is_stalled(self.ppo.agent.spec, batch.asked, batch.achieved)
         distance = jnp.square(mean - batch.original_action).mean(-1)
         return (stalled * distance).mean() / jnp.maximum(stalled.mean(), RARE)
 

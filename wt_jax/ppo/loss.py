@@ -28,7 +28,8 @@ class Sample(NamedTuple):
     terms: Metrics  # of the reward
     asked: Array = None  # the task's command
     achieved: Array = None  # in the same terms. The rollout's mean, without most of a gait's sway
-    action_lag: Array = None  # as in `Outcome`
+    action_lag: Array = None  # as in `Outcome`, like the next
+    stepping: Array = None
     original_action: Array = None  # the mean action of the policy that fine-tuning began with
 
 

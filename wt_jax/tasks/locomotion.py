@@ -16,7 +16,14 @@ from wt_jax.sim.limbs import knee_links, knees, leg_joints
 from wt_jax.sim.robot import Robot
 from wt_jax.tasks.gait import Gait, plan_gait
 from wt_jax.tasks.own_gait import OwnGait, coverage_check, own_gait
-from wt_jax.tasks.rewards import WALKING_TERMS, Reward, RewardInputs, square, weighted_terms
+from wt_jax.tasks.rewards import (
+    WALKING_TERMS,
+    Reward,
+    RewardInputs,
+    square,
+    stepping,
+    weighted_terms,
+)
 from wt_jax.tasks.standards import ON_TWO_LEGS, WALKING, Standards, TrialPlan
 from wt_jax.tasks.task import Move, Outcome
 from wt_jax.types import Array, Check, Key, Metrics, PolicySpec, State, Transitions, f32, where
@@ -154,7 +161,8 @@ class Locomotion:
         reward = jnp.maximum(scored, 0.0)
         # Training floors the whole sum, so penalties still count while the scored reward is zero.
         shaping = jnp.maximum(scored + extra, 0.0) - reward
-        return Outcome(reward * ~fallen, shaping * ~fallen, fallen, errors, terms)
+        outcome = Outcome(reward * ~fallen, shaping * ~fallen, fallen, errors, terms)
+        return outcome._replace(stepping=stepping(step))
 
     def script(self, commands: Array) -> Array:
         return commands

@@ -28,6 +28,7 @@ class Outcome(NamedTuple):
     terms: Metrics  # of `reward` and `shaping`, each times its weight
     finished: Array = None  # whether the task is over, if it has an end
     action_lag: Array = None  # [actions] by how much each joint is behind, in units of its action
+    stepping: Array = None  # the share of a walker's feet's travel that is clear of the ground
 
 
 class Task(Protocol):
