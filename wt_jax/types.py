@@ -78,6 +78,7 @@ class Domain(NamedTuple):
     unmodelled: Unmodelled | None = None
     added_losses: Array = None  # [3, J] armature, damping and friction, beside their factors
     motors: MotorCurves | None = None
+    correction: Array = None  # the share of a corrector's that applies, where that is not all
 
 
 class State(NamedTuple):
@@ -133,6 +134,10 @@ class Model(NamedTuple):
 
     domain: Domain
     corrector: Corrector | None = None
+
+    def trusted(self, share: float) -> "Model":
+        """Training and trials apply its corrector in that share of their episodes."""
+        return self._replace(domain=self.domain._replace(correction=f32(share)))
 
 
 class Simulator(NamedTuple):

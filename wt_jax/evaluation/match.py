@@ -147,6 +147,12 @@ def distance(found: Match) -> float:
     return float(np.nan_to_num(np.sqrt(np.mean(np.square(shares))), nan=np.inf))
 
 
+def weight(found: Match, other: Match) -> float:
+    """Of one simulator beside another, by the inverse squares of their distances."""
+    own, others = (distance(one) ** 2 + 1e-12 for one in (found, other))
+    return 1 / (1 + own / others)
+
+
 def is_steady(found: Match) -> bool:
     """Otherwise a new policy's gain would lie in resisting what the robot never meets."""
     return all(found.get(name, 0.0) <= LIMITS[name].most for name in (FALLS, DRIFT))

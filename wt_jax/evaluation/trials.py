@@ -131,7 +131,9 @@ def _robots_around(centre: Domain, count: int, key: Key) -> Domain:
         robots = robots._replace(
             **{name: f32(own * (1 + random.uniform(-spread, spread, own.shape)))}
         )
-    return robots
+    if robots.correction is None:
+        return robots
+    return robots._replace(correction=f32(random.random(count) < robots.correction))
 
 
 def _trial_env(world: World, policy: Policy, model: Model, plans: list[TrialPlan]) -> Env:

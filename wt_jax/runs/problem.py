@@ -83,13 +83,15 @@ class Problem:
             selection = select(store, calibrated, fitted, preferred)
             if not (names or selection.can_train):
                 return self._write(untrainable(selection) | identified)
+            hedged = fitted if names else selection.hedged(fitted)
+            simulators = simulators._replace(fitted=hedged)
             tuned = {}
             judged = {}
             for name in names or [selection.chosen]:
                 if task := self._task:
                     known = self._known_to(fitted[name].method)
                     tuned[name] = tune(store, known, simulators, name, task)
-                    models = (fitted[name].model, selection.second_opinion(fitted, name))
+                    models = (hedged[name].model, selection.second_opinion(hedged, name))
                     verdict = selection.verdicts[name]
                     judged[name] = judge(store, name, known, *models, verdict, tuned[name].policies)
             results = publish(store, self._evaluator, calibrated, fitted, selection, tuned, judged)
@@ -203,7 +205,8 @@ class Problem:
             fitted = self._fit(methods.candidates(calibrated.data)).fitted
             selection = select(self._store, calibrated, fitted, self._loaded.preferred)
             chosen = selection.chosen
-            models = (fitted[chosen].model, selection.second_opinion(fitted, chosen))
+            hedged = selection.hedged(fitted)
+            models = (hedged[chosen].model, selection.second_opinion(hedged, chosen))
             verdict = selection.verdicts[chosen]
             judged = judge(
                 self._store, digest(policy.weights), calibrated, *models, verdict, [policy]

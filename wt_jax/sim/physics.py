@@ -105,15 +105,17 @@ def step_simulator(
     robot: Robot, physics: Physics, model: Model, state: State, command: Command, wrench: Array
 ) -> tuple[State, Array]:
     """`Dynamics` once its first three arguments are given."""
-    stepped, diverged = physics(model.domain, state, command, wrench)
-    if model.corrector is None:
+    domain, corrector = model
+    stepped, diverged = physics(domain._replace(correction=None), state, command, wrench)
+    if corrector is None:
         return stepped, diverged
-    return program(_correct)(robot, model.corrector, state, command, stepped, diverged)
+    return program(_correct)(robot, corrector, domain.correction, state, command, stepped, diverged)
 
 
 def _correct(
     robot: Robot,
     corrector: Corrector,
+    share: Array,
     state: State,
     command: Command,
     stepped: State,
@@ -124,6 +126,8 @@ def _correct(
     step = Step(obs, context(robot, obs, command, state.previous), observe(robot, stepped))
     memory, next_obs = corrector.apply(state.memory, step)
     chex.assert_equal_shape([next_obs, obs])
+    if share is not None:
+        next_obs = step.next_obs + jnp.reshape(share, (-1, 1)) * (next_obs - step.next_obs)
     corrected = overwrite(robot, stepped, next_obs)._replace(memory=memory)
     diverged |= ~_is_sane(corrected)
     return where(diverged, state._replace(inner=stepped.inner), corrected), diverged

@@ -80,6 +80,9 @@ class Randomizer:
             payload_pos=centre.payload_pos + shift,
             delay=jnp.maximum(centre.delay + drawn.delay, 0.0),
         )
+        if centre.correction is not None:
+            is_corrected = jax.random.bernoulli(jax.random.fold_in(key, 4), centre.correction)
+            domain = domain._replace(correction=is_corrected.astype(jnp.float32))
         rough = jax.random.choice(ground_key, np.array(GROUNDS), (count,))
         return Draw(domain, jnp.where(is_wide, rough, course.FLAT))
 

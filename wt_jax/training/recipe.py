@@ -81,6 +81,8 @@ def tuning(
     agent, weights, _ = original
     if agent.spec.graph and not agent.spec.graph.trained:
         raise UserError(training_summary(agent.spec.graph))
+    if model.domain.correction is None:  # so that one program serves with and without doubt
+        model = model.trusted(1.0)
     on_course = world.on_course(agent.spec, config.robust.relief, config.robust.slope)
     env = on_course.env(agent.spec, *model)
     at_least = {

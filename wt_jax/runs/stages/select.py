@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from wt_jax.config.load import settings
 from wt_jax.evaluation.findings import Findings, find
-from wt_jax.evaluation.match import Match, is_steady
+from wt_jax.evaluation.match import Match, is_steady, weight
 from wt_jax.evaluation.verdict import data_checks, nearest, simulator_checks, summary
 from wt_jax.runs.stages.calibrate import Calibrated
 from wt_jax.runs.store import Store, model_digest, stage
@@ -20,6 +20,26 @@ class Selection(NamedTuple):
     @property
     def can_train(self) -> bool:
         return is_steady(self.closed_loop.get(self.chosen, {}))
+
+    def hedged(self, fitted: dict[str, Fitted]) -> dict[str, Fitted]:
+        """Each corrector acts in a share of the episodes, if its base passed the checks alone.
+
+        A corrector is right only near the logs, and a new policy leaves them. So it must not
+        learn to lean on one.
+        """
+        plain = {
+            one.method.base: name
+            for name, one in fitted.items()
+            if not one.learner and self.closed_loop.get(name) and self.verdicts[name]["use"]
+        }
+
+        def hedge(name: str, one: Fitted) -> Fitted:
+            if not (one.learner and one.method.base in plain):
+                return one
+            share = weight(self.closed_loop[name], self.closed_loop[plain[one.method.base]])
+            return one._replace(model=one.model.trusted(share))
+
+        return {name: hedge(name, one) for name, one in fitted.items()}
 
     def second_opinion(self, fitted: dict[str, Fitted], name: str) -> Model:
         """Where to confirm a policy that was tuned in `name`: with another corrector that passed,
