@@ -17,7 +17,7 @@ JOBS = (
 )
 TRACKING_JOBS = tuple(("g1_dance", unit, 0) for unit in UNITS[1:3])
 # The jobs that judge further bundles too: a robot, its unit, and the unit whose bundle it is shown.
-JUDGES = (("go2", 3, 4), ("g1", 3, 4))
+JUDGES = (("go2", 3, 4), ("go2", 4, 5), ("g1", 3, 4))
 WORLDS = ("bumps", "tugs")
 SIDECARS = {"g1_recurrent": Path(__file__).parents[2] / "docs/samples/g1_legs.yaml"}
 CONTROL = "control"
