@@ -315,7 +315,7 @@ class ScoreConfig(Section):
 
 
 class VerdictConfig(Section):
-    lead: Share = 0.1  # by which a more complex simulator must be nearer to the data, to be chosen
+    lead: Share = 0.25  # by which a more complex simulator must be nearer to the data, to be used
 
 
 class EvaluationConfig(Section):
