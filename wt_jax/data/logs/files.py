@@ -1,6 +1,7 @@
 """From the paths that a user gives to the logs in them."""
 
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -20,10 +21,9 @@ _ADVICE = {
     ".bag": "Convert it to ROS 2 with `rosbags-convert`.",
 }
 # Files in one folder whose names differ only in these words are one recording.
-_PARTS = {
-    *("state", "states", "lowstate", "imu", "joystick"),
-    *("cmd", "command", "commands", "lowcmd", "action", "actions"),
-}
+_COMMAND_PARTS = {"cmd", "command", "commands", "control", "lowcmd", "action", "actions"}
+_PARTS = {"state", "states", "lowstate", "imu", "joystick", *_COMMAND_PARTS}
+_MOTOR_STATE = re.compile(r"state_motor|motor_state")
 
 
 class LogFiles(NamedTuple):
@@ -60,6 +60,11 @@ def find_logs(
 def format_to_read(file: Path) -> LogFormat:
     """A file that the user names is text, unless its ending says otherwise."""
     return format_of(file) or LOG_FORMATS["text"]
+
+
+def holds_commands(file: Path) -> bool:
+    """By its name."""
+    return not _COMMAND_PARTS.isdisjoint(_words(file))
 
 
 def printable(text: str) -> str:
@@ -106,9 +111,13 @@ def _walk(
                 yield from _walk(child, mapping, (*above, path.resolve()))
 
 
-def _recording_key(file: Path, mapping: LogMapping) -> object:
+def _words(file: Path) -> list[str]:
     unzipped = file.with_suffix("") if file.suffix.lower() == ".gz" else file
-    words = plain(unzipped.stem).split("_")
+    return _MOTOR_STATE.sub("state", plain(unzipped.stem)).split("_")
+
+
+def _recording_key(file: Path, mapping: LogMapping) -> object:
+    words = _words(file)
     parts = _PARTS | set(map(plain, mapping.parts))
     rest = tuple(word for word in words if word not in parts)
     is_part = len(rest) < len(words) and format_to_read(file).may_be_part

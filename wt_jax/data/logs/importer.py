@@ -10,7 +10,7 @@ import numpy as np
 
 from wt_jax.data.logs.authors import as_its_author_made_it, stored_author
 from wt_jax.data.logs.columns import ColumnNames
-from wt_jax.data.logs.files import LogFiles, format_to_read, printable
+from wt_jax.data.logs.files import LogFiles, format_to_read, holds_commands, printable
 from wt_jax.data.logs.mapping import LogMapping, load_mapping
 from wt_jax.data.logs.recording import Recording
 from wt_jax.data.logs.report import KEPT, RecordingReport, StepSpan
@@ -110,7 +110,18 @@ def _read(files: list[Path], name: str, names: ColumnNames) -> Iterator[LogConte
     if len(parts) == 1:
         yield from parts[0]
     else:
-        yield _joined([next(part) for part in parts], name)
+        contents = [next(part) for part in parts]
+        if sum("q" in part.signals for part in contents) > 1:
+            contents = list(map(_as_commanded, files, contents))
+        yield _joined(contents, name)
+
+
+def _as_commanded(file: Path, part: LogContents) -> LogContents:
+    """Beside a file of states, the positions in a file of commands are the targets."""
+    if not (holds_commands(file) and part.signals.keys() == {"q"}):
+        return part
+    note = "the positions in the file of commands were read as the targets"
+    return part._replace(signals={"target": part.signals["q"]}, notes=(note,))
 
 
 def _joined(parts: list[LogContents], name: str) -> LogContents:
@@ -125,7 +136,10 @@ def _joined(parts: list[LogContents], name: str) -> LogContents:
         signals = joined.signals | part.signals
         part.signals.clear()
         joined = LogContents(
-            signals, joined.incomplete + part.incomplete, joined.blank + part.blank
+            signals,
+            joined.incomplete + part.incomplete,
+            joined.blank + part.blank,
+            notes=joined.notes + part.notes,
         )
     return joined
 

@@ -29,6 +29,7 @@ _SPIN = {f"{unit}/s": factor for unit, factor in _ANGLE.items()} | {"rpm": math.
 _LENGTH = {"m": 1.0, "cm": 0.01, "mm": 1e-3}
 _SPEED = {f"{unit}/s": factor for unit, factor in _LENGTH.items()}
 _RANGE = re.compile(r"\s*([0-9]{1,5})\s*:\s*([0-9]{1,5})\s*")
+_UNCHANGED = {"angle_scale": 1.0, "angle_offset": 0.0}  # for a joint that such a table lacks
 UNITS: dict[str, dict[str, float]] = {
     "time": {"s": 1.0, "sec": 1.0, "seconds": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9},
     **dict.fromkeys(("q", "target", "rpy"), _ANGLE),
@@ -103,6 +104,9 @@ class LogMapping(Section):
     kd: PerJoint | None = None
     action_scale: PerJoint | None = None
     action_offset: PerJoint | None = None
+    # For a joint that is logged in a unit of its own: angle = offset + scale × the logged value.
+    angle_scale: PerJoint | None = None
+    angle_offset: PerJoint | None = None
     quaternion: Literal["wxyz", "xyzw"] = "wxyz"
     gyro_frame: Frame = "body"
     lin_vel_frame: Frame = "body"
@@ -150,8 +154,11 @@ def load_mapping(path: Path | None, robot: Robot, spec: PolicySpec | None) -> Lo
     for key in ("joints", "command_joints"):
         if (names := getattr(mapping, key)) is not None:
             resolved[key] = _order(names, robot, spec, f"In mapping {path}: {key}")
-    for key in ("kp", "kd", "action_scale", "action_offset"):
+    for key in ("kp", "kd", "action_scale", "action_offset", *_UNCHANGED):
         if (value := getattr(mapping, key)) is not None:
+            if key in _UNCHANGED and isinstance(value, dict):
+                _check_joints(value, robot, f"In mapping {path}: {key}")
+                value = {"": _UNCHANGED[key]} | value
             resolved[key] = _per_joint(
                 value, resolved.get("joints"), robot, f"In mapping {path}: {key}"
             )
@@ -236,6 +243,13 @@ def _per_joint(
             f'{origin} is a list in an unknown order. Add joints = "sdk", or list the joints.'
         )
     return tuple(in_model_order(value, order, robot).tolist())
+
+
+def _check_joints(table: dict[str, float], robot: Robot, origin: str) -> None:
+    joints = robot.layout.joints
+    for key in table:
+        if not any(plain(key) in plain(joint) for joint in joints):
+            raise UserError(f"{origin}: the robot has no joint '{key}'. {choices(key, joints)}")
 
 
 def _by_name(table: dict[str, float], joint: str, origin: str) -> float:

@@ -47,7 +47,8 @@ class Recording:
 
     @functools.cached_property
     def samplers(self) -> dict[Quantity, Sampler]:
-        return base_samplers(self.signals, joint_sampler(self.signals), self.names.robot)
+        robot = self.names.robot
+        return base_samplers(self.signals, joint_sampler(self.signals, robot), robot)
 
     @functools.cached_property
     def commands(self) -> LoggedCommands:

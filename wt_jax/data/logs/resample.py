@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wt_jax.data.logs import limits
+from wt_jax.data.logs import angles, limits
 from wt_jax.data.logs.columns import ColumnNames
 from wt_jax.data.logs.commands import TORQUE_CONTROL, as_targets, other_gains
 from wt_jax.data.logs.mapping import short
@@ -14,12 +14,12 @@ from wt_jax.data.logs.recording import Recording
 from wt_jax.data.logs.report import RecordingReport
 from wt_jax.data.logs.sensor_runs import sensor_runs
 from wt_jax.data.logs.signals import AUXILIARY, Signals, usual_interval
-from wt_jax.data.logs.states import Sampler, joint_sampler, standardise
+from wt_jax.data.logs.states import SampledStates, Sampler, joint_sampler, standardise
 from wt_jax.data.sensors import SensorRun
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Actor, Array, Command, PolicySpec, Transitions, UserError, take
 
-_MAX_ANGLE = 4 * np.pi
+_SLOWEST_ARM = 24  # Hz. A servo is slow enough for its angles to be interpolated from that rate.
 _ADVICE_ON_CUTS = {
     "two publishers": (
         "two publishers sent commands at once, and the targets jump between theirs; "
@@ -42,14 +42,17 @@ def prepare(
     if not signals:
         return "the log is empty"
     _check_complete(signals, name, names.robot)
-    joints = joint_sampler(signals)
+    signals = dict(signals)
+    angles.rescale(signals, names.mapping)
+    angles.check_radians(signals, name, names.robot)
+    joints = joint_sampler(signals, names.robot)
     if len(joints.fresh) < 3:
         return "the state has fewer than three different rows"
-    _check_clock(joints, name, names.robot.control_dt)
-    signals = dict(signals)
+    _check_clock(joints, name, names.robot)
     if actor and actor.spec.clip:
         signals.pop("goal", None)  # it does not read the joystick
     notes = as_targets(signals, name, names)
+    notes += angles.unwrap(signals, names.robot)
     standardise(signals, names, name)
     return Recording(signals, name, names, fall_tilt, actor, tuple(notes))
 
@@ -64,14 +67,14 @@ def resample(recording: Recording) -> Imported:
         return Imported(None, report.with_remarks(warnings=[warning]))
 
     cuts = recording.cuts
-    obs, derived = recording.states
+    states = recording.states
     goal = recording.goal
     recording.signals.clear()
     sensors, lacking = sensor_runs(time, cuts.kept, recording.samplers, robot)
     recording.samplers.clear()
-    transitions = _transitions(obs, recording.steps.command, goal, cuts.kept)
+    transitions = _transitions(states, recording.steps.command, goal, cuts.kept)
 
-    notes = [*recording.notes, *recording.commands.notes, *derived, *lacking]
+    notes = [*recording.notes, *recording.commands.notes, *states.notes, *lacking]
     warnings = [_ADVICE_ON_CUTS[reason] for reason, _ in cuts.dropped if reason in _ADVICE_ON_CUTS]
     warnings += [repair.mistake for repair in recording.repairs if repair.discards]
     if recording.commands.assumes_gains:
@@ -141,26 +144,19 @@ def _check_complete(signals: Signals, name: str, robot: Robot) -> None:
         raise UserError(
             f"{name} has no commands (columns like {joint}_q_des or {joint}_action). {advice}"
         )
-    for key in ("q", "target"):
-        if key not in signals:
-            continue
-        sample = np.abs(signals[key].values[:: 1 + len(signals[key].time) // 1000])
-        if ((sample > _MAX_ANGLE) & (sample < 1e4)).mean() > 0.1:
-            raise UserError(
-                f"In {name}, {key} is too large for radians. "
-                f'In a mapping file, set units.{key} = "deg".'
-            )
 
 
-def _check_clock(joints: Sampler, name: str, dt: float) -> None:
+def _check_clock(joints: Sampler, name: str, robot: Robot) -> None:
+    dt = robot.control_dt
+    longest = 1.5 * dt if robot.layout.floating else max(1.5 * dt, 1 / _SLOWEST_ARM)
     period = joints.signal.period
-    if not 1e-5 <= period <= 1.5 * dt:
+    if not 1e-5 <= period <= longest:
         raise UserError(
             f"In {name} rows are {period:.3g} s apart, and a control step is {dt} s. If time is "
             'not in seconds, say so in a mapping file, as in units.time = "ms"; otherwise record '
             "at a higher rate."
         )
-    if joints.period > 1.5 * dt:
+    if joints.period > longest:
         raise UserError(
             f"In {name} the state is new at only {1 / joints.period:.3g} Hz; the other rows "
             f"repeat it. Record it at the control rate, {1 / dt:.3g} Hz, or faster."
@@ -173,7 +169,8 @@ def _check_clock(joints: Sampler, name: str, dt: float) -> None:
         )
 
 
-def _transitions(obs: Array, command: Command, goal: Array, kept: Array) -> Transitions:
+def _transitions(states: SampledStates, command: Command, goal: Array, kept: Array) -> Transitions:
+    obs = states.obs
     return Transitions(
         obs=obs[kept],
         next_obs=obs[kept + 1],
@@ -182,5 +179,5 @@ def _transitions(obs: Array, command: Command, goal: Array, kept: Array) -> Tran
         goal=goal[kept],
         recording=np.zeros(len(kept), np.int32),
         step=kept.astype(np.int32),
-        measured=np.isfinite(obs[kept]),
+        measured=np.isfinite(obs[kept]) & ~states.estimated,
     )

@@ -5,8 +5,8 @@ import re
 TIME = ("time", "t", "timestamp", "stamp")
 # One column for each joint, as STEM_FR_hip, FR_hip_STEM or STEM_0.
 JOINT_STEMS: dict[str, tuple[str, ...]] = {
-    "q": ("q", "pos", "position"),
-    "dq": ("dq", "vel", "velocity"),
+    "q": ("q", "pos", "position", "positions"),
+    "dq": ("dq", "vel", "velocity", "velocities"),
     "target": ("q_des", "target", "q_target", "q_cmd"),
     "action": ("action", "actions"),
     "kp": ("kp",),

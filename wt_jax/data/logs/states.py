@@ -12,12 +12,15 @@ from wt_jax.sim.robot import Robot
 from wt_jax.types import Array, UserError
 
 DOWN = np.array([0.0, 0.0, -1.0])
+_CREEP = 3.5  # ticks of the encoder from one row to the next
+_FASTEST = 10.0  # rad/s, just after a rest
 _IN_WORLD: dict[Quantity, Quantity] = {"gyro": "world_gyro", "lin_vel": "world_lin_vel"}
 
 
 class SampledStates(NamedTuple):
     obs: Array  # [K + 1, D]; NaN in channels that the log lacks
     notes: list[str]
+    estimated: Array  # [D] the channels that are filled in, and must not be scored
 
 
 class Sampler(NamedTuple):
@@ -54,13 +57,31 @@ class Sampler(NamedTuple):
         return self.at(sides[0]), self.at(sides[1]), np.maximum(sides[1] - sides[0], 1e-9)[:, None]
 
 
-def joint_sampler(signals: Signals) -> Sampler:
-    """A row is fresh when any joint's angle or speed is new."""
+def joint_sampler(signals: Signals, robot: Robot) -> Sampler:
+    """A row is fresh when any joint's angle or speed is new, or when an arm rests."""
     q = signals["q"]
     new = changes(q.values)
+    if not robot.layout.floating:
+        new |= _resting(q, new)
     if "dq" in signals and np.array_equal(signals["dq"].time, q.time):
         new |= changes(signals["dq"].values)
     return Sampler.over(q, np.flatnonzero(new))
+
+
+def _resting(q: Signal, new: Array) -> Array:
+    """[T] the repeats that are true readings, of an encoder too coarse to show any noise.
+
+    A joint creeps into a rest or out of it. Around an old reading, it moves on both sides.
+    """
+    steps = np.abs(np.diff(q.values[new], axis=0))
+    if not steps.any():
+        return new
+    tick = np.quantile(steps[steps > 0], 0.05)
+    largest = steps.max(-1)
+    into = np.append(0, largest)
+    out = np.append(largest, 0)
+    is_rest = (np.minimum(into, out) <= _CREEP * tick) & (out <= _FASTEST * q.period)
+    return is_rest[np.cumsum(new) - 1]
 
 
 def standardise(signals: Signals, names: ColumnNames, name: str) -> None:
@@ -104,12 +125,14 @@ def sample_states(samplers: dict[Quantity, Sampler], time: Array, robot: Robot) 
     elif "gravity" in parts:
         length = np.linalg.norm(parts["gravity"], axis=-1, keepdims=True)
         parts["gravity"] /= np.maximum(length, 1e-9)
-    notes = _derive_rates(parts, samplers, time, dt)
+    notes = _derive_rates(parts, samplers, time, robot)
     obs = np.full((len(time), robot.layout.size), np.nan, np.float32)
     with np.errstate(over="ignore"):
         for group, channels in robot.layout.groups.items():
             obs[:, channels] = parts.get(group, np.nan)
-    return SampledStates(obs, notes)
+    estimated = np.zeros(robot.layout.size, bool)
+    estimated[robot.layout.groups["dq"]] = "dq" not in samplers and not _is_fast(samplers["q"], dt)
+    return SampledStates(obs, notes, estimated)
 
 
 def base_samplers(signals: Signals, joints: Sampler, robot: Robot) -> dict[Quantity, Sampler]:
@@ -123,19 +146,25 @@ def base_samplers(signals: Signals, joints: Sampler, robot: Robot) -> dict[Quant
 
 
 def _derive_rates(
-    parts: dict[str, Array], samplers: dict[Quantity, Sampler], time: Array, dt: float
+    parts: dict[str, Array], samplers: dict[Quantity, Sampler], time: Array, robot: Robot
 ) -> list[str]:
-    """Only from a fast log: at the control rate, a difference would give away the next state."""
+    """A walker's only from a fast log. An arm is fitted over windows, which need just a start."""
+    dt = robot.control_dt
     notes = []
-    if "dq" not in parts and samplers["q"].period < 0.55 * dt:
+    if "dq" not in parts and (_is_fast(samplers["q"], dt) or not robot.layout.floating):
         before, after, span = samplers["q"].around(time)
         parts["dq"] = (after - before) / span
         notes.append("dq was derived from q by central differences")
-    if "gyro" not in parts and "quat" in samplers and samplers["quat"].period < 0.55 * dt:
+    if "gyro" not in parts and "quat" in samplers and _is_fast(samplers["quat"], dt):
         before, after, span = samplers["quat"].around(time)
         parts["gyro"] = (_rotation(before).inv() * _rotation(after)).as_rotvec() / span
         notes.append("gyro was derived from the orientation by central differences")
     return notes
+
+
+def _is_fast(sampler: Sampler, dt: float) -> bool:
+    """At the control rate, a difference would give away the next state."""
+    return sampler.period < 0.55 * dt
 
 
 def _samplers(signals: Signals, joints: Sampler, robot: Robot) -> dict[Quantity, Sampler]:

@@ -15,12 +15,14 @@ from wt_jax.data.logs.signals import (
     Signals,
     are_numbers,
     changes,
+    usual_interval,
 )
 from wt_jax.types import Array, UserError
 
 Rows = dict[int, Array]  # by the column's place in the header
 
 _UNIX_TIME = (1e9, 4e9)  # s, from 2001 to 2096
+_INTERVALS = (9e-4, 0.2)  # s between the rows of a usual log
 
 
 def collect(
@@ -86,7 +88,14 @@ def _seconds(stamps: Array, source: ColumnSource | None, path: Path) -> Array:
         return stamps * source.factors[0]
     usual = np.nanmedian(stamps)
     scales = (scale for scale in (1e3, 1e6, 1e9) if _UNIX_TIME[0] < usual / scale < _UNIX_TIME[1])
-    return stamps / next(scales, 1.0)
+    return stamps / (next(scales, None) or _scale_by_interval(stamps))
+
+
+def _scale_by_interval(stamps: Array) -> float:
+    """Not milliseconds: a count of the rows would pass for those."""
+    interval = usual_interval(np.unique(stamps[np.isfinite(stamps)]))
+    fitting = (scale for scale in (1e6, 1e9) if _INTERVALS[0] < interval / scale < _INTERVALS[1])
+    return next(fitting, 1.0)
 
 
 def _in_order(signal: Signal, path: Path) -> Signal:

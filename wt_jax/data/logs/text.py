@@ -16,6 +16,7 @@ import pandas as pd
 from wt_jax.data.logs import limits
 from wt_jax.data.logs.columns import ColumnNames, ColumnSources
 from wt_jax.data.logs.lines import line_blocks
+from wt_jax.data.logs.list_cells import ListColumn, unpacked, with_lists
 from wt_jax.data.logs.signals import CHUNK, LogContents
 from wt_jax.data.logs.table import Rows, collect
 from wt_jax.data.logs.text_layout import MISSING, TextLayout, find_layout
@@ -36,13 +37,16 @@ def read_text(path: Path, names: ColumnNames) -> Iterator[LogContents]:
             return
         try:
             layout = find_layout(first, names, path)
+            rows = first[layout.skip :]
+            header, lists = with_lists(layout, rows, names.mapping.first_index, path)
         except csv.Error as error:
             raise UserError(
                 f"{path} is damaged or not a table ({error}). Save it as CSV."
             ) from error
-        sources = names.find(layout.header, path)
-        body = itertools.chain([first[layout.skip :]], blocks)
-        yield collect(_TextTable(path, layout, sources).chunks(body), sources, names, path)
+        sources = names.find(header, path)
+        table = _TextTable(path, layout, sources, header, lists)
+        body = itertools.chain([rows], blocks)
+        yield collect(table.chunks(body), sources, names, path)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,6 +54,8 @@ class _TextTable:
     path: Path
     layout: TextLayout
     sources: ColumnSources
+    header: list[str]  # the layout's, and then the items of `lists`
+    lists: list[ListColumn]
 
     def chunks(self, blocks: Iterable[list[str]]) -> Iterator[Rows]:
         """The columns that are read, as floats: NaN if empty, infinite in a broken row."""
@@ -59,6 +65,13 @@ class _TextTable:
         for numbers, lines in self._batches(blocks):
             frame = self._parse(numbers, lines)
             self._check_width(frame)
+            frame = frame.join(
+                [
+                    unpacked(frame[one.place], one, self.header[one.place], self.path)
+                    for one in self.lists
+                    if not set(one.items).isdisjoint(wanted)
+                ]
+            )
             rows = {column: self._numbers(frame[column], column in needed) for column in wanted}
             filled = ~np.all([np.isnan(values) for values in rows.values()], 0)
             broken = _ends_early(frame[width - 1], filled)
@@ -149,7 +162,7 @@ class _TextTable:
         if time and column.name in time.columns and numbers.isna().all():
             numbers = _clock_seconds(cells.where(given).str.replace(",", "."))
         if is_needed and len(wrong := cells[given & numbers.isna()]):
-            name = self.layout.header[column.name].strip() or column.name
+            name = self.header[column.name].strip() or column.name
             raise UserError(
                 f"{self.path}, line {wrong.index[0]}: '{wrong.iloc[0][:40]}' in column '{name}' "
                 f"is not a number like 1234{decimal}5. Correct or remove it."

@@ -35,18 +35,18 @@ def find_layout(lines: list[str], names: ColumnNames, path: Path) -> TextLayout:
         raise UserError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.")
 
     def merit(place: tuple[int, str]) -> tuple[int, int]:
-        cells = _cells(head[place[0]], place[1])
+        cells = cells_of(head[place[0]], place[1])
         return names.count(cells), len(cells) * (place[1] != " ")
 
     worded = [number for number, line in enumerate(head) if _WORD.search(line)] or [0]
     number, delimiter = max(itertools.product(worded[:_CANDIDATES], _DELIMITERS), key=merit)
-    header = _cells(head[number], delimiter)
+    header = cells_of(head[number], delimiter)
     _refuse_names_down_the_side(head, header, delimiter, names, path)
     layout = _without_heading(head, number, header, names, path)
     if layout is None:
         layout = _with_units(TextLayout(header, number + 1, delimiter, "."), head)
     limits.check_columns(path, len(layout.header))
-    cells = [cell for line in head[layout.skip :] for cell in _cells(line, layout.delimiter)]
+    cells = [cell for line in head[layout.skip :] for cell in cells_of(line, layout.delimiter)]
     return layout._replace(
         decimal="," if _count_marks(cells, ",") > _count_marks(cells, ".") else "."
     )
@@ -68,11 +68,11 @@ def _without_heading(
 ) -> TextLayout | None:
     """The layout of a table that is only numbers; None if `header` heads it."""
     places = itertools.product(range(len(head[:_CANDIDATES])), _DELIMITERS)
-    first = next((p for p in places if _are_numbers(_cells(head[p[0]], p[1]))), None)
+    first = next((p for p in places if _are_numbers(cells_of(head[p[0]], p[1]))), None)
     if first is None:
         return None
     number, delimiter = first
-    row = _cells(head[number], delimiter)
+    row = cells_of(head[number], delimiter)
     is_title = len(header) < len(row) and (names.mapping.by_position or not names.count(header))
     is_data = number <= header_line and (_are_numbers(header) or not names.count(header))
     if _are_column_numbers(row) or not (is_title or is_data):
@@ -95,7 +95,7 @@ def _with_units(layout: TextLayout, head: list[str]) -> TextLayout:
     """Moves a row of units below the header into it."""
     if layout.skip >= len(head) or head[layout.skip].startswith("#"):
         return layout
-    units = [cell.strip("()[] ") for cell in _cells(head[layout.skip], layout.delimiter)]
+    units = [cell.strip("()[] ") for cell in cells_of(head[layout.skip], layout.delimiter)]
     units = ["" if unit.lower() in (*MISSING, "1") else unit for unit in units]
     if not any(units) or any(map(_NUMBER_START.match, units)):
         return layout
@@ -104,7 +104,7 @@ def _with_units(layout: TextLayout, head: list[str]) -> TextLayout:
     return layout._replace(header=header, skip=layout.skip + 1)
 
 
-def _cells(line: str, delimiter: str) -> list[str]:
+def cells_of(line: str, delimiter: str) -> list[str]:
     line = line.lstrip("#%").strip(" ")
     return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
 

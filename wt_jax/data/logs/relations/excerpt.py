@@ -58,7 +58,7 @@ class Excerpt:
     @functools.cached_property
     def samplers(self) -> dict[Quantity, Sampler]:
         """Of the quantities that were measured."""
-        return base_samplers(self.signals, joint_sampler(self.signals), self.robot)
+        return base_samplers(self.signals, joint_sampler(self.signals, self.robot), self.robot)
 
     def has(self, *keys: Quantity) -> bool:
         return all(key in self.samplers for key in keys)
