@@ -1,7 +1,7 @@
 """The commands that read logs and need no work folder."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from wt_jax.config.load import with_files
 from wt_jax.config.schema import Config
@@ -9,10 +9,12 @@ from wt_jax.data.logs import ImportReport
 from wt_jax.data.store import save_transitions
 from wt_jax.estimation.base import smooth_base
 from wt_jax.evaluation import assessment
+from wt_jax.evaluation.comparison import Tracked, compare
 from wt_jax.report.import_plot import save_import_plot
 from wt_jax.report.results import plain
 from wt_jax.targets.clip_rate import describe_clip
 from wt_jax.targets.logged import named_policies, read_target_logs
+from wt_jax.tasks.tracking import Tracking
 from wt_jax.tasks.world import World
 from wt_jax.types import PolicySpec, Results, Transitions
 
@@ -42,16 +44,20 @@ def assess(config: Config, before: list[str]) -> Results:
     A clip's time is known only through its author.
     """
 
-    def measured(config: Config, any_author: bool = False) -> Results:
-        world = World(config)
-        transitions, report, lines, tracker = _read(config, any_author)
-        task = world.task(tracker) if tracker else None
-        return assessment.assess(world.robot, transitions, report.falls, task) | {"logs": lines}
+    world = World(config)
 
-    found = {"format": ASSESSMENT_FORMAT} | measured(config)
+    def measured(config: Config, any_author: bool = False) -> tuple[Tracked, Results]:
+        transitions, report, lines, tracker = _read(config, any_author)
+        task = cast(Tracking, world.task(tracker)) if tracker else None
+        logs = assessment.tracked(world.robot, transitions, report.falls, task)
+        return logs, assessment.assess(world.robot, logs) | {"logs": lines}
+
+    new, found = measured(config)
     if before:
-        found["before"] = measured(with_files(config, before, None), not config.data.more_policies)
-    return plain(found)
+        earlier = with_files(config, before, None)
+        old, found["before"] = measured(earlier, not config.data.more_policies)
+        found["comparison"] = compare(old, new, world.robot.control_dt)
+    return plain({"format": ASSESSMENT_FORMAT} | found)
 
 
 def _read(config: Config, any_author: bool = False) -> ReadLogs:
