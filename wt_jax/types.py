@@ -60,6 +60,14 @@ class MotorCurves(NamedTuple):
     top_speed: Array
 
 
+class Servo(NamedTuple):
+    """Each [J]. `config.schema.DomainConfig` gives the meanings."""
+
+    speed_limit: Array = 1e6
+    backlash: Array = 0.0
+    load_friction: Array = 0.0
+
+
 class Domain(NamedTuple):
     """How a world differs from the maker's figures. `config.schema.DomainConfig` explains each."""
 
@@ -79,6 +87,7 @@ class Domain(NamedTuple):
     added_losses: Array = None  # [3, J] armature, damping and friction, beside their factors
     motors: MotorCurves | None = None
     correction: Array = None  # the share of a corrector's that applies, where that is not all
+    servo: Servo | None = None
 
 
 class State(NamedTuple):

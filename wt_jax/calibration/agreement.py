@@ -4,7 +4,6 @@ A few parameters are fitted to each recording alone, from the fit to all. Two re
 where their intervals lie further apart than a robot changes from one minute to the next.
 """
 
-import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -13,7 +12,8 @@ import numpy as np
 from wt_jax.calibration.estimates import RATIO, Estimate, describe
 from wt_jax.calibration.fit import fit_by_kind
 from wt_jax.calibration.hidden import LEAST_RELIEF, on_uneven_ground
-from wt_jax.calibration.search import STRETCH, Search, spread_cases
+from wt_jax.calibration.identify import typical_error
+from wt_jax.calibration.search import STRETCH, Search, fits_angles
 from wt_jax.config.schema import DomainConfig
 from wt_jax.data.splits import windows
 from wt_jax.learning.ground import read_relief
@@ -26,6 +26,7 @@ LEAST_SECONDS = 8.0  # of a recording. A shorter one shows too little, and is ke
 TRANSITIONS = 1024  # that are fitted, of each recording
 MAJORITY = 0.6  # the share of the time that must be of one robot
 GRIPS = 0.5  # the friction from which feet seldom slip
+STANDS_OUT = 2.0  # an arm's error under the common fit, over its own fit's and over the usual one
 OWN_KEYS = ("delay", "kp", "payload", "payload_pos", "friction")
 
 
@@ -100,23 +101,29 @@ def _traits_by_recording(
     every = np.concatenate(list(rows.values()))
     world = on_uneven_ground(world, data, data.transitions.obs[every]) or world
     data = data.of_robot(world.robot)
-    pooled = spread_cases(world, data, every, count)
-    traits = {}
     with progress("comparing the recordings", unit=" batches") as bar:
-        search = Search(world, data, pooled, bar.update)
-        common = fit_by_kind(search)[0] if search.unknowns(False) else world.config.source
-        for index, own in rows.items():
-            alone = dataclasses.replace(search, cases=spread_cases(world, data, own, count))
-            traits[index] = list(_fitted_traits(alone, common))
-    return traits
+        search = Search.over(world, data, every, count, bar.update)
+        common = world.config.source
+        if search.unknowns(by_joint=False):
+            search, common = fit_by_kind(search)
+        each = {index: search.on(own) for index, own in rows.items()}
+        usual_error = np.quantile([typical_error(one.errors(common)) for one in each.values()], 0.4)
+        return {
+            index: list(_fitted_traits(one, common, usual_error)) for index, one in each.items()
+        }
 
 
-def _fitted_traits(search: Search, common: DomainConfig) -> Iterator[Trait]:
+def _fitted_traits(search: Search, common: DomainConfig, usual_error: float) -> Iterator[Trait]:
     robot = search.world.robot
     chosen = [unknown for unknown in search.unknowns(False) if unknown.key in OWN_KEYS]
     if not chosen:
         return
     domain, found = search.fit(common, chosen)
+    if fits_angles(search.data):
+        # What the model lacks differs from motion to motion, and passes for a load or a gain.
+        alone, pooled = (typical_error(search.errors(one)) for one in (domain, common))
+        if pooled < STANDS_OUT * max(alone, usual_error):
+            domain = common
     shown = {one.name: one for one in describe(robot, domain, chosen, found.covariance)}
     mass = float(robot.model.body_mass.sum())
     if delay := shown.get("delay"):

@@ -15,6 +15,8 @@ UNITS = {
     "armature": "kg m²",
     "damping": "N m s/rad",
     "joint_friction": "N m",
+    "speed_limit": "rad/s",
+    "backlash": "rad",
     "payload": "kg",
     "payload_pos": "m",
 }
@@ -26,7 +28,7 @@ class Estimate(NamedTuple):
 
     name: str
     value: float
-    low: float  # the 95% interval. It covers noise, and not what the model lacks.
+    low: float  # the 95% interval, from the spread between parts of the data
     high: float
     determined: bool
     unit: str = ""

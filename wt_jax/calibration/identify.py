@@ -74,7 +74,8 @@ def identify(
                 break
         if cost(here) > (1 - SETTLED) * before:
             break
-    covariance = _covariance(curvature, gradients, whitening.T @ whitening)
+    # A soft L1 loss curves about half as much as its reweighted squares do.
+    covariance = _covariance(curvature / (1 if softness else 2), gradients, whitening.T @ whitening)
     return Identified(np.clip(start + spread * x, low, high), covariance * np.outer(spread, spread))
 
 
@@ -92,20 +93,21 @@ def _normal_equations(jacobian: Array, residuals: Array, softness: float) -> tup
     and that mute those with outsize Jacobians."""
     errors = _sizes(residuals)
     slopes = _sizes(jacobian) + 1e-12
-    scale = max(float(np.median(errors)), softness, 1e-3)
-    softened = (1 + (errors / scale) ** 2) ** -0.25 / scale
-    weights = (softened * np.minimum(1, 2 * np.median(slopes) / slopes) ** 2).astype(np.float64)
+    if softness:  # there are no contacts, and a large Jacobian is a large motion
+        noise = max(float(np.sqrt(np.mean(errors**2))), 1e-3)
+        weights = (1 + (errors / softness) ** 2).astype(np.float64) ** -0.25 / noise
+    else:
+        scale = max(float(np.median(errors)), 1e-3)
+        softened = (1 + (errors / scale) ** 2) ** -0.25 / scale
+        weights = (softened * np.minimum(1, 2 * np.median(slopes) / slopes) ** 2).astype(np.float64)
     weighted = jacobian * weights[:, None, None]
     flat = weighted.reshape(-1, jacobian.shape[-1])
     return flat.T @ flat, np.einsum("ncp,nc->np", weighted, residuals * weights[:, None])
 
 
 def _covariance(curvature: Array, gradients: Array, precision: Array) -> Array:
-    """The sandwich H^-1 (sum of g g' over blocks + P) H^-1, where H = J'J / 2 + P and g = J'r.
-
-    J'J is halved because a soft L1 loss curves about half as much as its reweighted squares do.
-    """
+    """The sandwich H^-1 (sum of g g' over blocks + P) H^-1, where H = J'J + P and g = J'r."""
     blocks = np.stack([g.sum(0) for g in np.array_split(gradients, min(BLOCKS, len(gradients)))])
-    inverse = np.linalg.inv(curvature / 2 + precision)
+    inverse = np.linalg.inv(curvature + precision)
     quantile = special.stdtrit(max(len(blocks) - 1, 1), 0.975)
     return quantile**2 * inverse @ (blocks.T @ blocks + precision) @ inverse

@@ -6,14 +6,17 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from wt_jax.config.schema import ADDED_LOSSES, JOINT_LOSSES, MAX_DELAY, DomainConfig
+from wt_jax.config.schema import ADDED_LOSSES, JOINT_LOSSES, MAX_DELAY, SERVO_EFFECTS, DomainConfig
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Array
 
 Part = Literal["timing", "actuation", "rigid_body"]
 KEYS: dict[Part, tuple[str, ...]] = {
     "timing": ("delay",),
-    "actuation": ("kp", "kd", *JOINT_LOSSES, *ADDED_LOSSES, "motor_torque", "motor_speed"),
+    "actuation": (
+        *("kp", "kd", *JOINT_LOSSES, *ADDED_LOSSES),
+        *("motor_torque", "motor_speed", *SERVO_EFFECTS),
+    ),
     "rigid_body": ("payload", "payload_pos", "friction"),
 }
 SIDE = re.compile(r"^(FL|FR|RL|RR|LF|RF|LH|RH|left|right)_|_joint$", re.IGNORECASE)
@@ -24,7 +27,15 @@ MODEL_FIELDS = dict(
 # A usual size of each loss, over the joint's kp. A model with far less gets an added amount.
 USUAL = {"armature": 4e-4, "damping": 4e-3, "joint_friction": 8e-3}
 # How far one joint may be from the mean of its kind, over how far that mean may be from the start.
-JOINT_SPREAD = {"kp": 0.15, "kd": 0.1} | dict.fromkeys(JOINT_LOSSES + ADDED_LOSSES, 0.15)
+JOINT_SPREAD = {"kp": 0.15, "kd": 0.1} | dict.fromkeys(
+    JOINT_LOSSES + ADDED_LOSSES + SERVO_EFFECTS, 0.15
+)
+SERVO_RANGES = {  # the spread, and the least and the greatest value
+    "speed_limit": (2.0, 0.1, 100.0),
+    "backlash": (0.01, 0.0, 0.2),
+    "load_friction": (0.3, 0.0, 0.95),
+}
+LEAST_GAIN = 1e-3  # a smaller factor on a gain is searched as this one would be
 
 
 class Unknown(NamedTuple):
@@ -53,18 +64,23 @@ def unknowns(robot: Robot, source: DomainConfig, by_joint: bool = False) -> list
 
     found = [unknown("delay", 0.01, 0.0, 0.0)._replace(high=MAX_DELAY)]
     for kind, index in (each if by_joint else every).items():
+        gains = [_components(robot, source, key, index).mean() for key in ("kp", "kd")]
+        kp, kd = np.clip(gains, LEAST_GAIN, 1).tolist()
         found += [
-            unknown("kp", 0.3, 0.02, 3.0, kind, index),
-            unknown("kd", 0.5, 0.02, 5.0, kind, index),
+            unknown("kp", 0.3 * kp, 0.02 * kp, 3.0 * kp**0.5, kind, index),
+            unknown("kd", 0.5 * kd, 0.02 * kd, 5.0 * kd**0.5, kind, index),
         ]
+    stiffness = robot.kp * _components(robot, source, "kp", None)
     for kind, index in (each if by_joint else kinds if len(kinds) <= MAX_KINDS else every).items():
         joints = list(index) if index else slice(None)
         for key in JOINT_LOSSES:
-            usual = USUAL[key] * max(float(robot.kp[joints].mean()), 1.0)
+            usual = USUAL[key] * max(float(stiffness[joints].mean()), 1.0)
             if nominal(robot, key)[joints].mean() > usual / 30:
                 found.append(unknown(key, 2.0, 0.02, 30.0, kind, index))
             else:
                 found.append(unknown(f"added_{key}", 2 * usual, 0.0, 30 * usual, kind, index))
+        effects = [key for key in SERVO_EFFECTS if getattr(source, key) is not None]
+        found += [unknown(key, *SERVO_RANGES[key], kind, index) for key in effects]
     if source.motors:
         found += [unknown(key, 0.15, 0.3, 2.0) for key in ("motor_torque", "motor_speed")]
     if robot.model.body_weldid[robot.load_body]:
@@ -115,6 +131,19 @@ def prior_covariance(robot: Robot, chosen: list[Unknown]) -> Array:
             shared = 1 + own * alike if a.key in ("kp", "kd") else 0.5 + 0.5 * alike
             covariance[i, j] = shared + own * (i == j)
     return covariance
+
+
+def averaging(kinds: list[Unknown], each: list[Unknown]) -> Array:
+    """[kinds, each] the matrix that takes values by joint to their means by kind."""
+
+    def is_part(one: Unknown, kind: Unknown) -> bool:
+        within = kind.components is None or set(one.components or ()) <= set(kind.components)
+        return one.key.removeprefix("added_") == kind.key.removeprefix("added_") and within
+
+    parts = np.array([[is_part(one, kind) for one in each] for kind in kinds], float)
+    # Where one is a factor and the other an added amount, their spreads give the rate of exchange.
+    exchange = [[1.0 if a.key == b.key else a.spread / b.spread for b in each] for a in kinds]
+    return parts * exchange / parts.sum(1, keepdims=True)
 
 
 def joint_kinds(robot: Robot) -> dict[str, tuple[int, ...]]:

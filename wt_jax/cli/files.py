@@ -8,6 +8,7 @@ from wt_jax.cli.flags import Arguments, warn
 from wt_jax.cli.table import REFUSED
 from wt_jax.config.schema import Config
 from wt_jax.files import read_json, write_text
+from wt_jax.identified.export import export_robot
 from wt_jax.report.summary import is_approved, policy_lines, verdict_lines
 from wt_jax.report.tables import assessment_table
 from wt_jax.runs import logs, policies
@@ -18,6 +19,8 @@ POLICYS_OWN = ("robot.kp", "robot.kd", "robot.default_pose", "robot.action_scale
 
 
 def export(arguments: Arguments) -> int:
+    if arguments.flags.to:
+        return _export_robot(arguments)
     out = arguments.out("bundle folder")
     folder = arguments.given_workdir()
     if folder and not (folder / "policy").is_dir():
@@ -36,6 +39,16 @@ def export(arguments: Arguments) -> int:
         print(*policy_lines(made), "Nothing was written: no verdict says to use it.", sep="\n")
         return REFUSED
     print(*policies.export(config, policy, out, arguments.flags.force), sep="\n")
+    return 0
+
+
+def _export_robot(arguments: Arguments) -> int:
+    folder = arguments.given_workdir()
+    if not (folder and (folder / "config.toml").is_file()):
+        raise UserError("--to needs the --workdir of a finished `calibrate`, `gap` or `run`.")
+    out = arguments.new_out("file")
+    config = arguments.config(str(folder / "config.toml"))
+    print(*export_robot(config, folder, arguments.flags.to, out), sep="\n")
     return 0
 
 
@@ -59,6 +72,8 @@ def assess(arguments: Arguments) -> None:
         write_text(out, json.dumps(found, indent=1) + "\n")
     print(*found.get("before", {}).get("logs", ()), *found["logs"], "", sep="\n")
     print(assessment_table(found).text())
+    if comparison := found.get("comparison"):
+        print(f"\nVerdict: {comparison['verdict']}.", *comparison["reasons"], sep="\n  ")
 
 
 def rehearse(arguments: Arguments) -> None:

@@ -34,7 +34,7 @@ def score(arguments: Arguments) -> None:
 
 def gap(arguments: Arguments) -> None:
     problem = _problem(arguments)
-    _show(problem.gap(), "calibration", "hidden", "sensor_errors", "gap")
+    _show(problem.gap(), "calibration", "to_record", "hidden", "sensor_errors", "gap")
     _point_to_report(problem)
 
 
@@ -50,9 +50,12 @@ def calibrate(arguments: Arguments) -> None:
         "seed": problem.config.seed,  # a later run must hold out the same data
         "source": calibration.domain.model_dump(exclude_none=True),
     }
+    fitted |= {"sim.stiction": True} if calibration.stiction else {}
     write_text(out, extending(arguments.flags.config, kept | fitted))
-    _show(results, "prediction", "calibration", "hidden")
+    _show(results, "prediction", "calibration", "to_record", "hidden")
     _point_to_report(problem)
+    export = ["wt-jax", "export", f"--workdir={problem.workdir}", "--to=mjcf", "--out=robot.xml"]
+    print(f"To use it in another simulator: {shlex.join(export)}")
     command = ["wt-jax", "run", f"--config={out}"]
     print(f"To learn what is left of the gap: {shlex.join(command)}")
 
@@ -84,6 +87,8 @@ def _problem(arguments: Arguments, default_config: Path | None = None) -> Proble
 
 
 def _show(results: Results, *parts: str) -> None:
+    if "finding" in results:
+        print(*filter(None, [results["finding"], results.get("unchecked")]), "", sep="\n")
     if "logs" in results:
         print(*results["logs"], "", sep="\n")
     for table in tables(results, *parts):

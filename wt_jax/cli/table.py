@@ -16,6 +16,7 @@ FLAGS = {
     "logged_by": "Another policy that made some of the logs; may repeat.",
     "methods": "Methods, with commas between.",
     "out": "The file or folder to write. It must be new.",
+    "to": "Export the identified robot and not a policy: json, mjcf, isaaclab or mjlab.",
     "strict": "Exit with status 3, and export nothing, unless the verdict is to use the policy.",
     "force": "Write a policy that was refused, or that falls in its trial.",
     "before": "Logs of the earlier policy, to show beside LOGS; may repeat.",
@@ -35,7 +36,7 @@ JOB = (*CONFIG, "workdir")
 HOSTS = ("coordinator", "num_processes", "process_id")
 SWEEP = ("grid", "trial", "seeds", "executor", "slurm")
 # Given to another command, these are mistakes. Any other flag that it does not read is a warning.
-EXCLUSIVE = (*HOSTS, *SWEEP, "show", "strict", "force", "before")
+EXCLUSIVE = (*HOSTS, *SWEEP, "show", "to", "strict", "force", "before")
 
 
 class CommandEntry(NamedTuple):
@@ -63,13 +64,13 @@ COMMANDS = {
     ),
     "export": CommandEntry(
         "files.export",
-        "Write the policy of --workdir, or --policy, or the config's, for the robot to load.",
+        "Write a policy for the robot to load, or with --to the identified robot for a trainer.",
         "--workdir=work --out=better",
-        (*JOB, "methods", "out", "strict", "force"),
+        (*JOB, "methods", "out", "to", "strict", "force"),
     ),
     "assess": CommandEntry(
         "files.assess",
-        "Measure tracking, falls, gait and power from logs alone.",
+        "Measure tracking, falls, gait and power from logs alone, and say if they improved.",
         "new_bags --before=bags --config=go2 --out=assessment.json",
         (*CONFIG, "before", "out"),
         "LOGS",

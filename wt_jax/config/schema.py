@@ -19,6 +19,7 @@ from wt_jax.types import is_on
 MAX_DELAY = 0.2  # s
 JOINT_LOSSES = ("armature", "damping", "joint_friction")
 ADDED_LOSSES = tuple(f"added_{name}" for name in JOINT_LOSSES)
+SERVO_EFFECTS = ("speed_limit", "backlash", "load_friction")
 Share = Annotated[float, Field(ge=0, le=1)]
 Vector = tuple[float, float, float]
 Deviations = tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat]
@@ -80,6 +81,9 @@ class DomainConfig(Section):
     motors: MotorsConfig | None = None
     motor_torque: PositiveFloat = 1.0  # factor on the curves' torques
     motor_speed: PositiveFloat = 1.0  # factor on their speeds
+    speed_limit: Factor | None = None  # rad/s, to which a servo's full voltage drives its joint
+    backlash: Factor | None = None  # rad, the width of the band of errors that move nothing
+    load_friction: Factor | None = None  # more dry friction, as a share of the motor's torque
     mass: PositiveFloat = 1.0  # factor on every link's mass and inertia
     payload: NonNegativeFloat = 0.0  # kg on the load body
     payload_pos: Vector = (0.0, 0.0, 0.0)  # m, in that body's frame
@@ -371,9 +375,8 @@ class Config(Section):
                 and not isinstance(self.task, LocomotionConfig)
             ):
                 raise ValueError(f"{name}.unmodelled.swing_mass needs a walking robot to hang from")
-            by_joint = {
-                key: getattr(domain, key) for key in ("kp", "kd", *JOINT_LOSSES, *ADDED_LOSSES)
-            }
+            keys = ("kp", "kd", *JOINT_LOSSES, *ADDED_LOSSES, *SERVO_EFFECTS)
+            by_joint = {key: getattr(domain, key) for key in keys}
             by_joint |= {f"motors.{key}": value for key, value in domain.motors or ()}
             for key, value in by_joint.items():
                 if isinstance(value, tuple) and len(value) != len(self.robot.joints):

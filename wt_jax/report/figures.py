@@ -28,6 +28,8 @@ COLOURS = {
     "rssm": "#cc79a7",
     "calibrated": "#882255",
     "oracle": "#000000",
+    "logged": "#d55e00",
+    "corrected": "#0072b2",
 }
 
 
@@ -105,6 +107,22 @@ def error_by_channel(results: Results) -> Figure | None:
             places, labels, rotation=60 if len(places) > 3 else 0, ha="right", parse_math=False
         )
         axis.set_title(f"{label(group)}, {UNITS[group]}", fontsize=10)
+    return with_legend(figure)
+
+
+def logged_motion(results: Results) -> Figure | None:
+    if not (motion := results.get("motion")):
+        return None
+    figure, axes = panels(len(motion["channels"]), columns=2, height=2.2, width=8.0)
+    for axis, (title, traces) in zip(axes, motion["channels"].items(), strict=True):
+        for kind, values in traces.items():
+            steps = np.arange(len(values))
+            length = len(values) if kind == "logged" else motion["restart"]
+            parts = (_seconds(results, steps + 1), np.array(values, float))
+            time, trace = (x.reshape(-1, length).T for x in parts)
+            axis.plot(time, trace, color=COLOURS[kind], linewidth=1.2)[0].set_label(kind)
+        axis.set_title(title, fontsize=10, parse_math=False)
+        axis.set_xlabel("time, s", fontsize=8)
     return with_legend(figure)
 
 
@@ -216,6 +234,7 @@ FIGURES: dict[str, tuple[str, Callable[[Results], Figure | None]]] = {
     for title, draw in {
         "Before and after fine-tuning, in one environment (× is a fall)": before_and_after,
         "The error along the clip, before and after fine-tuning": along_the_clip,
+        "Held-out logs, and each simulator under the same commands": logged_motion,
         "The original policy in each simulator, under the same commands": simulator_traces,
         "Root mean square error against the logs, by horizon": gap_by_horizon,
         "One-step root mean square error, by channel": error_by_channel,

@@ -137,12 +137,33 @@ def _calibration(results: Results) -> Iterator[Table]:
         scale = entry.get("scale", 1.0)
         figures = [entry[key] and scale * entry[key] for key in ("value", "low", "high")]
         doubt = "" if entry["determined"] else "not determined"
+        doubt = "a lower bound" if entry["high"] is None else doubt
         rows.append([label(entry["name"]), *figures, entry.get("unit") or "factor", doubt])
     note = (
         "Walking cannot tell a heavier robot from weaker motors. Trust their ratio, and not the "
         "payload or kp alone, unless calibration.fixed holds a weighed load."
     ) * any(entry["name"] == RATIO for entry in results["calibration"])
     yield _table("What was identified", ["", "value", "95% from", "to", "unit", ""], rows, note)
+
+
+def _joints(results: Results) -> Iterator[Table]:
+    joints = results["joints"]
+    values = {key: x for key, x in next(iter(joints.values())).items() if "unit" in _keys(x)}
+    heading = [label(key) + f" ({x['unit']})" * bool(x["unit"]) for key, x in values.items()]
+    rows = [
+        [name, *(cell(own[key]["value"]) + "?" * (not own[key]["determined"]) for key in values)]
+        for name, own in joints.items()
+    ]
+    yield _table("Each joint", ["", *heading], rows, "? is not determined by these logs.")
+
+
+def _keys(value: Any) -> tuple[str, ...]:
+    return tuple(value) if isinstance(value, dict) else ()
+
+
+def _to_record(results: Results) -> Iterator[Table]:
+    rows = [[label(key), motion] for key, motion in results["to_record"].items()]
+    yield _table("What would determine the rest", ["", "record"], rows)
 
 
 def _hidden(results: Results) -> Iterator[Table]:
@@ -193,6 +214,8 @@ PARTS: dict[str, Callable[[Results], Iterator[Table]]] = {
     "prediction": _prediction,
     "latent": _latent,
     "calibration": _calibration,
+    "joints": _joints,
+    "to_record": _to_record,
     "hidden": _hidden,
     "sensor_errors": _sensor_errors,
     "gap": _gap,

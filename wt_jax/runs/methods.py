@@ -50,8 +50,9 @@ METHODS = {
 
 
 def candidates(data: TargetData) -> dict[str, Method]:
-    """Without the base's own motion, nothing would show a corrector that makes it drift."""
-    return {name: METHODS[name] for name in CANDIDATES[: None if data.base_is_measured else 1]}
+    """A corrector could spoil a channel that was not measured, and nothing would show it."""
+    is_whole = data.train.measured.all()
+    return {name: METHODS[name] for name in CANDIDATES[: None if is_whole else 1]}
 
 
 def choose(names: tuple[str, ...], config: Config, predicting: bool) -> dict[str, Method]:
@@ -72,6 +73,7 @@ def _obstacle(method: Method, config: Config) -> str:
     if method.base == "target" and config.target is None:
         return "trains in the target itself, and logs cannot be stepped"
     rolls_out = method.learner and LEARNERS[method.learner](config).source == "policy"
-    if config.task is None and (rolls_out or not method.predicts):
+    lacks_policy = config.task is None or (config.data.logs and not config.policy)
+    if lacks_policy and (rolls_out or not method.predicts):
         return f"needs a policy, and {config.name} has none"
     return ""

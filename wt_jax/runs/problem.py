@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from wt_jax.calibration.fit import Calibration
+from wt_jax.calibration.search import fits_angles
 from wt_jax.compiling import keep_compiled
 from wt_jax.config.load import with_files
 from wt_jax.config.schema import Config
@@ -21,17 +22,18 @@ from wt_jax.report.film import check_film, film
 from wt_jax.report.results import plain, read_results, update_results
 from wt_jax.runs import methods, policies
 from wt_jax.runs import workdir as folders
+from wt_jax.runs.identification import identification
 from wt_jax.runs.stages.calibrate import Calibrated, calibrate
 from wt_jax.runs.stages.estimate import Estimated, estimate
 from wt_jax.runs.stages.fit import Simulators, fit
 from wt_jax.runs.stages.judge import judge
 from wt_jax.runs.stages.load import Loaded, load, read_files
-from wt_jax.runs.stages.publish import identification, publish, refusal, untrainable, write_results
+from wt_jax.runs.stages.publish import publish, refusal, untrainable, write_results
 from wt_jax.runs.stages.select import select
 from wt_jax.runs.stages.tune import tune
 from wt_jax.runs.store import Store
 from wt_jax.targets.logged import without_guessed_wrench
-from wt_jax.targets.original import shipped_policies
+from wt_jax.targets.original import no_policy, shipped_policies
 from wt_jax.tasks.task import Task
 from wt_jax.tasks.world import World
 from wt_jax.training.recipe import fine_tuning_task
@@ -64,6 +66,8 @@ class Problem:
 
     def run(self, *names: str) -> Results:
         """The main job, as `wt-jax run --methods=NAMES` does it. Returns `results.json`."""
+        if self._files.world.robot.layout.floating and self.config.task:
+            self.policy  # noqa: B018 (without one, only an arm's job still has an end)
         named = names and methods.choose(names, self._files.world.config, predicting=False)
         if earlier := self._earlier_results(names):
             return earlier
@@ -95,7 +99,7 @@ class Problem:
                     verdict = selection.verdicts[name]
                     judged[name] = judge(store, name, known, *models, verdict, tuned[name].policies)
             results = publish(store, self._evaluator, calibrated, fitted, selection, tuned, judged)
-            return self._write(results | identified)
+            return self._write(identified | results)
 
     def gap(self) -> Results:
         """`wt-jax gap`: how far the source is from the target's data, and why."""
@@ -107,10 +111,8 @@ class Problem:
     def calibrate(self) -> tuple[Calibration, Results]:
         """`wt-jax calibrate`: the fitted parameters, and their held-out error."""
         with self._working():
-            world, _, _, calibration, checks, _ = self._calibrated
-            if faults := [
-                check.text for check in checks if check.name == "fit" and not check.passed
-            ]:
+            world, _, _, calibration, *_ = self._calibrated
+            if faults := self._calibrated.faults:
                 raise UserError("\n".join([*faults, "`wt-jax gap` shows all the fitted values."]))
             errors = self._evaluator.predictions(
                 {"calibrated": Model(world.domain(calibration.domain))}
@@ -145,11 +147,13 @@ class Problem:
     @property
     def policy(self) -> Policy:
         """As it is before fine-tuning."""
-        if not self._files.policies:
+        if self.config.task is None:
             raise UserError(
                 f"The config {self.config.name} has no [task], and so no policy. "
                 "Choose one that has."
             )
+        if not self._files.policies:
+            raise no_policy(self.config)
         return self._files.policies[0]
 
     @property
@@ -276,7 +280,10 @@ class Problem:
     @property
     def _known(self) -> Estimated | Calibrated:
         """The first stage at which the world is complete."""
-        return self._calibrated if self._loaded.world.config.hidden.read else self._estimated
+        world, data, *_ = self._estimated
+        return (
+            self._calibrated if world.config.hidden.read or fits_angles(data) else self._estimated
+        )
 
     @functools.cached_property
     def _task(self) -> Task | None:

@@ -8,7 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from wt_jax.compiling import is_traced
-from wt_jax.config.schema import ADDED_LOSSES, JOINT_LOSSES, DomainConfig, HiddenConfig
+from wt_jax.config.schema import (
+    ADDED_LOSSES,
+    JOINT_LOSSES,
+    SERVO_EFFECTS,
+    DomainConfig,
+    HiddenConfig,
+)
 from wt_jax.sim import terrain
 from wt_jax.sim.robot import Robot
 from wt_jax.types import (
@@ -17,6 +23,7 @@ from wt_jax.types import (
     Domain,
     Key,
     MotorCurves,
+    Servo,
     Unmodelled,
     f32,
     is_on,
@@ -44,12 +51,14 @@ def make_domain(robot: Robot, config: DomainConfig) -> Domain:
             knee_speed=by_joint(config.motors.knee_speed) * config.motor_speed,
             top_speed=by_joint(config.motors.top_speed) * config.motor_speed,
         )
+    given = config.model_dump(include=set(SERVO_EFFECTS), exclude_none=True)
     return Domain(
         **{name: by_joint(getattr(config, name)) for name in PER_JOINT},
         **{name: f32(getattr(config, name)) for name in SINGLE},
         unmodelled=effects,
         added_losses=np.stack([by_joint(getattr(config, name)) for name in ADDED_LOSSES]),
         motors=curves,
+        servo=Servo(*map(by_joint, Servo(**given))) if given else None,
     )
 
 

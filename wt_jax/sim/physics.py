@@ -12,11 +12,18 @@ from jax.tree_util import Partial
 from wt_jax import devices
 from wt_jax.compiling import is_traced, program
 from wt_jax.rows import RowProgram
-from wt_jax.sim.actuators import ideal_law, within_curves
+from wt_jax.sim.actuators import TorqueLaw, ideal_law, within_curves
 from wt_jax.sim.channels import context, observe, overwrite
-from wt_jax.sim.domain import batch_domain, delayed_targets, model_fields, whole_steps_late
+from wt_jax.sim.domain import (
+    ModelFields,
+    batch_domain,
+    delayed_targets,
+    model_fields,
+    whole_steps_late,
+)
 from wt_jax.sim.engines.table import ENGINES
 from wt_jax.sim.robot import Robot
+from wt_jax.sim.servo import servo_law, with_load_friction
 from wt_jax.sim.unmodelled import at_rest, unmodelled_law
 from wt_jax.types import Array, Command, Corrector, Domain, Model, Physics, State, Step, where
 
@@ -86,19 +93,28 @@ class BatchedPhysics:
         fields = jax.vmap(Partial(model_fields, robot))(domain, command)
         delayed = jax.vmap(Partial(delayed_targets, robot))
         targets = delayed(domain.delay, state.previous, command.target)
-        law = None
-        if domain.unmodelled:
-            law = Partial(unmodelled_law, robot, domain.unmodelled, fields.kp, fields.kd)
-        if domain.motors:
-            law = Partial(
-                within_curves, domain.motors, law or Partial(ideal_law, fields.kp, fields.kd)
-            )
+        law = _torque_law(robot, domain, fields)
+        if domain.servo:
+            error = targets.mean(1) - state.qpos[:, -robot.model.nu :]
+            fields = with_load_friction(domain.servo, fields, error)
         stepped, failed = self._engine(fields, state, targets, wrench * domain.wrench[:, None], law)
         diverged = failed | ~_is_sane(stepped)
         return where(diverged, state, stepped._replace(previous=command.target)), diverged
 
 
 make_physics = functools.cache(BatchedPhysics)
+
+
+def _torque_law(robot: Robot, domain: Domain, fields: ModelFields) -> TorqueLaw | None:
+    """None for ideal PD motors."""
+    if not (domain.unmodelled or domain.servo or domain.motors):
+        return None
+    law = Partial(ideal_law, fields.kp, fields.kd)
+    if domain.unmodelled:
+        law = Partial(unmodelled_law, robot, domain.unmodelled, fields.kp, fields.kd)
+    if domain.servo:
+        law = Partial(servo_law, domain.servo, fields, law)
+    return Partial(within_curves, domain.motors, law) if domain.motors else law
 
 
 def step_simulator(

@@ -6,6 +6,7 @@ import numpy as np
 
 from wt_jax.config.bundled import bundled_folder
 from wt_jax.config.checking import choices
+from wt_jax.config.schema import Config
 from wt_jax.policy.agent import Agent
 from wt_jax.policy.formats.critic import spread
 from wt_jax.policy.formats.table import TITLES, format_of, locate
@@ -22,14 +23,18 @@ def shipped_policies() -> dict[str, Path]:
     return {path.parent.name: path.parent for path in found}
 
 
+def no_policy(config: Config) -> UserError:
+    return UserError(
+        f"The config {config.name} names no policy. "
+        "Give --policy, or make one with `wt-jax pretrain`."
+    )
+
+
 def find_policy(world: World, name: str | None = None) -> Policy:
     """The policy `name`, or else the config's, checked against the robot and the task."""
     name = name or world.config.policy
     if name is None:
-        raise UserError(
-            f"The config {world.config.name} names no policy. "
-            "Give --policy, or make one with `wt-jax pretrain`."
-        )
+        raise no_policy(world.config)
     shipped = shipped_policies()
     path = shipped.get(name, Path(name))
     for folder in (path, path / "policy"):

@@ -69,6 +69,10 @@ class World:
     def with_hidden(self, hidden: HiddenConfig) -> "World":
         return dataclasses.replace(self, config=self.config.model_copy(update={"hidden": hidden}))
 
+    def with_stiction(self) -> "World":
+        sim = self.config.sim.model_copy(update={"stiction": True})
+        return dataclasses.replace(self, config=self.config.model_copy(update={"sim": sim}))
+
     def domain(self, config: DomainConfig) -> Domain:
         return make_domain(self.robot, config)
 

@@ -12,6 +12,8 @@ from wt_jax.sim.robot import Robot
 from wt_jax.types import Array, UserError
 
 DOWN = np.array([0.0, 0.0, -1.0])
+_COARSE = 5e-4  # rad. A hobby servo's tick is 1.5e-3 or more.
+_SAMPLE = 20_000  # rows
 _CREEP = 3.5  # ticks of the encoder from one row to the next
 _FASTEST = 10.0  # rad/s, just after a rest
 _IN_WORLD: dict[Quantity, Quantity] = {"gyro": "world_gyro", "lin_vel": "world_lin_vel"}
@@ -76,12 +78,21 @@ def _resting(q: Signal, new: Array) -> Array:
     steps = np.abs(np.diff(q.values[new], axis=0))
     if not steps.any():
         return new
-    tick = np.quantile(steps[steps > 0], 0.05)
     largest = steps.max(-1)
     into = np.append(0, largest)
     out = np.append(largest, 0)
-    is_rest = (np.minimum(into, out) <= _CREEP * tick) & (out <= _FASTEST * q.period)
+    is_rest = (np.minimum(into, out) <= _CREEP * _tick(steps)) & (out <= _FASTEST * q.period)
     return is_rest[np.cumsum(new) - 1]
+
+
+def _is_coarse(joints: Sampler) -> bool:
+    """Whether the encoders' ticks are so wide that a speed made from them is only a guess."""
+    steps = np.abs(np.diff(joints.signal.values[joints.fresh[:_SAMPLE]], axis=0))
+    return bool(steps.any() and (steps == 0).mean() > 0.005 and _tick(steps) >= _COARSE)
+
+
+def _tick(steps: Array) -> float:
+    return float(np.quantile(steps[steps > 0], 0.05))
 
 
 def standardise(signals: Signals, names: ColumnNames, name: str) -> None:
@@ -131,7 +142,9 @@ def sample_states(samplers: dict[Quantity, Sampler], time: Array, robot: Robot) 
         for group, channels in robot.layout.groups.items():
             obs[:, channels] = parts.get(group, np.nan)
     estimated = np.zeros(robot.layout.size, bool)
-    estimated[robot.layout.groups["dq"]] = "dq" not in samplers and not _is_fast(samplers["q"], dt)
+    is_derived = "dq" not in samplers and not _is_fast(samplers["q"], dt)
+    is_coarse = not robot.layout.floating and _is_coarse(samplers["q"])
+    estimated[robot.layout.groups["dq"]] = is_derived or is_coarse
     return SampledStates(obs, notes, estimated)
 
 

@@ -26,6 +26,11 @@ class Calibrated(NamedTuple):
     def original(self) -> Policy | None:
         return self.policies[0] if self.policies else None
 
+    @property
+    def faults(self) -> list[str]:
+        """Why the fit cannot be true of a robot."""
+        return [check.text for check in self.checks if check.name == "fit" and not check.passed]
+
 
 @stage
 def calibrate(store: Store, estimated: Estimated) -> Calibrated:
@@ -35,7 +40,9 @@ def calibrate(store: Store, estimated: Estimated) -> Calibrated:
         "calibrate", read, Identification, lambda: _identify(world, data, policies)
     )
     world = world.with_hidden(hidden)
-    checks = estimated.coverage + plausibility(world.robot, world.config.source, calibration.domain)
+    world = world.with_stiction() if calibration.stiction else world
+    expected = calibration.centre or world.config.source
+    checks = estimated.coverage + plausibility(world.robot, expected, calibration.domain)
     return Calibrated(world, data.of_robot(world.robot), policies, calibration, checks, read)
 
 
@@ -52,4 +59,6 @@ def _identify(world: World, data: TargetData, policies: tuple[Policy, ...]) -> I
         return distance(closed_loop) if closed_loop else 0.0
 
     readings = read_hidden(world, data)
+    if not policies:  # nothing can then tell a wrench from the model's error
+        readings = readings[:1] + [one for one in readings[1:] if not one.hidden.has_wrench]
     return min(reversed(readings), key=unlikeness) if readings[1:] else readings[0]

@@ -19,7 +19,7 @@ from wt_jax.runs.store import Store, stage
 from wt_jax.sim.sensor_bias import SensorBias
 from wt_jax.targets.recordings import Recordings
 from wt_jax.tasks.world import World
-from wt_jax.types import Check, f32
+from wt_jax.types import Check, UserError, f32
 
 
 class Estimated(NamedTuple):
@@ -86,6 +86,11 @@ def _smooth(world: World, recordings: Recordings, policies: tuple[Policy, ...]) 
     smoothed = smooth_base(world.robot, recordings.transitions, recordings.sensors, recordings.imu)
     if np.isfinite(smoothed.transitions.obs).all():
         return smoothed
+    if not policies:
+        raise UserError(
+            "The logs have neither an accelerometer nor the base's velocity and height. "
+            "Estimating those from the legs alone takes the policy: give it with --policy."
+        )
     agent, weights, _ = policies[0]
     act = agent.act(weights, world.config.data.action_noise)
     return smoothed._replace(

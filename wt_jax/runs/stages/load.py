@@ -31,7 +31,7 @@ class Files(NamedTuple):
     """The user's, read and checked."""
 
     world: World
-    policies: tuple[Policy, ...]  # the original, and then others that made data; none for a rig
+    policies: tuple[Policy, ...]  # the original, and then others that made data; none without one
     logs: Recordings | None
     digests: dict[str, str]  # by what they are of
 
@@ -54,7 +54,8 @@ def read_files(config: Config, policy: str | None = None) -> Files:
         )
     world.physics  # noqa: B018 (an engine refuses here what it cannot step)
     check_fixed(world)
-    names = (policy, *config.data.more_policies) if config.task else ()
+    has_policy = config.task and (policy or config.policy or not config.data.logs)
+    names = (policy, *config.data.more_policies) if has_policy else ()
     policies = named_policies(world, names)
     if clip := policies[0].agent.spec.clip if policies else None:
         print(describe_clip(clip), file=sys.stderr)

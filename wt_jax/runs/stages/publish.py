@@ -1,12 +1,10 @@
 """Stage 8: the policies, `results.json` and the report."""
 
-import json
 from pathlib import Path
 
-from wt_jax.calibration.hidden import describe_hidden
 from wt_jax.evaluation.evaluator import Evaluator
+from wt_jax.evaluation.replays import replayed_motion
 from wt_jax.evaluation.verdict import summary
-from wt_jax.files import write_text
 from wt_jax.report.page import write_report
 from wt_jax.report.results import plain, update_results
 from wt_jax.runs import policies
@@ -17,8 +15,6 @@ from wt_jax.runs.stages.tune import Candidates
 from wt_jax.runs.store import Store, stage
 from wt_jax.training.trainer import Fitted
 from wt_jax.types import Check, Results
-
-FORMAT = 1  # of calibration.json and hidden.json
 
 
 @stage
@@ -37,6 +33,9 @@ def publish(
     results: Results = {
         "prediction": evaluator.predictions(models),
         "simulators": selection.closed_loop or None,
+        "motion": replayed_motion(
+            calibrated.world, calibrated.data, fitted[selection.chosen].model
+        ),
         "curves": curves | {name: curves[name] | own.curves for name, own in tuned.items()},
         "verdict": selection.verdicts[selection.chosen],
         "verdicts": selection.verdicts | {name: one.verdict for name, one in judged.items()},
@@ -71,21 +70,6 @@ def untrainable(selection: Selection) -> Results:
         "verdict": selection.verdicts[selection.chosen] | {"policy": policy},
         "verdicts": selection.verdicts,
     }
-
-
-def identification(calibrated: Calibrated, workdir: Path) -> Results:
-    """What calibration found, which is also written to files of its own."""
-    config = calibrated.world.config
-    domain = calibrated.calibration.domain.model_dump(exclude_none=True)
-    estimates = [estimate._asdict() for estimate in calibrated.calibration.estimates]
-    files: Results = {"calibration.json": {"domain": domain, "estimates": estimates}}
-    results: Results = {"calibration": estimates, "identified": domain}
-    if config.hidden.read:
-        files["hidden.json"] = {"hidden": config.hidden.model_dump()}
-        results["hidden"] = describe_hidden(config.hidden, config.sim)
-    for name, table in files.items():
-        write_text(workdir / name, json.dumps({"format": FORMAT} | table, indent=1) + "\n")
-    return results
 
 
 def write_results(workdir: Path, results: Results) -> Results:

@@ -69,22 +69,26 @@ def add_motors(file: ModelFile, joints: tuple[str, ...], changes: ModelChanges) 
     for name in joints:
         index = file.original.joint(name).id
         limits = torque_limits(file.original, index)
-        is_limited = bool(np.isfinite(limits).all())
-        motor = file.spec.add_actuator(name=name, target=name)
-        for key, value in PLAIN_MOTOR.items():
-            setattr(motor, key, value)
-        motor.gear[0] = 1
-        motor.biasprm[:] = 0
-        motor.damping[:] = 0
-        motor.forcelimited = is_limited
-        motor.forcerange = limits if is_limited else (0, 0)
+        make_plain(file.spec.add_actuator(name=name, target=name), limits)
         file.joints[index].actfrclimited = mujoco.mjtLimited.mjLIMITED_FALSE
         _keep_rotor(file, index)
-        if not is_limited:
+        if not np.isfinite(limits).all():
             unlimited.append(name)
     changes.note(f"Each of the {len(joints)} listed joints gets a PD motor.")
     if unlimited:
         changes.note(f"The file sets no torque limit, so there is none, for: {listing(unlimited)}.")
+
+
+def make_plain(motor: mujoco.MjsActuator, limits: Array) -> None:
+    """A PD motor that acts on its joint directly, and has no gains yet."""
+    is_limited = bool(np.isfinite(limits).all())
+    for key, value in PLAIN_MOTOR.items():
+        setattr(motor, key, value)
+    motor.gear[0] = 1
+    motor.biasprm[:] = 0
+    motor.damping[:] = 0
+    motor.forcelimited = is_limited
+    motor.forcerange = limits if is_limited else (0, 0)
 
 
 def _actuator_limits(model: mujoco.MjModel, actuator: int) -> Array:
