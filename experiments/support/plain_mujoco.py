@@ -1,15 +1,18 @@
 """Logged commands replayed in plain MuJoCo, and `mujoco.sysid` fitted to the same logs."""
 
 import copy
+import importlib
 from typing import NamedTuple
 
 import mujoco
 import numpy as np
-from mujoco import rollout, sysid
+from mujoco import rollout
 
 from wt_jax.data.splits import earlier_rows
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Array, Transitions
+
+sysid = importlib.import_module("mujoco.sysid")  # by name, or mypy takes all of mujoco for typed
 
 LEAD = 6  # control steps of earlier targets, for a delay
 ITERATIONS = 25
@@ -76,7 +79,7 @@ class Rival:
             self.values.add(sysid.Parameter(name, start, start / 100, 10 * start))
 
     def fit(self, stretches: list[Stretch]) -> None:
-        def residual(x: Array, values: sysid.ParameterDict) -> tuple[list[Array], None, None]:
+        def residual(x: Array, values: object) -> tuple[list[Array], None, None]:
             self.values.update_from_vector(x)
             return [(self.replay(one) - one.angles).ravel() for one in stretches], None, None
 

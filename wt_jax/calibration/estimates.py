@@ -33,6 +33,17 @@ class Estimate(NamedTuple):
     determined: bool
     unit: str = ""
     scale: float = 1.0
+    leeway: float | None = None  # the interval's half-width while all others keep their values
+
+    @property
+    def to_randomize(self) -> tuple[float, float]:
+        """What is not determined is often tied to another value, as kd is to damping. Drawn alone
+        from its whole interval, it would make a robot that the data rule out."""
+        if not np.isfinite(self.high):
+            return self.low, self.value
+        if self.determined or self.leeway is None:
+            return self.low, self.high
+        return max(self.low, self.value - self.leeway), min(self.high, self.value + self.leeway)
 
 
 def describe(
@@ -41,8 +52,10 @@ def describe(
     """The means of `fitted` over each of `chosen`, whose `covariance` gives the intervals."""
     values = values_of(robot, fitted, chosen)
     halves = np.sqrt(np.diag(covariance))
+    leeways = halves / np.sqrt(np.diag(np.linalg.inv(covariance / np.outer(halves, halves))))
+    figures = np.stack([values, halves, leeways], -1).tolist()
     estimates = []
-    for unknown, value, half in zip(chosen, values.tolist(), halves.tolist(), strict=True):
+    for unknown, (value, half, leeway) in zip(chosen, figures, strict=True):
         joints = list(unknown.components) if unknown.components else slice(None)
         is_factor = unknown.key in JOINT_LOSSES
         estimates.append(
@@ -54,6 +67,7 @@ def describe(
                 determined=half < UNDETERMINED * unknown.spread,
                 unit=UNITS.get(unknown.key.removeprefix("added_"), ""),
                 scale=float(nominal(robot, unknown.key)[joints].mean()) if is_factor else 1.0,
+                leeway=leeway,
             )
         )
     if robot.layout.floating:

@@ -53,13 +53,16 @@ def identify(
 
     x = np.clip(0.0 if initial is None else (initial - start) / spread, least, most)
     here = residuals(x)
+    jacobians: list[Array] = []  # the last two, weighted
     for iteration in range(iterations):
         backward = (x + NUDGE > most) | ((iteration % 2 == 1) & (x - NUDGE > least))
         nudges = np.where(backward, -NUDGE, NUDGE)
         slopes = [
             (residuals(x + n * unit) - here) / n for n, unit in zip(nudges, units, strict=True)
         ]
-        curvature, gradients = _normal_equations(np.stack(slopes, -1), here, softness)
+        jacobian, gradients = _weighted(np.stack(slopes, -1), here, softness)
+        jacobians = [*jacobians[-1:], jacobian]
+        curvature = jacobian.T @ jacobian
         root = np.linalg.cholesky(curvature + whitening.T @ whitening)
         gradient = gradients.sum(0) + whitening.T @ whitening @ x
         wanted = -np.linalg.solve(root, gradient)
@@ -72,10 +75,11 @@ def identify(
                 x = tried
                 here = there
                 break
-        if cost(here) > (1 - SETTLED) * before:
+        if iteration and cost(here) > (1 - SETTLED) * before:
             break
     # A soft L1 loss curves about half as much as its reweighted squares do.
-    covariance = _covariance(curvature / (1 if softness else 2), gradients, whitening.T @ whitening)
+    curvature = _shared_curvature(jacobians[0], jacobians[-1]) / (1 if softness else 2)
+    covariance = _covariance(curvature, gradients, whitening.T @ whitening)
     return Identified(np.clip(start + spread * x, low, high), covariance * np.outer(spread, spread))
 
 
@@ -88,8 +92,8 @@ def _sizes(rows: Array) -> Array:
     return np.sqrt(np.einsum("ni,ni->n", flat, flat) / flat.shape[1])
 
 
-def _normal_equations(jacobian: Array, residuals: Array, softness: float) -> tuple[Array, Array]:
-    """J'J, and J'r for each transition, under weights that give a soft L1 loss on each transition
+def _weighted(jacobian: Array, residuals: Array, softness: float) -> tuple[Array, Array]:
+    """J as rows, and J'r for each transition, under weights that give a soft L1 loss on each
     and that mute those with outsize Jacobians."""
     errors = _sizes(residuals)
     slopes = _sizes(jacobian) + 1e-12
@@ -102,7 +106,14 @@ def _normal_equations(jacobian: Array, residuals: Array, softness: float) -> tup
         weights = (softened * np.minimum(1, 2 * np.median(slopes) / slopes) ** 2).astype(np.float64)
     weighted = jacobian * weights[:, None, None]
     flat = weighted.reshape(-1, jacobian.shape[-1])
-    return flat.T @ flat, np.einsum("ncp,nc->np", weighted, residuals * weights[:, None])
+    return flat, np.einsum("ncp,nc->np", weighted, residuals * weights[:, None])
+
+
+def _shared_curvature(first: Array, second: Array) -> Array:
+    """J'J from two Jacobians. In one alone, the noise of its differences passes for knowledge."""
+    product = first.T @ second
+    values, vectors = np.linalg.eigh((product + product.T) / 2)
+    return vectors * np.maximum(values, 0) @ vectors.T
 
 
 def _covariance(curvature: Array, gradients: Array, precision: Array) -> Array:
@@ -110,4 +121,9 @@ def _covariance(curvature: Array, gradients: Array, precision: Array) -> Array:
     blocks = np.stack([g.sum(0) for g in np.array_split(gradients, min(BLOCKS, len(gradients)))])
     inverse = np.linalg.inv(curvature + precision)
     quantile = special.stdtrit(max(len(blocks) - 1, 1), 0.975)
-    return quantile**2 * inverse @ (blocks.T @ blocks + precision) @ inverse
+    sandwich = inverse @ (blocks.T @ blocks + precision) @ inverse
+    # Along what the data do not show, it must not exceed the prior.
+    root = np.linalg.cholesky(np.linalg.inv(precision))
+    values, vectors = np.linalg.eigh(np.linalg.solve(root, np.linalg.solve(root, sandwich).T))
+    vectors = root @ vectors
+    return quantile**2 * (vectors * values.clip(1e-12, 1)) @ vectors.T

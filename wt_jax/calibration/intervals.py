@@ -1,7 +1,5 @@
 """The ranges that a method randomises over: the config's, or a calibration's intervals."""
 
-import numpy as np
-
 from wt_jax.calibration.estimates import RATIO
 from wt_jax.calibration.fit import Calibration
 from wt_jax.sim.randomization import FACTORS, Ranges
@@ -15,8 +13,9 @@ def over_ranges(world: World, calibration: Calibration) -> Ranges:
 def over_intervals(world: World, calibration: Calibration) -> Ranges:
     """Around the fitted values. A key that has several intervals gets the widest."""
     ranges = Ranges()
-    for name, value, low, high, *_ in calibration.estimates:
-        high = high if np.isfinite(high) else value  # a lower bound
+    for estimate in calibration.estimates:
+        name, value, *_ = estimate
+        low, high = estimate.to_randomize
         key = name.removeprefix("added_").split()[0]
         unit = float(world.robot.model.body_mass.sum()) if key == "payload" else 1.0
         if key not in Ranges._fields or name == RATIO:

@@ -32,7 +32,7 @@ def around_scanned_gains(search: Search) -> Search:
         start.model_copy(update=_scaled(start, kp=kp, kd=kd) | {"delay": delay})
         for kp, kd, delay in itertools.product(KP_FACTORS, kds, delays)
     )
-    if 1 / FAR_OFF < np.mean(best.kp) / max(np.mean(start.kp), 1e-9) < FAR_OFF:
+    if 1 / FAR_OFF < np.mean(best.kp) / (np.mean(start.kp) + 1e-9) < FAR_OFF:
         return search
     return dataclasses.replace(search, centre=best.model_copy(update={"delay": start.delay}))
 

@@ -1,5 +1,7 @@
 """From a calibration's factors, in the model's order, to named values in SI units."""
 
+from typing import Any
+
 import numpy as np
 
 from wt_jax.calibration.estimates import UNITS, Estimate
@@ -51,13 +53,12 @@ class _Builder:
     def _joint(self, name: str, index: int) -> Joint:
         robot = self._world.robot
         domain = self._domain
-        values = {}
-        commanded = {}
+        values: dict[str, Any] = {}
         for key, unit in GAIN_UNITS.items():
             sent = float(self._gains[key][index])
             given = sent * getattr(domain, key)[index]
             values[key] = self._value(f"{key} {name}", given, unit, sent)
-            commanded[f"commanded_{key}"] = sent if self._knows_gains else values[key].value
+            values[f"commanded_{key}"] = sent if self._knows_gains else values[key].value
         for key, added in zip(JOINT_LOSSES, domain.added_losses[:, index], strict=True):
             total = nominal(robot, key)[index] * getattr(domain, key)[index] + added
             values[key.removeprefix("joint_")] = self._value(f"{key} {name}", total, UNITS[key])
@@ -68,7 +69,6 @@ class _Builder:
         curve = domain.motors and TorqueCurve(**take(domain.motors, index)._asdict())
         bias = self._world.bias
         return Joint(
-            **commanded,
             **values,
             torque_limit=float(robot.model.actuator_forcerange[index, 1]) or None,
             torque_curve=curve,
@@ -95,12 +95,13 @@ class _Builder:
         value = round(float(value), 7)
         estimate = self._estimates.get(name, Estimate(name, 0.0, 0.0, 0.0, False))
         key = name.split()[0]
-        ends = value + scale * estimate.scale * (np.array(estimate[2:4]) - estimate.value)
-        ends = ends.round(7)  # so that an interval that reaches zero holds it
+        bounds = np.array([[estimate.low, estimate.high], estimate.to_randomize])
+        # Rounded, so that an interval that reaches zero holds it.
+        ends, drawn = (value + scale * estimate.scale * (bounds - estimate.value)).round(7)
         daily = np.array(getattr(NEAR, key, (0.0, 0.0)))
         if key == "payload":
             daily *= self._world.robot.model.body_mass.sum()
-        spread = [*ends[np.isfinite(ends)], *(value * daily if key in FACTORS else value + daily)]
+        spread = [*drawn, *(value * daily if key in FACTORS else value + daily)]
         least = -np.inf if key == "payload_pos" else 0.0
         return Value(
             value=value,

@@ -6,7 +6,7 @@ from wt_jax.data.logs.mapping import LogMapping, short
 from wt_jax.data.logs.relations.repairs import listing
 from wt_jax.data.logs.signals import Quantity, Signal, Signals
 from wt_jax.sim.robot import Robot
-from wt_jax.types import Array, UserError
+from wt_jax.types import Array, UserError, f32
 
 TURN = 2 * np.pi
 _ANGLES: tuple[Quantity, ...] = ("q", "target")
@@ -20,8 +20,8 @@ def rescale(signals: Signals, mapping: LogMapping) -> None:
     """By the mapping's `angle_scale` and `angle_offset`."""
     if mapping.angle_scale is None and mapping.angle_offset is None:
         return
-    scale = np.float32(mapping.angle_scale or 1.0)
-    offset = np.float32(mapping.angle_offset or 0.0)
+    scale = f32(mapping.angle_scale or 1.0)
+    offset = f32(mapping.angle_offset or 0.0)
     for key in signals.keys() & {*_ANGLES, *_SPEEDS}:
         time, values = signals[key]
         signals[key] = Signal(time, scale * values + offset * (key in _ANGLES))
