@@ -27,6 +27,7 @@ from wt_jax.deploy.onboard import SensorReading
 from wt_jax.deploy.trial import take_over
 from wt_jax.policy.clips import clip_frames
 from wt_jax.policy.store import load_policy, save_policy
+from wt_jax.report.page import write_report
 from wt_jax.runs import logs
 from wt_jax.sim.channels import observe
 from wt_jax.targets.logged import named_policies, read_target_logs
@@ -265,7 +266,10 @@ def test_the_whole_job_on_the_example(tmp_path):
     assert before["joint_rmse"] < 0.06
     assert before["lasts"] == 6
     assert results["simulators"]["calibrated"]["pose"] < 0.04
-    assert "The error along the clip" in (tmp_path / "work/report.html").read_text()
+    assert "The error along the clip" not in (tmp_path / "work/report.html").read_text()
+    results["verdict"]["policy"]["is_original"] = False
+    write_report(tmp_path / "approved.html", results)
+    assert "The error along the clip" in (tmp_path / "approved.html").read_text()
     out = tmp_path / "out"
     assert (
         main(["export", f"--workdir={tmp_path / 'work'}", f"--out={out}", "--force", *QUICK_FLAGS])

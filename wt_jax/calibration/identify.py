@@ -5,6 +5,7 @@ Jacobian that says nothing about the trend, and it stalls a general solver. So e
 the transitions by their Jacobians too.
 """
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -53,15 +54,16 @@ def identify(
 
     x = np.clip(0.0 if initial is None else (initial - start) / spread, least, most)
     here = residuals(x)
-    jacobians: list[Array] = []  # the last two, weighted
+    jacobians: list[Array] = []  # the last two
     for iteration in range(iterations):
         backward = (x + NUDGE > most) | ((iteration % 2 == 1) & (x - NUDGE > least))
         nudges = np.where(backward, -NUDGE, NUDGE)
         slopes = [
             (residuals(x + n * unit) - here) / n for n, unit in zip(nudges, units, strict=True)
         ]
-        jacobian, gradients = _weighted(np.stack(slopes, -1), here, softness)
-        jacobians = [*jacobians[-1:], jacobian]
+        jacobians = [*jacobians[-1:], np.stack(slopes, -1)]
+        weigh = functools.partial(_weighted, residuals=here, softness=softness)
+        jacobian, gradients = weigh(jacobians[-1])
         curvature = jacobian.T @ jacobian
         root = np.linalg.cholesky(curvature + whitening.T @ whitening)
         gradient = gradients.sum(0) + whitening.T @ whitening @ x
@@ -78,7 +80,7 @@ def identify(
         if iteration and cost(here) > (1 - SETTLED) * before:
             break
     # A soft L1 loss curves about half as much as its reweighted squares do.
-    curvature = _shared_curvature(jacobians[0], jacobians[-1]) / (1 if softness else 2)
+    curvature = _shared_curvature(weigh(jacobians[0])[0], jacobian) / (1 if softness else 2)
     covariance = _covariance(curvature, gradients, whitening.T @ whitening)
     return Identified(np.clip(start + spread * x, low, high), covariance * np.outer(spread, spread))
 

@@ -8,7 +8,7 @@ from wt_jax.calibration.estimates import UNITS, Estimate
 from wt_jax.calibration.fit import Calibration, JointFit
 from wt_jax.calibration.parameters import nominal
 from wt_jax.config.schema import JOINT_LOSSES, SERVO_EFFECTS
-from wt_jax.identified.record import IdentifiedRobot, Joint, Load, TorqueCurve, Value
+from wt_jax.identified.record import FittedValue, IdentifiedRobot, Joint, Load, TorqueCurve
 from wt_jax.sim.randomization import FACTORS, NEAR
 from wt_jax.tasks.world import World
 from wt_jax.types import Command, take
@@ -90,7 +90,7 @@ class _Builder:
             body_centre=tuple(body.ipos),
         )
 
-    def _value(self, name: str, value: float, unit: str, scale: float = 1.0) -> Value:
+    def _value(self, name: str, value: float, unit: str, scale: float = 1.0) -> FittedValue:
         """What was not fitted has no width, and counts as not determined."""
         value = round(float(value), 7)
         estimate = self._estimates.get(name, Estimate(name, 0.0, 0.0, 0.0, False))
@@ -103,7 +103,7 @@ class _Builder:
             daily *= self._world.robot.model.body_mass.sum()
         spread = [*drawn, *(value * daily if key in FACTORS else value + daily)]
         least = -np.inf if key == "payload_pos" else 0.0
-        return Value(
+        return FittedValue(
             value=value,
             unit=unit,
             interval=(max(ends[0], least), ends[1] if np.isfinite(ends[1]) else None),

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 FORMAT = 1
 
 
-class Value(BaseModel):
+class FittedValue(BaseModel):
     value: float
     unit: str
     interval: tuple[float, float | None]  # 95%. Without an upper end, it is a lower bound.
@@ -31,14 +31,14 @@ class TorqueCurve(BaseModel):
 class Joint(BaseModel):
     commanded_kp: float  # what the controller sends, and must go on sending
     commanded_kd: float
-    kp: Value  # what the motor gives
-    kd: Value
-    armature: Value
-    damping: Value
-    friction: Value
-    speed_limit: Value | None = None
-    backlash: Value | None = None
-    load_friction: Value | None = None
+    kp: FittedValue  # what the motor gives
+    kd: FittedValue
+    armature: FittedValue
+    damping: FittedValue
+    friction: FittedValue
+    speed_limit: FittedValue | None = None
+    backlash: FittedValue | None = None
+    load_friction: FittedValue | None = None
     torque_limit: float | None = None  # N m, the model's own
     torque_curve: TorqueCurve | None = None
     encoder_offset: float | None = None  # rad, the reading less the angle
@@ -48,8 +48,8 @@ class Load(BaseModel):
     """What one body carries beyond its model."""
 
     body: str
-    mass: Value
-    position: tuple[Value, Value, Value]  # in the body's frame
+    mass: FittedValue
+    position: tuple[FittedValue, FittedValue, FittedValue]  # in the body's frame
     body_mass: float  # kg, without the load, like the next
     body_centre: tuple[float, float, float]
 
@@ -59,11 +59,11 @@ class IdentifiedRobot(BaseModel):
     name: str
     control_dt: float
     physics_dt: float
-    delay: Value
+    delay: FittedValue
     joints: dict[str, Joint]
     load: Load | None = None
     mass_factor: float = 1.0  # on every link
-    ground_friction: Value | None = None
+    ground_friction: FittedValue | None = None
     stiction: bool = False
     # The best fit for a simulator that has no speed limit, backlash or load friction.
     with_ideal_motors: "IdentifiedRobot | None" = None

@@ -12,7 +12,7 @@ from pathlib import Path
 import jinja2
 import numpy as np
 
-from wt_jax.identified.record import IdentifiedRobot, Joint, Load, Value
+from wt_jax.identified.record import FittedValue, IdentifiedRobot, Joint, Load
 
 Range = tuple[float, float]
 
@@ -49,11 +49,11 @@ def _factors(joint: Joint, gain: str) -> Range:
     return (low / commanded, high / commanded) if commanded else (1.0, 1.0)
 
 
-def _shares(value: Value) -> Range:
+def _shares(value: FittedValue) -> Range:
     return value.range[0] / value.value, value.range[1] / value.value
 
 
-def _lags(delay: Value, physics_dt: float) -> tuple[int, int]:
+def _lags(delay: FittedValue, physics_dt: float) -> tuple[int, int]:
     """In physics steps. Rounding each end keeps the mean near the fitted delay."""
     low, high = (math.floor(end / physics_dt + 0.5) for end in delay.range)
     return low, high

@@ -44,7 +44,7 @@ def sentence(robot: IdentifiedRobot, source: IdentifiedRobot) -> str:
 
 def advice(robot: IdentifiedRobot) -> dict[str, str]:
     """By what is not determined, at half of the joints or more: the motion that would show it."""
-    values = {"delay": [robot.delay], "ground_friction": [robot.ground_friction]}
+    values: dict[str, list] = {"delay": [robot.delay], "ground_friction": [robot.ground_friction]}
     values |= {
         key: [getattr(joint, key, None) for joint in robot.joints.values()]
         for key in MOTIONS.keys() - values.keys()

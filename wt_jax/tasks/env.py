@@ -159,7 +159,9 @@ class Env:
         return dataclasses.replace(self, model=model)
 
     def randomized(self, randomizer: Randomizer) -> "Env":
-        steps = history_steps(self.robot, randomizer.longest_delay(self.model.domain))
+        # The same for every seed's calibration, unless the delay is long.
+        longest = max(randomizer.longest_delay(self.model.domain), 2 * self.robot.control_dt)
+        steps = history_steps(self.robot, longest)
         return dataclasses.replace(self, randomizer=randomizer, history_steps=steps)
 
     def _next_goal(self, key: Key, goal: Array, age: Array) -> Array:
