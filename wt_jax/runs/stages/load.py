@@ -54,7 +54,8 @@ def read_files(config: Config, policy: str | None = None) -> Files:
         )
     world.physics  # noqa: B018 (an engine refuses here what it cannot step)
     check_fixed(world)
-    has_policy = config.task and (policy or config.policy or not config.data.logs)
+    is_named = policy or config.policy or config.data.more_policies
+    has_policy = config.task and (is_named or not config.data.logs)
     names = (policy, *config.data.more_policies) if has_policy else ()
     policies = named_policies(world, names)
     if clip := policies[0].agent.spec.clip if policies else None:
