@@ -38,7 +38,7 @@ class Calibration(NamedTuple):
     estimates: list[Estimate]  # by kind of joint
     # The last is of `domain`. Any before it lacks the servos' effects, as most simulators do.
     by_joint: tuple[JointFit, ...] = ()
-    centre: DomainConfig | None = None  # where the search began, if that was not the source
+    centre: DomainConfig | None = None  # where the search began: the source, or scanned gains
     stiction: bool = False  # whether the fit turned `sim.stiction` on
 
 
