@@ -18,9 +18,9 @@ Range = tuple[float, float]
 
 
 def as_module(robot: IdentifiedRobot, trainer: str, lacking: list[str]) -> str:
-    """Every name goes through `repr`, so it stays text."""
+    """Every name goes through `ascii`, so it stays text."""
     environment = jinja2.Environment(trim_blocks=True, undefined=jinja2.StrictUndefined)
-    environment.filters |= {"text": ascii, "pattern": _pattern, "number": _number, "span": _span}
+    environment.filters |= {"pattern": _pattern, "number": _number, "span": _span}
     source = Path(__file__).with_name(f"{trainer}.py.jinja").read_text(encoding="utf-8")
     return environment.from_string(source, {"factors": _factors, "shares": _shares}).render(
         robot=robot,
