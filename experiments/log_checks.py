@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 from support.log_mistakes import MISTAKES
 from support.log_outcomes import import_folder, import_tables, outcome, save_tables
-from support.real_logs import so101_robot, so101_tables
+from support.real_logs import so101_config
 
 from wt_jax import Problem, load_config
 from wt_jax.data.logs.importer import Importer
@@ -110,9 +110,9 @@ def real(folder: Path) -> Rows:
     rig = Importer(load_robot(load_config("go2_rig")), None, 180, ())
     for name in ("go2_chirp", "go2_sweep"):
         yield {"case": name} | _tally(import_folder(rig, folder / name))
-    arm = Importer(so101_robot(folder / "so101"), None, 180, ())
-    tables = so101_tables(folder / "so101", arm.robot)
-    yield {"case": "so101"} | _tally(import_tables(arm, tables))
+    with tempfile.TemporaryDirectory() as scratch:
+        arm = Importer(load_robot(so101_config(folder, Path(scratch))), None, 180, ())
+    yield {"case": "so101"} | _tally(import_folder(arm, folder / "so101/motions"))
 
 
 def _tally(found: list[Imported]) -> dict[str, Any]:

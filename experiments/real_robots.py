@@ -16,6 +16,7 @@ from pathlib import Path
 import mujoco
 import numpy as np
 from support.plain_mujoco import Rival, Stretch, replay_file, stretch_of
+from support.real_logs import so101_config
 
 from wt_jax import Problem, load_config
 from wt_jax.cli.main import main as command
@@ -77,12 +78,8 @@ class Bench:
 
 
 def make_bench(folder: Path, logs: Path, name: str, fold: int) -> Bench:
-    config = "go2_rig"
-    if is_arm := name == "so101":
-        config = str(folder / "so101.toml")
-        if not Path(config).exists():
-            command(["describe", str(logs / "so101/so101.xml"), f"--out={config}"])
-    world = World(load_config(config))
+    is_arm = name == "so101"
+    world = World(so101_config(logs, folder) if is_arm else load_config("go2_rig"))
     data = read_logs([logs / name / ("motions" if is_arm else "")], world.robot)[0]
     held = data.recording % 4 == fold
     first = np.searchsorted(data.recording, data.recording)

@@ -125,6 +125,21 @@ def test_such_a_folder_notices_that_its_policy_was_swapped(stored, capsys):
 
 
 @pytest.mark.parametrize("release", [2])
+def test_such_a_folder_opens_when_its_logs_are_read_otherwise(stored, monkeypatch, capsys):
+    def stop(*_):
+        raise wt_jax.UserError("It is done again.")
+
+    monkeypatch.setattr("wt_jax.runs.problem.estimate", stop)
+    folder = stored / "from_logs"
+    digests = json.loads((folder / "inputs.json").read_text())
+    (folder / "inputs.json").write_text(json.dumps(digests | {"logs": "of another reader"}))
+    for _ in range(2):
+        main(["run", *make_release_2.FROM_LOGS, "--workdir=from_logs"])
+        assert "It is done again." in capsys.readouterr().err
+    assert "verdict" in json.loads((folder / "earlier_release/results.json").read_text())
+
+
+@pytest.mark.parametrize("release", [2])
 def test_a_saved_translator_translates_as_it_did(stored):
     found = wt_jax.load_translator("translator")(*make_release_2.STEP)
     assert np.abs(found - make_release_2.STEP[2]).min() > 0.1

@@ -121,6 +121,16 @@ def test_angles_that_wrap_are_unwrapped(moving, plain, robot, tmp_path, targets_
     assert "whole turns were taken out of the angles of shoulder, elbow" in str(report.lines())
 
 
+def test_a_joint_without_limits_may_go_round_and_round(moving, tmp_path):
+    (tmp_path / "arm.xml").write_text(ARM.replace('range="0 1.5"', 'limited="false"'))
+    assert main(["describe", str(tmp_path / "arm.xml"), f"--out={tmp_path / 'arm.toml'}"]) == 0
+    robot = World(load_config(str(tmp_path / "arm.toml"))).robot
+    time, *values = moving
+    turning = np.outer(time, [0, 0, 2.0])
+    data = read_logs([save(tmp_path / "run.csv", time, *(x + turning for x in values))], robot)[0]
+    assert data.obs[-1, 2] == pytest.approx(32, abs=1.5)
+
+
 def test_a_gripper_in_percent_is_named_and_takes_a_scale(moving, plain, robot, tmp_path):
     time, *values = moving
     log = save(tmp_path / "run.csv", time, *(x * [1, 1, 100 / 1.5] for x in values))

@@ -33,7 +33,7 @@ from wt_jax.runs.stages.select import select
 from wt_jax.runs.stages.tune import tune
 from wt_jax.runs.store import Store
 from wt_jax.targets.logged import without_guessed_wrench
-from wt_jax.targets.original import no_policy, shipped_policies
+from wt_jax.targets.original import no_policy
 from wt_jax.tasks.task import Task
 from wt_jax.tasks.world import World
 from wt_jax.training.recipe import fine_tuning_task
@@ -235,7 +235,7 @@ class Problem:
             )
         after = load_policy(policies.fine_tuned(self.workdir))
         name = (after.origin or {}).get("method", methods.DEFAULT)
-        with folders.locked(self.workdir, self.config, self._digests):
+        with folders.locked(self.workdir, self.config, self._files.digests):
             truth = self._loaded.truth
             models = {"source": self.source.model}
             is_shown = show == "simulators" or not truth
@@ -248,21 +248,10 @@ class Problem:
 
     def check(self) -> None:
         """Raises `UserError` if `workdir` holds another run."""
-        folders.check(self.workdir, self.config, self._digests)
+        folders.check(self.workdir, self.config, self._files.digests)
 
     def _working(self) -> contextlib.AbstractContextManager[None]:
-        return folders.claim(self.workdir, self.config, self._digests)
-
-    @property
-    def _digests(self) -> dict[str, str]:
-        """A release may ship a policy anew, and the folders of earlier ones must still open."""
-        is_shipped = self.config.policy in shipped_policies()
-        is_excused = is_shipped and folders.is_of_earlier_release(self.workdir)
-        return {
-            key: own
-            for key, own in self._files.digests.items()
-            if key != "policy" or not is_excused
-        }
+        return folders.claim(self.workdir, self.config, self._files.digests)
 
     @functools.cached_property
     def _loaded(self) -> Loaded:
@@ -310,6 +299,8 @@ class Problem:
         self.check()
         results = read_results(self.workdir) if folders.is_of_earlier_release(self.workdir) else {}
         if "verdict" not in results or not set(names) <= results.get("curves", {}).keys():
+            return {}
+        if "logs" in folders.changed_inputs(self.workdir, self._files.digests):
             return {}
         print(
             f"An earlier release finished {self.workdir}, and its results stand. "

@@ -13,6 +13,7 @@ from wt_jax.config.schema import Config
 from wt_jax.config.upgrade import FORMAT, flatten
 from wt_jax.files import SCRATCH, read_json, staged, write_text
 from wt_jax.report.results import read_results
+from wt_jax.targets.original import shipped_policies
 from wt_jax.types import UserError
 
 LOCK = ".lock"
@@ -58,14 +59,23 @@ def check(folder: Path, config: Config, inputs: dict[str, str]) -> None:
         if folder.is_file() or any(not path.name.startswith(ours) for path in folder.glob("*")):
             raise UserError(f"{folder} exists and is not a work folder. {REMEDY}")
         return
-    compared = PROBLEM if is_of_earlier_release(folder) else ("",)
+    compared: tuple[str, ...] = ("",)
+    changed = changed_inputs(folder, inputs)
+    if is_of_earlier_release(folder):
+        compared = PROBLEM
+        # That release may have read the same logs otherwise, and shipped another policy.
+        changed -= {"logs", "policy"} if config.policy in shipped_policies() else {"logs"}
     difference = _first_difference(load_config(str(folder / "config.toml")), config, compared)
-    for name, digest in read_json(folder / "inputs.json").items():
-        if inputs.get(name, digest) != digest:
-            difference = difference or f"the contents of the {name} have changed since"
+    if changed and not difference:
+        difference = f"the contents of the {min(changed)} have changed since"
     if difference:
         raise UserError(f"{folder} holds another run: {difference}. {REMEDY}")
     read_results(folder)
+
+
+def changed_inputs(folder: Path, inputs: dict[str, str]) -> set[str]:
+    stored = read_json(folder / "inputs.json")
+    return {name for name in stored.keys() & inputs.keys() if stored[name] != inputs[name]}
 
 
 def is_of_earlier_release(folder: Path) -> bool:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from wt_jax.data.logs.commands import NO_TARGET
 from wt_jax.data.logs.mapping import LogMapping, short
 from wt_jax.data.logs.relations.repairs import listing
 from wt_jax.data.logs.signals import Quantity, Signal, Signals
@@ -11,7 +12,6 @@ from wt_jax.types import Array, UserError, f32
 TURN = 2 * np.pi
 _ANGLES: tuple[Quantity, ...] = ("q", "target")
 _SPEEDS: tuple[Quantity, ...] = ("dq", "dq_target")
-_NO_TARGET = 1e4  # rad. Unitree's SDK sends 2.146e9.
 _WRAP = 0.5  # rad by which a wrap's jump may differ from a turn, since the joint moves too
 _SLACK = 0.3  # rad by which a joint may pass its range
 
@@ -30,10 +30,13 @@ def rescale(signals: Signals, mapping: LogMapping) -> None:
 def check_radians(signals: Signals, name: str, robot: Robot) -> None:
     for key in (key for key in _ANGLES if key in signals):
         sample = signals[key].values[:: 1 + len(signals[key].time) // 1000]
-        too_large = ((np.abs(sample) > 2 * TURN) & (np.abs(sample) < _NO_TARGET)).mean(0) > 0.1
+        too_large = ((np.abs(sample) > 2 * TURN) & (np.abs(sample) < NO_TARGET)).mean(0) > 0.1
+        is_limited = np.isfinite(robot.limits).all(1)
+        # A joint without limits may go round and round, but not all of them at once.
+        too_large &= is_limited | (too_large.mean() > 0.5)
         if not too_large.any():
             continue
-        is_sound = _in_range(sample, robot).all(0) & np.isfinite(robot.limits).all(1)
+        is_sound = _in_range(sample, robot).all(0) & is_limited
         if is_sound.mean() <= 0.5:
             raise UserError(
                 f"In {name}, {key} is too large for radians. "

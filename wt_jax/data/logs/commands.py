@@ -24,7 +24,7 @@ from wt_jax.policy.controller import joint_settings
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Array, Command, PolicySpec, UserError
 
-_STOP = 1e4  # Unitree's SDK sends 2.146e9 rad and 16,000 rad/s for "no target"
+NO_TARGET = 1e4  # Unitree's SDK sends 2.146e9 rad and 16,000 rad/s for "no target"
 _MAX_CTRL_ERROR = 0.5  # rad, on average; a `ctrl` further from the joints is not their target
 TORQUE_CONTROL = (
     "torque control cannot be imported, since the simulator drives each joint by a position "
@@ -69,8 +69,8 @@ def gather_commands(signals: Signals, name: str, names: ColumnNames) -> LoggedCo
     kd, kd_from = _gain("kd", signals, name, names)
     if kp.values.min() < 0 or kd.values.min() < 0:
         raise UserError(f"{name} has a negative gain. Check which columns are kp and kd.")
-    if max(target.values.max(), -target.values.min()) > _STOP:
-        stopped = Signal(target.time, np.abs(target.values) > _STOP)
+    if max(target.values.max(), -target.values.min()) > NO_TARGET:
+        stopped = Signal(target.time, np.abs(target.values) > NO_TARGET)
         time = np.union1d(kp.time, target.time[changes(stopped.values)])
         kp = Signal(time, np.where(stopped.held(time), 0, kp.held(time)))
         target = Signal(target.time, np.where(stopped.values, 0, target.values))
@@ -244,7 +244,7 @@ def _extra(signals: Signals, key: Quantity) -> Signal | None:
     if key not in signals:
         return None
     time, values = signals[key]
-    values = np.where(np.abs(values) > _STOP, 0, values)
+    values = np.where(np.abs(values) > NO_TARGET, 0, values)
     return Signal(time, values) if values.any() else None
 
 
