@@ -2,9 +2,10 @@
 
     python experiments/real_robots.py FOLDER so101|go2_sweep|go2_chirp [--fold 0] [--rivals 2]
 
-Every fourth recording, from the one numbered `--fold`, is held out. Both tools get the first 20 s
-of each of the others. The error is that of the joint angles, replayed open loop in plain MuJoCo:
-for the arm over whole motions but their first second, and for the legs 200 ms after logged states.
+Every fourth recording, from the one numbered `--fold`, is held out. Both tools get the others, of an
+arm's long ones 6 s in every 20. The error is that of the joint angles, replayed open loop in plain
+MuJoCo: for the arm over whole motions but their first second, and for the legs 200 ms after logged
+states. The rival needs `pip install 'mujoco[sysid]'`.
 """
 
 import argparse
@@ -15,7 +16,7 @@ from pathlib import Path
 
 import mujoco
 import numpy as np
-from support.plain_mujoco import Rival, Stretch, replay_file, stretch_of
+from support.plain_mujoco import FITTED, Rival, Stretch, replay_file, stretch_of
 from support.real_logs import so101_config
 
 from wt_jax import Problem, load_config
@@ -29,7 +30,7 @@ from wt_jax.tasks.world import World
 from wt_jax.types import Array, Model, Transitions, take
 
 REAL_LOGS = Path(__file__).parents[2] / "shared/real_logs"
-TRAINING_STEPS = 1000
+SHOWN, OF_EVERY = 300, 1000  # control steps of an arm's recording
 WINDOW = 10  # control steps
 WINDOWS = 192
 SETTLING = 50  # control steps
@@ -52,11 +53,10 @@ class Bench:
     def stretches(self, data: Transitions) -> list[Stretch]:
         return [stretch_of(data, rows) for rows in self.rows(data)]
 
-    def error(self, replay: Callable[[Stretch], Array]) -> float:
-        """mrad"""
-        return self._rms([replay(one) - one.angles for one in self.stretches(self.held_out)])
+    def error(self, replay: Callable[[Stretch], Array]) -> str:
+        return self._cells([replay(one) - one.angles for one in self.stretches(self.held_out)])
 
-    def our_error(self, world: World, model: Model) -> float:
+    def our_error(self, world: World, model: Model) -> str:
         """The same in our own simulator, which alone can hold a corrector."""
         data = self.held_out
         runs = self.rows(data)
@@ -70,11 +70,14 @@ class Bench:
             simulate_stretches(world, model, cases, np.float32(memory))[0] - cases.data.next_obs
         )
         angles = world.robot.layout.groups["q"]
-        return self._rms([errors[: len(run), i, angles] for i, run in enumerate(runs)])
+        return self._cells([errors[: len(run), i, angles] for i, run in enumerate(runs)])
 
-    def _rms(self, errors: list[Array]) -> float:
+    def _cells(self, errors: list[Array]) -> str:
+        """The RMS in mrad: of them all, and of the median stretch."""
         counted = slice(SETTLING, None) if self.is_arm else slice(-1, None)
-        return 1000 * float(np.sqrt(np.square(np.concatenate([e[counted] for e in errors])).mean()))
+        squares = [np.square(1000 * error[counted]) for error in errors]
+        median = np.median([one.mean() for one in squares])
+        return f"{np.concatenate(squares).mean() ** 0.5:.2f} | {median**0.5:.2f}"
 
 
 def make_bench(folder: Path, logs: Path, name: str, fold: int) -> Bench:
@@ -82,9 +85,8 @@ def make_bench(folder: Path, logs: Path, name: str, fold: int) -> Bench:
     world = World(so101_config(logs, folder) if is_arm else load_config("go2_rig"))
     data = read_logs([logs / name / ("motions" if is_arm else "")], world.robot)[0]
     held = data.recording % 4 == fold
-    first = np.searchsorted(data.recording, data.recording)
-    early = np.arange(len(held)) - first < TRAINING_STEPS
-    return Bench(world, take(data, ~held & early), take(data, held), is_arm)
+    shown = (data.step % OF_EVERY < SHOWN) | (not is_arm)
+    return Bench(world, take(data, ~held & shown), take(data, held), is_arm)
 
 
 def ours(bench: Bench, folder: Path, corrected: bool) -> None:
@@ -103,13 +105,13 @@ def ours(bench: Bench, folder: Path, corrected: bool) -> None:
     model = mujoco.MjModel.from_xml_path(str(exported))
     commanded = np.median([bench.training.command.kp, bench.training.command.kd], 1)
     error = bench.error(lambda one: replay_file(model, robot, one, commanded))
-    print(f"| ours, exported | {error:.2f} | {seconds:.0f} |", flush=True)
+    print(f"| ours, exported | {error} | {seconds:.0f} |", flush=True)
     world = problem.world
     error = bench.our_error(world, Model(world.domain(calibration.domain)))
-    print(f"| ours, in our simulator | {error:.2f} | |", flush=True)
+    print(f"| ours, in our simulator | {error} | |", flush=True)
     if corrected:
         error = bench.our_error(world, problem.train_translator().model)
-        print(f"| ours, with the translator | {error:.2f} | |", flush=True)
+        print(f"| ours, with the translator | {error} | |", flush=True)
 
 
 def rival(bench: Bench, name: str, world: World) -> None:
@@ -117,7 +119,8 @@ def rival(bench: Bench, name: str, world: World) -> None:
     began = time.process_time()
     theirs.fit(bench.stretches(bench.training))
     seconds = time.process_time() - began
-    print(f"| {name} | {bench.error(theirs.replay):.2f} | {seconds:.0f} |", flush=True)
+    print(*(f"{key}: {theirs.fitted(key).round(4)}" for key in FITTED), sep="\n")
+    print(f"| {name} | {bench.error(theirs.replay)} | {seconds:.0f} |", flush=True)
 
 
 def main() -> None:
@@ -131,7 +134,8 @@ def main() -> None:
     flags = parser.parse_args()
     folder = flags.folder / f"{flags.logs}-fold{flags.fold}"
     bench = make_bench(folder, flags.real_logs, flags.logs, flags.fold)
-    print("| | held-out angle error, mrad | CPU seconds |\n| --- | --- | --- |")
+    print("| | held-out angle error, mrad | of the median stretch | CPU seconds |")
+    print("| --- | --- | --- | --- |")
     ours(bench, folder, flags.corrected)
     rivals = {
         "mujoco.sysid": bench.world,

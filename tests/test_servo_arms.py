@@ -141,6 +141,16 @@ def test_a_gripper_in_percent_is_named_and_takes_a_scale(moving, plain, robot, t
     assert_same(read_logs([tmp_path], robot)[0], plain)
 
 
+def test_a_joint_that_is_only_held_takes_the_others_gain(moving, config, tmp_path):
+    """Its friction holds it off its target, and its encoder flickers."""
+    time, angles, targets = (part.copy() for part in moving)
+    targets[:, 2] = 0.7
+    angles[:, 2] = 0.72 + TICK * np.random.default_rng(0).integers(2, size=len(time))
+    logs = save(tmp_path / "run.csv", time, angles, targets)
+    kp = Problem(config, tmp_path / "work", logs).calibrate()[0].domain.kp
+    assert kp[2] == pytest.approx(np.mean(kp[:2]), rel=0.2)
+
+
 def test_a_rest_is_kept_and_a_frozen_reading_is_not(moving, robot, tmp_path):
     time, angles, targets = record(rests=True)
     assert (np.diff(angles, axis=0) == 0).all(-1).mean() > 0.5

@@ -19,6 +19,7 @@ ITERATIONS = 25
 NUDGE = 0.02  # share of a value: enough to step over friction's roughness
 SETTLED = 0.003  # the share of the cost by which an iteration must lower it
 FIELDS = {"armature": "dof_armature", "damping": "dof_damping", "friction": "dof_frictionloss"}
+FITTED = ("kp", "kd", *FIELDS, "offset", "delay")
 
 
 class Stretch(NamedTuple):

@@ -21,7 +21,9 @@ STRETCH = 8  # steps
 WINDOW = 24  # steps over which a servo arm is fitted
 SCANNED_STRETCHES = 32
 STILL = 3e-3  # rad, the deviation under which a joint's angle and target count as constant
-SQUARES = 5.0  # deviations of a change: a softness under which nearly all errors are squared
+# In deviations of a change, the softness under which errors are squared.
+SQUARES = 5.0  # nearly all
+FREE_MOTION = 0.4  # those of a servo arm, but for where it touched its table
 
 
 @dataclasses.dataclass(frozen=True)
@@ -112,7 +114,7 @@ class Search:
         chosen = [u._replace(start=domain.delay) if u.key == "delay" else u for u in chosen]
         # What is new in a lingering wrench has a skewed median. Without contacts, the mean is safe.
         has_wrench = config.hidden.has_wrench and not robot.layout.floating
-        softness = SQUARES * (has_wrench or fits_angles(self.data))
+        softness = FREE_MOTION if fits_angles(self.data) else SQUARES * has_wrench
         found = identify(
             chosen,
             lambda values: self.errors(with_values(robot, domain, chosen, values)),
