@@ -2,10 +2,10 @@
 
     python experiments/real_robots.py FOLDER so101|go2_sweep|go2_chirp [--fold 0] [--rivals 2]
 
-Every fourth recording, from the one numbered `--fold`, is held out. Both tools get the others, of an
-arm's long ones 6 s in every 20. The error is that of the joint angles, replayed open loop in plain
-MuJoCo: for the arm over whole motions but their first second, and for the legs 200 ms after logged
-states. The rival needs `pip install 'mujoco[sysid]'`.
+Every fourth recording, from the one numbered `--fold`, is held out. Both tools get the others, of
+an arm's long ones 6 s in every 20. The error is that of the joint angles, replayed open loop in
+plain MuJoCo: for the arm over whole motions but their first second, and for the legs 200 ms after
+logged states. The rival needs `pip install 'mujoco[sysid]'`.
 """
 
 import argparse
@@ -14,9 +14,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-import mujoco
 import numpy as np
-from support.plain_mujoco import FITTED, Rival, Stretch, replay_file, stretch_of
+from support.plain_mujoco import FITTED, Rival, Stretch, on_a_fixed_base, replay_file, stretch_of
 from support.real_logs import so101_config
 
 from wt_jax import Problem, load_config
@@ -24,6 +23,7 @@ from wt_jax.cli.main import main as command
 from wt_jax.data.logs import read_logs
 from wt_jax.data.splits import follows, windows
 from wt_jax.data.store import save_transitions
+from wt_jax.identified.export import read_identified
 from wt_jax.learning.replay import logged_cases, simulate_stretches
 from wt_jax.learning.target import TargetData
 from wt_jax.tasks.world import World
@@ -102,8 +102,9 @@ def ours(bench: Bench, folder: Path, corrected: bool) -> None:
     exported = folder / "robot.xml"
     exported.unlink(missing_ok=True)
     command(["export", f"--workdir={problem.workdir}", "--to=mjcf", f"--out={exported}"])
-    model = mujoco.MjModel.from_xml_path(str(exported))
-    commanded = np.median([bench.training.command.kp, bench.training.command.kd], 1)
+    model = on_a_fixed_base(exported)
+    joints = read_identified(problem.workdir).joints.values()
+    commanded = np.transpose([(joint.commanded_kp, joint.commanded_kd) for joint in joints])
     error = bench.error(lambda one: replay_file(model, robot, one, commanded))
     print(f"| ours, exported | {error} | {seconds:.0f} |", flush=True)
     world = problem.world

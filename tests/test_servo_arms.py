@@ -26,6 +26,7 @@ ARM = """<mujoco><compiler angle="radian"/>
     <position joint="gripper" kp="800" kv="2"/></actuator></mujoco>"""
 JOINTS = ("shoulder", "elbow", "gripper")
 TICK = 2 * np.pi / 4096
+SPEEDS = np.sqrt([0.37, 0.53, 0.75])  # rad/s
 KP, DAMPING, DELAY = 14.0, 0.9, 0.025
 
 
@@ -112,6 +113,17 @@ def test_speeds_from_angles_alone_are_not_counted_as_measured(plain):
     assert np.isfinite(plain.obs).all()
 
 
+def test_a_fine_encoder_that_never_slows_and_repeats_readings_is_not_coarse(robot, tmp_path):
+    time = np.arange(3000) / 200
+    phase = (time[:, None] * SPEEDS) % 2
+    angles = np.abs(phase - 1)
+    angles[::10, 0] = np.roll(angles, 1, 0)[::10, 0]
+    table = pd.read_csv(save(tmp_path / "run.csv", time, angles, np.roll(angles, -8, 0)))
+    table[[f"{joint}_dq" for joint in JOINTS]] = np.sign(phase - 1) * SPEEDS
+    table.to_csv(tmp_path / "run.csv", index=False)
+    assert read_logs([tmp_path], robot)[0].measured.all()
+
+
 @pytest.mark.parametrize("targets_too", [False, True])
 def test_angles_that_wrap_are_unwrapped(moving, plain, robot, tmp_path, targets_too):
     time, angles, targets = moving
@@ -141,6 +153,7 @@ def test_a_gripper_in_percent_is_named_and_takes_a_scale(moving, plain, robot, t
     assert_same(read_logs([tmp_path], robot)[0], plain)
 
 
+@pytest.mark.slow
 def test_a_joint_that_is_only_held_takes_the_others_gain(moving, config, tmp_path):
     """Its friction holds it off its target, and its encoder flickers."""
     time, angles, targets = (part.copy() for part in moving)

@@ -2,6 +2,7 @@
 
 import copy
 import importlib
+from pathlib import Path
 from typing import NamedTuple
 
 import mujoco
@@ -40,6 +41,13 @@ def stretch_of(data: Transitions, rows: Array) -> Stretch:
     return Stretch(start, targets.astype(float), gains, data.next_obs[rows, :joints])
 
 
+def on_a_fixed_base(path: Path) -> mujoco.MjModel:
+    spec = mujoco.MjSpec.from_file(str(path))
+    for joint in [joint for joint in spec.joints if joint.type == mujoco.mjtJoint.mjJNT_FREE]:
+        spec.delete(joint)
+    return spec.compile()
+
+
 def replay_file(model: mujoco.MjModel, robot: Robot, one: Stretch, commanded: Array) -> Array:
     """[steps, J] angles. The model's own gains are those for the `commanded` ones [2, J]."""
     model = copy.copy(model)
@@ -50,11 +58,8 @@ def replay_file(model: mujoco.MjModel, robot: Robot, one: Stretch, commanded: Ar
     model.actuator_biasprm[motors, 1:3] *= np.stack([kp, kd], -1)
     data = mujoco.MjData(model)
     places, speeds = model.jnt_qposadr[joints], model.jnt_dofadr[joints]
-    resting = model.qpos0.copy()
     angles = []
     for step, target in enumerate(one.targets, -LEAD * robot.substeps):
-        data.qpos[: places.min()] = resting[: places.min()]  # a free base is held
-        data.qvel[: speeds.min()] = 0
         if step <= 0:
             data.qpos[places], data.qvel[speeds] = one.start
         data.ctrl[motors] = target

@@ -13,6 +13,7 @@ from wt_jax.types import Array, UserError
 
 DOWN = np.array([0.0, 0.0, -1.0])
 _COARSE = 5e-4  # rad. A hobby servo's tick is 1.5e-3 or more.
+_ROUNDING = 3e-6  # rad, of float32
 _SAMPLE = 20_000  # rows
 _CREEP = 3.5  # ticks of the encoder from one row to the next
 _FASTEST = 10.0  # rad/s, just after a rest
@@ -81,18 +82,22 @@ def _resting(q: Signal, new: Array) -> Array:
     largest = steps.max(-1)
     into = np.append(0, largest)
     out = np.append(largest, 0)
-    is_rest = (np.minimum(into, out) <= _CREEP * _tick(steps)) & (out <= _FASTEST * q.period)
+    creep = _CREEP * _tick(q.values[new][:_SAMPLE])
+    is_rest = (np.minimum(into, out) <= creep) & (out <= _FASTEST * q.period)
     return is_rest[np.cumsum(new) - 1]
 
 
 def _is_coarse(joints: Sampler) -> bool:
     """Whether the encoders' ticks are so wide that a speed made from them is only a guess."""
-    steps = np.abs(np.diff(joints.signal.values[joints.fresh[:_SAMPLE]], axis=0))
-    return bool(steps.any() and (steps == 0).mean() > 0.005 and _tick(steps) >= _COARSE)
+    angles = joints.signal.values[joints.fresh[:_SAMPLE]]
+    return bool((np.diff(angles, axis=0) == 0).mean() > 0.005 and _tick(angles) >= _COARSE)
 
 
-def _tick(steps: Array) -> float:
-    return float(np.quantile(steps[steps > 0], 0.05))
+def _tick(angles: Array) -> float:
+    """The spacing of the values that occur. A joint that never slows takes no step so small."""
+    spacings = np.diff(np.sort(angles, axis=0), axis=0)
+    spacings = spacings[spacings > _ROUNDING]
+    return float(np.quantile(spacings, 0.05)) if spacings.size else 0.0
 
 
 def standardise(signals: Signals, names: ColumnNames, name: str) -> None:
