@@ -105,6 +105,8 @@ def ours(bench: Bench, folder: Path, corrected: bool) -> None:
     model = on_a_fixed_base(exported)
     joints = read_identified(problem.workdir).joints.values()
     commanded = np.transpose([(joint.commanded_kp, joint.commanded_kd) for joint in joints])
+    if bench.is_arm:  # its logs state no gains, so the file's stand as they are
+        commanded = np.stack([robot.kp, robot.kd])
     error = bench.error(lambda one: replay_file(model, robot, one, commanded))
     print(f"| ours, exported | {error} | {seconds:.0f} |", flush=True)
     world = problem.world

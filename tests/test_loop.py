@@ -32,6 +32,8 @@ def drive(folder, poison=1.0, reviewer=stricter, **changes):
     fitting = fitting._replace(dataset=fitting.dataset._replace(target=target))
     trainer = Trainer(own.world, {"test": fitting}, tuning)
     fitted = trainer.fit("test", folder / "checkpoints/fit")
+    model = tuning.env.model._replace(corrector=fitting.corrector(fitted[0]))
+    tuning = tuning._replace(env=dataclasses.replace(tuning.env, model=model))
     return *fitted, *trainer.tune("test", tuning, reviewer, folder / "checkpoints/tuned")
 
 

@@ -30,6 +30,7 @@ class Findings(NamedTuple):
     uncorrected: float | None = None  # the one-step MSE without the corrector, where there is one
     persistent: float = 0.0  # that which any model removes, since hidden variables linger
     health: Health | None = None  # of a translator
+    share: float = 1.0  # of the learned correction, which is applied
 
 
 def find(world: World, data: TargetData, policies: Sequence[Policy], fitted: Fitted) -> Findings:
@@ -56,6 +57,7 @@ def find(world: World, data: TargetData, policies: Sequence[Policy], fitted: Fit
         uncorrected=model.corrector and one_step(Model(model.domain)),
         persistent=world.config.hidden.wrench_correlation**2 * hidden_effect,
         health=health_of(fitted, data.scales, source, target) if is_translator else None,
+        share=fitted.share,
     )
 
 

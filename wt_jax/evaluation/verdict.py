@@ -82,6 +82,8 @@ def _harm_checks(found: Findings, raw: Findings) -> Iterator[Check]:
         share = 1 - found.one_step / base
         credit = f"removes {share:.0%} of that" if share > 0 else "adds nothing"
         advice = "" if harmless else " It does harm: use --methods=calibrated."
+        if found.share < 1:
+            advice = f" {found.share:.0%} of what it learned is applied, since more does harm."
         text = f"Without its corrector it is {base:.3g}, and the corrector {credit}.{advice}"
         yield Check("base", harmless, text)
 

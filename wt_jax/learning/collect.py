@@ -11,9 +11,10 @@ from wt_jax.compiling import program
 from wt_jax.config.schema import HiddenConfig
 from wt_jax.learning.dataset import DRAWS, Buffer, as_steps
 from wt_jax.policy.agent import Act
-from wt_jax.sim.channels import context, observe, place
-from wt_jax.sim.domain import draw_wrenches, standard_wrench
+from wt_jax.sim.channels import context, observe, place, spot_of
+from wt_jax.sim.domain import draw_spot, draw_wrenches, standard_wrench
 from wt_jax.sim.footing import find_footing
+from wt_jax.sim.kinematics import DOWN, orientation, rotate
 from wt_jax.sim.robot import Robot
 from wt_jax.tasks.env import Env
 from wt_jax.tasks.rollout import SETTLING_STEPS, play, usable
@@ -41,7 +42,8 @@ class Replay:
     def __call__(self, data: Transitions, rows: Array, key: Key) -> Collected:
         starts, spots = take((data, self.spots), rows)
         state, wrench = program(_draw_starts)(self.robot, self.hidden, starts, spots, key)
-        stepped, diverged = self.dynamics(state, starts.command, wrench)
+        applied = program(_turned_with)(self.robot, state, wrench)
+        stepped, diverged = self.dynamics(state, starts.command, applied)
         buffer = program(_as_buffer)(self.robot, self.hidden, starts, stepped, wrench)
         return Collected(buffer, ~diverged)
 
@@ -100,12 +102,21 @@ def _draw_starts(
     def draw(key_and_obs: tuple[Key, Array]) -> tuple[Array, Array]:
         key, obs = key_and_obs
         wrench_key, spot_key = jax.random.split(key)
-        return draw_wrenches(hidden, wrench_key, size), find_footing(robot, spot_key, obs)
+        # Even on a floor the heading is a hidden variable, since MuJoCo's friction is a pyramid.
+        is_flat = robot.ground is None
+        spot = draw_spot(spot_key, size) if is_flat else find_footing(robot, spot_key, obs)
+        return draw_wrenches(hidden, wrench_key, size), spot
 
     obs = jnp.resize(starts.obs, (runs, size, starts.obs.shape[1]))
     drawn = jax.lax.map(draw, (jax.random.split(key, runs), obs))
     wrench, spot = (jax.lax.collapse(x, 0, 2)[:count] for x in drawn)
     return place(robot, starts.obs, starts.previous, spot if spots is None else spots), wrench
+
+
+def _turned_with(robot: Robot, state: State, wrench: Array) -> Array:
+    """With each step's heading, so that the robot feels the wrench linger."""
+    turn = orientation(jnp.broadcast_to(DOWN, (len(wrench), 3)), spot_of(robot, state)[:, 2])
+    return jnp.concatenate([rotate(turn, part) for part in jnp.split(wrench, 2, -1)], -1)
 
 
 def _as_buffer(

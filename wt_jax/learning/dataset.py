@@ -14,7 +14,7 @@ from wt_jax.devices import spread
 from wt_jax.learning.scales import Scales
 from wt_jax.sim.channels import context
 from wt_jax.sim.robot import Robot
-from wt_jax.types import Array, Corrector, Key, Metrics, Params, Step, Transitions, take
+from wt_jax.types import Array, Corrector, Key, Metrics, Params, Step, Transitions, f32, take
 
 DRAWS = 2  # source transitions in the buffer for each of the target's
 # What a learner needs of the source: `Dataset.source` by replay, or from the policy that made the
@@ -94,10 +94,10 @@ def as_pytree(learner: Learner) -> Learner:
     return _Opaque(learner) if jax.tree_util.all_leaves([learner]) else learner
 
 
-def corrector_of(learner: Learner, params: Params, scales: Scales) -> Corrector:
-    """With the weights as leaves, so that other weights need no other program."""
+def corrector_of(learner: Learner, params: Params, scales: Scales, share: float = 1.0) -> Corrector:
+    """That `share` of its correction. The weights are leaves, so others need no other program."""
     memory_size = learner.corrector(params, scales).memory_size
-    return Corrector(Partial(_apply, as_pytree(learner), params, scales), memory_size)
+    return Corrector(Partial(_apply, as_pytree(learner), params, scales, f32(share)), memory_size)
 
 
 def one_of(correctors: Sequence[Corrector], index: int | None) -> Corrector | None:
@@ -114,9 +114,10 @@ def as_steps(robot: Robot, data: Transitions) -> Step:
 
 
 def _apply(
-    learner: Learner, params: Params, scales: Scales, memory: Array, step: Step
+    learner: Learner, params: Params, scales: Scales, share: Array, memory: Array, step: Step
 ) -> tuple[Array, Array]:
-    return learner.corrector(params, scales).apply(memory, step)
+    memory, corrected = learner.corrector(params, scales).apply(memory, step)
+    return memory, step.next_obs + share * (corrected - step.next_obs)
 
 
 def _apply_one(

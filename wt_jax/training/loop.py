@@ -74,8 +74,8 @@ class Fitting(NamedTuple):
         named = {f"model/{name}": value for name, value in metrics.items()}
         return PartState(state.iteration + 1, buffer, model), named
 
-    def corrector(self, params: Params) -> Corrector:
-        return corrector_of(self.fitter.learner, params, self.dataset.scales)
+    def corrector(self, params: Params, share: float = 1.0) -> Corrector:
+        return corrector_of(self.fitter.learner, params, self.dataset.scales, share)
 
 
 class Tuning(NamedTuple):

@@ -42,6 +42,7 @@ class Fitted(NamedTuple):
     learner: Learner | None = None
     params: Params = None
     curves: Metrics | None = None
+    share: float = 1.0  # of the learned correction, which `model` applies
 
 
 class Trainer:
@@ -64,13 +65,12 @@ class Trainer:
         index = self._names.index(name)
         state, curves = self._drive(index, self._tuning, folder)
         assert state.model
-        self._correctors[index] = self._fittings[index].corrector(state.model.params)
         return state.model.params, curves
 
     def tune(
         self, name: str, tuning: Tuning, reviewer: Reviewer, folder: Path
     ) -> tuple[list[Weights], Metrics]:
-        """With the corrector of `name`, if any. Returns the candidates."""
+        """The model of `tuning` is that of `name`. Returns the candidates."""
         chosen = self._choosing(tuning, self._names.index(name) if name in self._names else None)
         if self._fittings and _shapes(chosen) != _shapes(self._tuning):
             # Another kind of world takes another program, which can leave the fitting out.
@@ -82,7 +82,10 @@ class Trainer:
 
     def _choosing(self, tuning: Tuning, index: int | None) -> Tuning:
         model = tuning.env.model
-        corrector = one_of(self._correctors, index) or model.corrector
+        correctors = list(self._correctors)
+        if index is not None and model.corrector:
+            correctors[index] = model.corrector
+        corrector = one_of(correctors, index) or model.corrector
         env = dataclasses.replace(tuning.env, model=model._replace(corrector=corrector))
         return as_inputs(tuning._replace(env=env))
 

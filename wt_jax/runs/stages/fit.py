@@ -1,8 +1,10 @@
 """Stage 4: each method's corrector, as the first stretches of the job's one loop."""
 
+import functools
 from typing import NamedTuple
 
 from wt_jax.config.load import settings
+from wt_jax.evaluation.harm import harmless_share
 from wt_jax.runs.methods import LEARNERS
 from wt_jax.runs.stages.calibrate import Calibrated
 from wt_jax.runs.store import Store, stage
@@ -58,6 +60,11 @@ def fit(
         method, (domain, _), *_ = fitted[name]
         read = (calibrated.digest, settings(world.config, "fit", "translator"), domain)
         params, curves = trainer.fit(name, store.place(f"checkpoints/{name}-fit", read))
-        model = Model(domain, fittings[name].corrector(params))
-        fitted[name] = Fitted(method, model, learner, params, curves)
+        corrector_at = functools.partial(fittings[name].corrector, params)
+        share = 1.0
+        if method.base == "calibrated":
+            choose = functools.partial(harmless_share, world, data, domain, corrector_at)
+            share = store.keep(f"share-{name}", (read, params), float, choose)
+        model = Model(domain, corrector_at(share))
+        fitted[name] = Fitted(method, model, learner, params, curves, share)
     return Simulators(fitted, trainer)
