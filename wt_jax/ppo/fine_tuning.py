@@ -150,10 +150,13 @@ class FineTuning:
         self, multipliers: dict[str, Array], weights: Weights, batch: Sample, mean: Array, key: Key
     ) -> Array:
         """What is added to PPO's loss. In a reward, exploration would drown the mean's jerk."""
-        distance = self.config.stay_close * self._distance(weights, batch, mean, key)
+        pull = multipliers[DISTANCE]
+        distance = pull * self._distance(weights, batch, mean, key)
+        # A pull above 1 is to bring the policy back, so the lag must not pull harder too.
+        lag = jnp.minimum(pull, 1) * LAG_WEIGHT * (self.closeness * squared_lag(batch, mean)).mean()
         jerk = JERK_WEIGHT * _jerk(mean, batch) / _jerk(batch.original_action, batch)
         start = START_WEIGHT * self._stalled_distance(batch, mean)
-        return multipliers[DISTANCE] * distance + multipliers["jerk"] * jerk + start
+        return self.config.stay_close * (distance + lag) + multipliers["jerk"] * jerk + start
 
     def _stalled_distance(self, batch: Sample, mean: Array) -> Array:
         """From the urged original's actions, where the robot stands still under a command.
@@ -168,15 +171,13 @@ class FineTuning:
         return (stalled * distance).mean() / jnp.maximum(stalled.mean(), RARE)
 
     def _distance(self, weights: Weights, batch: Sample, mean: Array, key: Key) -> Array:
-        """From the original's actions, in the simulator and at the logged states, and from those
-        that would make up for a lag."""
+        """From the original's actions, in the simulator and at the logged states."""
         rows = spread(jax.random.randint(key, (LOGGED_BATCH,), 0, len(self.logged.inputs)))
         logged = take(self.logged, rows)
         miss = self._mean(weights, logged.policy_state, logged.inputs) - logged.actions
         simulated = (self.closeness * jnp.square(mean - batch.original_action)).mean()
         on_logs = (self.closeness * jnp.square(miss)).mean()
-        lag = (self.closeness * squared_lag(batch, mean)).mean()
-        return simulated + LOGGED_WEIGHT * on_logs + LAG_WEIGHT * lag
+        return simulated + LOGGED_WEIGHT * on_logs
 
 
 def averaged_weights(state: PpoState) -> Weights:
