@@ -20,7 +20,6 @@ from wt_jax.types import Array, Domain, Model, UserError, take
 STRETCH = 8  # steps
 WINDOW = 24  # steps over which a servo arm is fitted
 SCANNED_STRETCHES = 32
-STILL = 3e-3  # rad, the deviation under which a joint's angle and target count as constant
 # In deviations of a change, the softness under which errors are squared.
 SQUARES = 5.0  # nearly all
 FREE_MOTION = 0.4  # those of a servo arm, but for where it touched its table
@@ -76,22 +75,10 @@ class Search:
         recent = self.cases.state._replace(previous=self.cases.state.previous[:, -substeps:])
         cases = self.cases._replace(state=recent)
         inputs = (world, self.data.scales, world.domain(domain), cases, self.rows.shape[1])
+        if fits_angles(self.data):
+            return _stretch_errors(*inputs)[:, world.robot.layout.groups["q"]]
         by_step = self.data.base_is_measured and not world.config.calibration.over_stretches
-        over = _new_errors if by_step and not fits_angles(self.data) else _stretch_errors
-        return over(*inputs)[:, self._counted]
-
-    @functools.cached_property
-    def _counted(self) -> Array:
-        """Which measured channels. A joint that is only held shows nothing but its sensor's noise,
-        and a motor without strength would follow that best."""
-        train = self.data.train
-        groups = self.world.robot.layout.groups
-        spreads = [train.obs[:, groups["q"]].std(0), train.command.target[:, -1].std(0)]
-        moves = np.max(spreads, 0) > STILL
-        counted = np.full(train.obs.shape[1], not fits_angles(self.data))
-        counted[groups["q"]] = moves | ~moves.any()
-        counted[groups["dq"]] &= counted[groups["q"]]
-        return counted[self.data.scales.channels]
+        return _new_errors(*inputs) if by_step else _stretch_errors(*inputs)
 
     def scan_delay(self, start: DomainConfig) -> DomainConfig:
         """`start` with the best of many delays. A periodic motion has false minima."""

@@ -77,6 +77,15 @@ class Scales:
             widest_gap=f32(np.quantile(gap, WIDEST, axis=0)),
         )
 
+    def borrowing(self, channels: Array, lenders: Array) -> "Scales":
+        """With the median deviations of `lenders` for `channels`, both of the observation."""
+        input_std = self.input_std.copy()
+        input_std[channels] = np.median(input_std[lenders])
+        change_std = self.change_std.copy()
+        if (measured := np.isin(self.channels, lenders)).any():
+            change_std[np.isin(self.channels, channels)] = np.median(change_std[measured])
+        return dataclasses.replace(self, input_std=input_std, change_std=change_std)
+
     @property
     def _leading(self) -> bool:
         return self.measured == tuple(range(len(self.measured)))

@@ -16,6 +16,8 @@ from wt_jax.sim.domain import history_steps
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Array, Key, Transitions, take
 
+STILL = 3e-3  # rad, the deviation under which a joint's angle and target count as constant
+
 
 class Provenance(NamedTuple):
     """How the recordings came about, which a comparison in closed loop repeats."""
@@ -44,7 +46,8 @@ class TargetData:
     def dataset(self) -> Dataset:
         """Without what it needs from the source."""
         steps = map_rows(as_steps, (self.robot,), self.train, busy=False)
-        return Dataset(steps, follows(self.train), fit_scales(steps, self.train.measured))
+        scales = fit_scales(steps, self.train.measured)
+        return Dataset(steps, follows(self.train), self._for_held_joints(scales))
 
     @property
     def scales(self) -> Scales:
@@ -69,6 +72,16 @@ class TargetData:
         estimated = follows(data)[:, None] & ~data.measured
         obs = np.where(estimated, np.roll(data.next_obs, 1, 0), data.obs)
         return logged_cases(self.robot, data._replace(obs=obs), self.footing_key)
+
+    def _for_held_joints(self, scales: Scales) -> Scales:
+        """Their own deviations are a sensor's noise, which would magnify every error of theirs."""
+        groups = self.robot.layout.groups
+        spreads = [self.train.obs[:, groups["q"]].std(0), self.train.command.target[:, -1].std(0)]
+        is_held = np.max(spreads, 0) < STILL
+        for name in ("q", "dq") if is_held.any() and not is_held.all() else ():
+            channels = np.r_[groups[name]]
+            scales = scales.borrowing(channels[is_held], channels[~is_held])
+        return scales
 
     def of_robot(self, robot: Robot) -> "TargetData":
         """The same data, for the robot on other ground."""
