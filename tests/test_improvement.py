@@ -2,6 +2,7 @@
 
 import itertools
 
+import jax
 import numpy as np
 import pytest
 from helpers import study
@@ -11,6 +12,7 @@ from wt_jax.evaluation.changes import changes
 from wt_jax.evaluation.improvement import confirm, cost, improvement_checks
 from wt_jax.evaluation.trials import TrialRuns, count_runs, run_trials
 from wt_jax.ppo.fine_tuning import Standing
+from wt_jax.runs.stages import judge
 from wt_jax.tasks.standards import TrialPlan
 from wt_jax.types import Model
 
@@ -134,3 +136,24 @@ def test_easier_training_does_not_make_an_easier_exam():
 
     easy = {"robust__push_speed": 0.0, "robust__relief": 0.001, "robust__slope": 0.0}
     np.testing.assert_equal(falls_and_errors(**easy), falls_and_errors())
+
+
+def test_a_refusal_does_not_blame_a_trial_that_only_had_too_few_runs():
+    before = trials(0, runs=32, fall_chance=0.0)
+    assert "bumps falls" in failed(before, trials(1, 0.05, runs=32, fall_chance=0.0))
+    wasteful = failed(before, trials(1, 0.05, runs=32, fall_chance=0.0, power=60.0))
+    assert "power" in wasteful
+    assert "bumps falls" not in wasteful
+
+
+def test_after_the_best_candidate_those_nearest_the_original_are_tried():
+    original = study("r5_force").policy
+    params = original.weights.params
+
+    def moved(way):
+        actor = jax.tree.map(lambda weight: weight + way, params.policy)
+        weights = original.weights._replace(params=params.replace(policy=actor))
+        return original._replace(weights=weights)
+
+    ranked = dict(enumerate(map(moved, (1.0, 0.85, 1.1, 0.7, 0.5))))
+    assert list(judge._attempts(original, ranked)) == [0, 3, 4]

@@ -42,7 +42,10 @@ def confirm(growing: Iterable[tuple[Trials, Trials]], least_runs: int) -> tuple[
 
 def improvement_checks(before: Trials, after: Trials) -> list[Check]:
     found = changes(before, after)
-    told = [change for change in found if not (change.trial and change.is_safe)]
+    past_margins = [change for change in found if change.excess]
+    # Trials end once a loss is past its margin, which leaves others in doubt for want of runs.
+    blamed = past_margins or [change for change in found if not change.is_safe]
+    told = [change for change in found if not change.trial or change in blamed]
     checks = [Check(change.name, change.is_safe, _sentence(change)) for change in told]
     if not any(change.trial for change in told):
         checks.append(Check("losses", True, "No single trial got worse beyond its margin."))
@@ -53,7 +56,7 @@ def _sentence(change: Change) -> str:
     if not np.isfinite(change.high):
         return f"{change.words} could not be measured: too few runs stayed up."
     size, low, high, margin = (
-        f"{1000 * x:+.0f} mm" if change.unit == "m" else f"{x:+.0%}"
+        f"{1000 * x:+z.0f} mm" if change.unit == "m" else f"{x:+z.0%}"
         for x in (change.size, change.low, change.high, change.margin)
     )
     return f"{change.words} changed by {size} ({low} to {high}); the limit is {margin}."

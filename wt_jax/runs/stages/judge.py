@@ -4,6 +4,8 @@ import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import optax
+
 from wt_jax.config.load import settings
 from wt_jax.evaluation.changes import changes
 from wt_jax.evaluation.improvement import confirm, cost, improvement_checks
@@ -16,7 +18,7 @@ from wt_jax.runs.store import Store, model_digest, stage
 from wt_jax.tasks.world import World
 from wt_jax.types import Check, Model, Results
 
-ATTEMPTS = 3  # candidates that may try to be confirmed
+FALLBACKS = 2  # candidates that may try to be confirmed after the best
 UNTRUSTED = Check(
     "simulator", False, "The trials were run in a simulator that did not pass its checks."
 )
@@ -52,7 +54,8 @@ def judge(
 
     def try_all() -> Tried:
         ranks = _ranks(world, trained_in, original, candidates)
-        return _first_confirmed(world, confirmed_in, original, {i: candidates[i] for i in ranks})
+        attempts = _attempts(original, {index: candidates[index] for index in ranks})
+        return _first_confirmed(world, confirmed_in, original, attempts)
 
     best, checks, trials = store.keep(f"judge-{name}", read, Tried, try_all)
     covered = [check for check in calibrated.checks if check.name == "coverage"]
@@ -68,7 +71,19 @@ def _ranks(world: World, model: Model, original: Policy, candidates: list[Policy
     before = run_trials(world, original, model, "choice", runs)
     found = [changes(before, run_trials(world, one, model, "choice", runs)) for one in candidates]
     order = [(any(change.excess for change in own), cost(own)) for own in found]
-    return sorted(range(len(candidates)), key=order.__getitem__)[:ATTEMPTS]
+    return sorted(range(len(candidates)), key=order.__getitem__)
+
+
+def _attempts(original: Policy, ranked: dict[int, Policy]) -> dict[int, Policy]:
+    """The best, and then those nearest to the original. The best's neighbours share its faults."""
+
+    def distance(index: int) -> float:
+        moved = optax.tree.sub(ranked[index].weights.params.policy, original.weights.params.policy)
+        return float(optax.tree.norm(moved))
+
+    best, *others = ranked
+    chosen = {best, *sorted(others, key=distance)[:FALLBACKS]}
+    return {index: policy for index, policy in ranked.items() if index in chosen}
 
 
 def _first_confirmed(
