@@ -70,21 +70,28 @@ def size_check(config: Config) -> Check:
 
 
 def run_trials(world: World, policy: Policy, model: Model, purpose: str, runs: int) -> Trials:
-    """At least `runs` in all. Each `purpose` has runs of its own."""
-    every = growing_trials(world, policy, model, purpose)
+    """At least `runs` in all, or of a long task as many as take as long.
+
+    Each `purpose` has runs of its own.
+    """
+    count = world.config.score.envs
+    if (whole_run := world.task(policy.agent.spec).whole_run) is not None:
+        runs = min(runs, runs * STEPS // len(whole_run))
+        count = min(count, runs)
+    every = growing_trials(world, policy, model, purpose, count)
     return next(trials for trials in every if count_runs(trials) >= runs)
 
 
 def growing_trials(
-    world: World, policy: Policy, model: Model, purpose: str, whole: bool = False
+    world: World, policy: Policy, model: Model, purpose: str, count: int
 ) -> Iterator[Trials]:
-    """The trials so far, after one batch of runs, two, and so on.
+    """The trials so far, after one batch of `count` runs, two, and so on.
 
-    With `whole`, a task that has an end is run from its start to there.
+    A task that has an end is run from its start to there.
     """
     batches = []
     for index in itertools.count():
-        batches.append(_batch(world, policy, model, world.key(f"{purpose} {index}"), whole))
+        batches.append(_batch(world, policy, model, world.key(f"{purpose} {index}"), count))
         yield {name: _joined([batch[name] for batch in batches]) for name in batches[0]}
 
 
@@ -92,12 +99,12 @@ def count_runs(trials: Trials) -> int:
     return sum(len(runs.fell) for runs in trials.values())
 
 
-def _batch(world: World, policy: Policy, model: Model, key: Key, whole: bool) -> Trials:
+def _batch(world: World, policy: Policy, model: Model, key: Key, count: int) -> Trials:
     config = world.config
     task = world.task(policy.agent.spec)
     plans = task.standards.trials
     order = [name for name, plan in plans.items() for _ in range(plan.share)]
-    count = max(config.score.envs, len(order))
+    count = max(count, len(order))
     names = np.array(order)[np.arange(count) * len(order) // count]
 
     robots_key, runs_key = jax.random.split(key)
@@ -105,7 +112,7 @@ def _batch(world: World, policy: Policy, model: Model, key: Key, whole: bool) ->
     env = _trial_env(world, policy, model._replace(domain=robots), [plans[name] for name in names])
     steps = min(STEPS, config.score.steps)
     settling = round(SETTLING * steps)
-    is_whole = whole and task.whole_run is not None
+    is_whole = task.whole_run is not None
     if is_whole:
         env = _along(env, task.whole_run, count)
         steps = len(task.whole_run)

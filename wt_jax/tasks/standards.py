@@ -67,8 +67,9 @@ class Standards(NamedTuple):
     pace: Pace = Pace()
 
     def judges(self, hazard: str) -> bool:
-        """Whether a trial that counts has `hazard`, a field of `TrialPlan`."""
-        return any(getattr(plan, hazard) and plan.is_judged for plan in self.trials.values())
+        """Whether tracking counts in a trial that has `hazard`, a field of `TrialPlan`."""
+        judged = [plan for plan in self.trials.values() if plan.is_judged and not plan.only_falls]
+        return any(getattr(plan, hazard) for plan in judged)
 
 
 FALLS = "falls"

@@ -90,7 +90,7 @@ def _first_confirmed(
     world: World, model: Model, original: Policy, ranked: dict[int, Policy]
 ) -> Tried:
     def trials_of(policy: Policy) -> Iterator[Trials]:
-        return growing_trials(world, policy, model, "confirmation", whole=True)
+        return growing_trials(world, policy, model, "confirmation", world.config.score.envs)
 
     originals = itertools.tee(trials_of(original), len(ranked))
     refused = []
