@@ -55,6 +55,7 @@ class Pace(NamedTuple):
     step: float = 1.0  # `robust.target_kl`
     horizon: float = 1.0  # 1 / (1 - `ppo.discount`)
     trust_in_critic: float = 1.0  # 1 - `ppo.gae_lambda`
+    wide_share: float = 1.0  # `robust.wide_share`
 
 
 class Standards(NamedTuple):
@@ -142,13 +143,15 @@ ALONG_A_CLIP = Standards(
         "more_delay": TrialPlan(1, late=True),
     },
     severity=Severity(push_speed=0.5),
-    penalties=EFFORTS | {"base_rmse": "base_drift", FALLS: FALLS},
+    # A review's few runs cannot show that falls are rare, and a growing penalty drowns the rest.
+    penalties=EFFORTS | {"base_rmse": "base_drift"},
     limits={
         "pose": Limit(0.04, "mean pose along the clip", "(rad)", axes=slice(None)),
         **{name: WALKING.limits[name] for name in ("height", "tilt", "torque", "tracking", FALLS)},
     },
     # A tracker is near its best. The noise of larger steps, or the critic's bias, undoes it.
-    pace=Pace(step=0.08, horizon=0.375, trust_in_critic=0.0),
+    # It slips at a few places of its clip, which it must often meet on a slippery floor.
+    pace=Pace(step=0.08, horizon=0.375, trust_in_critic=0.0, wide_share=4.0),
 )
 ERRORS = WALKING.errors | REACHING.errors | ALONG_A_CLIP.errors
 LIMITS = REACHING.limits | ALONG_A_CLIP.limits | WALKING.limits

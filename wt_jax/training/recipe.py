@@ -89,15 +89,15 @@ def tuning(
         key: max(getattr(config.events, key), getattr(config.robust, key))
         for key in ("push_speed", "sensor_noise")
     }
+    settings, robust = _at_pace(config, task.standards.pace)
     near = NEAR.including(ranges)
     wide = near.including(uncertain).including(_hazards(world, task, model.domain))
     env = dataclasses.replace(
-        env.randomized(Randomizer(env.robot, near, wide, config.robust.wide_share)),
+        env.randomized(Randomizer(env.robot, near, wide, robust.wide_share)),
         task=dataclasses.replace(task, robot=env.robot),  # type: ignore[type-var]
         events=config.events.model_copy(update=at_least),
     )
     logged = _logged_states(env, agent, weights, data.train, world.key("logged states"))
-    settings, robust = _at_pace(config, task.standards.pace)
     ppo = FineTuning(Ppo(agent, settings), robust, logged, task.closeness(agent.spec))
     return Tuning(ppo, env, weights)
 
@@ -107,7 +107,10 @@ def _at_pace(config: Config, pace: Pace) -> tuple[PpoConfig, RobustConfig]:
         "discount": max(1 - (1 - config.ppo.discount) / pace.horizon, 0.0),
         "gae_lambda": 1 - (1 - config.ppo.gae_lambda) * pace.trust_in_critic,
     }
-    robust = {"target_kl": config.robust.target_kl * pace.step}
+    robust = {
+        "target_kl": config.robust.target_kl * pace.step,
+        "wide_share": min(config.robust.wide_share * pace.wide_share, 1.0),
+    }
     return config.ppo.model_copy(update=ppo), config.robust.model_copy(update=robust)
 
 
