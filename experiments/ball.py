@@ -22,18 +22,7 @@ STEP = 0.01  # s
 HALF_WIDTH = 1.0  # m
 FLIGHT = 400  # steps from one launch to the next
 RESTITUTION = 0.9
-THE_PAPERS = {f"translator.{key}": value for key, value in PAPER_FORM.items()}
-FORMS = {
-    "ours": {},
-    "paper's form": THE_PAPERS | {"translator.gated": False},
-    "paper's form, the demo's sizes": THE_PAPERS
-    | {
-        "translator.gated": False,
-        "fit.batch": 256,
-        "translator.latent": 256,
-        "translator.cycle": 10.0,
-    },
-}
+FORMS = {"ours": {}, "paper's form": PAPER_FORM}
 
 
 class Physics(NamedTuple):

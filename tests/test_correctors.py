@@ -9,6 +9,7 @@ from helpers import Toy, fit
 
 from wt_jax.baselines.forward import ForwardModel
 from wt_jax.baselines.rssm import Rssm
+from wt_jax.config.load import nest_all
 from wt_jax.config.schema import FitConfig, HiddenConfig, TranslatorConfig
 from wt_jax.evaluation.prediction import teacher_forced
 from wt_jax.learning.dataset import Buffer, Dataset, corrector_of
@@ -81,7 +82,7 @@ def test_the_rssm_reads_a_lasting_hidden_variable_from_history():
     assert 0.85 * best < error < 1.5 * best
 
 
-@pytest.mark.parametrize(("form", "networks"), [({}, 9), (PAPER_FORM, 8)])
+@pytest.mark.parametrize(("form", "networks"), [({}, 9), (nest_all(PAPER_FORM)["translator"], 8)])
 def test_one_update_trains_all_networks(form, networks):
     translator = Translator(OURS.model_copy(update=form), FIT)
     gradient = jax.jit(jax.grad(translator.loss, has_aux=True))(

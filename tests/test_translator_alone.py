@@ -22,10 +22,10 @@ def test_the_ball_loses_what_a_wall_takes_by_the_laws_of_impact():
 
 
 @pytest.mark.slow
-def test_it_learns_the_balls_gravity_and_keeps_its_bounces(translate):
+def test_it_learns_the_balls_gravity_and_its_bounces(translate):
     found = ball.errors(translate, seed=0, launches=30)
     assert found["in flight"] < 0.1
-    assert found["at a wall"] < 2  # with the bounces erased it is over 10
+    assert found["at a wall"] < 0.7  # with the bounces erased it is over 10
 
 
 @pytest.mark.slow

@@ -79,6 +79,15 @@ def with_files(config: Config, logs: Any, policy: Any) -> Config:
     return config.model_copy(update={"data": data, "policy": name})
 
 
+def overridden(config: Config, dotted: Mapping[str, Any]) -> Config:
+    """With other values for keys of its sections, which are not checked."""
+    sections = {
+        name: getattr(config, name).model_copy(update=values)
+        for name, values in nest_all(dotted).items()
+    }
+    return config.model_copy(update=sections)
+
+
 def settings(config: Config, *sections: str) -> str:
     """Those sections as text, for a digest."""
     return config.model_dump_json(

@@ -277,7 +277,7 @@ class FitConfig(Section):
     "steadiness",
 )
 class TranslatorConfig(Section):
-    """Our form. `translation.model.PAPER_FORM` holds the values that give the paper's."""
+    """Our form. `translation.model.PAPER_FORM` holds the settings that give the paper's."""
 
     latent: PositiveInt = 24
     gan_width: PositiveInt = 64

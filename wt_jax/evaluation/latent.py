@@ -43,17 +43,19 @@ def describe_codes(world: World, data: TargetData, truth: GroundTruth, ours: Fit
     target = map_rows(_encode, (ours.learner, ours.params, data.scales), target_steps)
 
     codes = np.concatenate([source.code, target.code])
+    whole = np.concatenate([source.transition, target.transition])
+    is_target = np.repeat([False, True], len(held))
     both_held = np.tile(held, 2)
     probe = Probe(world.key("probe"), world.config.evaluation.probe_steps)
     health = health_of(ours, data.scales, take(source_steps, held), take(target_steps, held))
     found: Results = {
-        "domain_accuracy": probe.accuracy(codes, np.repeat([False, True], len(held)), both_held),
+        "domain_accuracy": probe.accuracy(codes, is_target, both_held),
+        "domain_accuracy_from_transitions": probe.accuracy(whole, is_target, both_held),
         **health._asdict(),
     }
     hidden = np.tile(hidden_variables(world.robot, unlogged.state, unlogged.wrench), (2, 1))
     if hidden.size:
         each = probe.r2(codes, hidden, both_held)
-        whole = np.concatenate([source.transition, target.transition])
         found |= {"hidden_r2": each.mean(), "hidden_r2_each": each}
         found["hidden_r2_from_transitions"] = probe.r2(whole, hidden, both_held).mean()
     if world.config.evaluation.umap:

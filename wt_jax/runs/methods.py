@@ -21,8 +21,8 @@ def _ours(config: Config) -> Translator:
     return Translator(config.translator, config.fit, config.hidden)
 
 
-def _papers(config: Config) -> Translator:
-    return Translator(config.translator.model_copy(update=PAPER_FORM), config.fit)
+def _on_single_steps(config: Config) -> Translator:
+    return Translator(config.translator, config.fit)
 
 
 # Each is also a method of that name, on the source, unless `METHODS` says otherwise.
@@ -33,14 +33,15 @@ LEARNERS: dict[str, Callable[[Config], Learner]] = {
     "residual_rssm": lambda config: Rssm(config.fit, True, config.hidden.wrench_correlation),
     "world_translation": _ours,
     "world_translation_uncalibrated": _ours,
-    "world_translation_paper": _papers,
+    "world_translation_paper": _on_single_steps,
 }
 METHODS = {
     "world_translation": Method("calibrated", "world_translation"),
     "calibrated": Method("calibrated"),
     "calibrated_residual": Method("calibrated", "residual"),
     "calibrated_rssm": Method("calibrated", "residual_rssm"),
-    "calibrated_paper": Method("calibrated", "world_translation_paper"),
+    "world_translation_paper": Method("source", "world_translation_paper", settings=PAPER_FORM),
+    "calibrated_paper": Method("calibrated", "world_translation_paper", settings=PAPER_FORM),
     "world_translation_randomized": Method("calibrated", "world_translation", over_ranges),
     "source_only": Method("source"),
     "domain_randomization": Method("source", None, over_ranges),

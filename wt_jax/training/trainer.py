@@ -2,9 +2,9 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax
 
@@ -22,11 +22,12 @@ Reviewer = Callable[[Weights, Standing], Standing | None]  # None ends the fine-
 
 
 class Method(NamedTuple):
-    """A simulator to fine-tune in. Any combination of the three parts works."""
+    """A simulator to fine-tune in. Any combination of its parts works."""
 
     base: Literal["source", "calibrated", "target"] = "source"
     learner: str | None = None  # a name in `runs.methods.LEARNERS`
     randomization: Callable[[World, Calibration], Ranges] | None = None
+    settings: Mapping[str, Any] = {}  # dotted keys of `fit` and `translator`, for the learner
 
     @property
     def predicts(self) -> bool:

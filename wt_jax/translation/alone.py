@@ -26,7 +26,12 @@ from wt_jax.types import Array, Params, Step, TrainingError, UserError
 FORMAT = 2  # of which format 1 has the settings of config format 1
 # An imitated replay may show a rare event too often or too seldom. The energy score would answer
 # by erasing the event, which the cycle loss forbids.
-DEFAULTS = {"translator.energy": 0.0, "translator.cycle": 10.0, "translator.kl": 1e-3}
+DEFAULTS = {
+    "translator.energy": 0.0,
+    "translator.cycle": 10.0,
+    "translator.kl": 1e-3,
+    "translator.steadiness": 0.0,
+}
 
 
 class Settings(Section):

@@ -15,17 +15,22 @@ from wt_jax.types import Array, Corrector, Key, Metrics, Params, Step, take
 
 STRETCH = 4  # steps of a log that are trained on together, where a wrench lingers
 PAPER_FORM = {
-    "replay": False,
-    "conditional": False,
-    "anchored": False,
-    "displacement": 0.0,
-    "energy": 0.0,
-    "wrench": 0.0,
-    "adversarial": 1.0,
-    "cycle": 3.0,
-    "identity": 0.1,
-    "kl": 0.01,
-    "classifier": 0.005,
+    "translator.conditional": False,
+    "translator.anchored": False,
+    "translator.residual": False,
+    "translator.gated": False,
+    "translator.displacement": 0.0,
+    "translator.energy": 0.0,
+    "translator.wrench": 0.0,
+    "translator.latent": 16,
+    # With less, the code also carries the decoder's own error, which no generator can translate.
+    "translator.kl": 0.01,
+    "translator.classifier": 0.3,
+    "translator.adversarial": 1.0,
+    "translator.cycle": 3.0,
+    "translator.identity": 0.1,
+    "fit.learning_rate": 2e-3,
+    "fit.weight_decay": 0.01,
 }
 
 

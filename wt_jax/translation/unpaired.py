@@ -1,12 +1,15 @@
 """Two sets of transitions from any simulator, checked and made into a `Dataset`.
 
 That simulator cannot be stepped here. So a replay is imitated: the source's mean change at the
-target's (o, a), plus what the hidden variables added in a source transition nearby.
+target's (o, a), plus the surprise of a source transition nearby: what its hidden variables added.
+The residual part learns from the one whose surprise is most like the target's, as in a bounce off
+the same wall.
 """
 
 from collections.abc import Sequence
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from wt_jax.config.schema import FitConfig
@@ -18,7 +21,8 @@ from wt_jax.types import Array, Key, Step, UserError, f32, take
 
 NAMES = ("obs", "action", "next_obs")
 FEWEST = 250  # transitions in a set
-NEIGHBOURS = 9  # whose median stands for a step that nothing disturbed
+NEIGHBOURS = FEWEST  # enough to hold a rare event
+RARE = 3.0  # mean surprises, for each of which a transition is shown once more
 MOST_SEARCHED = 40_000
 
 
@@ -49,23 +53,32 @@ def as_dataset(source: Step, target: Step, key: Key, fit: FitConfig, replay: boo
             )
     count = len(target.obs)
     scales = fit_scales(target, np.ones(target.obs.shape, bool))
-    inputs = [np.hstack([own.obs, own.context]) for own in (source, target)]
-    change = source.next_obs - source.obs
-    means = np.asarray(regress(key, inputs[0], change, np.vstack(inputs), fit.steps, fit.width))
-    surprise = change - means[:-count]
-    replayed = target.obs + means[-count:] + surprise[_neighbours(scales, source, target)]
-    draws = take(target, np.arange(DRAWS * count) % count)._replace(
-        next_obs=np.vstack(replayed[:DRAWS])
+    expected = _expected(
+        key, fit, source, jax.tree.map(lambda *parts: np.vstack(parts), source, target)
     )
+    surprise = (source.next_obs - expected[:-count]) / scales.change_std
+    target_surprise = (target.next_obs - _expected(key, fit, target, target)) / scales.change_std
+    searched = np.random.default_rng(0).permutation(len(source.obs))[:MOST_SEARCHED]
+    known = (scales, take(source, searched), surprise[searched])
+    nearest, likest = map_rows(_surprises_nearby, known, target, target_surprise)
+    draws = expected[-count:] + nearest.swapaxes(0, 1) * scales.change_std
+    matched = expected[-count:] + likest * scales.change_std
+    scales = scales.spanning(target, draws[0])
     if not replay:
-        draws = take(source, np.random.default_rng(0).choice(len(source.obs), DRAWS * count))
-    return Dataset(
-        target=target,
-        follows=np.zeros(count, bool),
-        scales=scales.spanning(target, replayed[0]),
-        source=Buffer(draws, np.zeros((DRAWS * count, 0), np.float32)),
-        undisturbed_next_obs=np.median(replayed, 0),
-    )
+        own = take(source, np.random.default_rng(0).choice(len(source.obs), DRAWS * count))
+        return _dataset(target, own, matched, scales)
+
+    # A repeat shows the rare event in both domains, so neither seems to have more of them.
+    rows = _with_rare_repeated(likest)
+    is_repeat = np.diff(rows, prepend=-1)[:, None] == 0
+    outcomes = np.vstack(np.where(is_repeat, matched[rows], draws[:, rows]))
+    replays = take(target, np.tile(rows, DRAWS))._replace(next_obs=outcomes)
+    return _dataset(take(target, rows), replays, matched[rows], scales)
+
+
+def _dataset(target: Step, source: Step, matched: Array, scales: Scales) -> Dataset:
+    no_wrench = np.zeros((len(source.obs), 0), np.float32)
+    return Dataset(target, np.zeros(len(matched), bool), scales, Buffer(source, no_wrench), matched)
 
 
 def _checked(name: str, values: Array) -> Array:
@@ -84,12 +97,24 @@ def _checked(name: str, values: Array) -> Array:
     return array
 
 
-def _neighbours(scales: Scales, source: Step, target: Step) -> Array:
-    """[NEIGHBOURS, N] the source's rows whose (o, a) are nearest to each of the target's."""
-    rows = np.random.default_rng(0).permutation(len(source.obs))[:MOST_SEARCHED]
-    return rows[map_rows(_nearest, (scales, take(source, rows)), target).T]
+def _expected(key: Key, fit: FitConfig, known: Step, asked: Step) -> Array:
+    """The next observation that is usual in `known`, from each (o, a) of `asked`."""
+    x, query = (np.hstack([own.obs, own.context]) for own in (known, asked))
+    change = regress(key, x, known.next_obs - known.obs, query, fit.steps, fit.width)
+    return asked.obs + np.asarray(change)
 
 
-def _nearest(scales: Scales, source: Step, target: Step) -> Array:
+def _surprises_nearby(
+    scales: Scales, source: Step, surprise: Array, target: Step, target_surprise: Array
+) -> tuple[Array, Array]:
+    """Of the source's transitions near each of the target's: the `DRAWS` nearest, and the likest."""
     known = scales.inputs(source)
-    return jax.lax.top_k(2 * scales.inputs(target) @ known.T - (known**2).sum(-1), NEIGHBOURS)[1]
+    closeness = 2 * scales.inputs(target) @ known.T - (known**2).sum(-1)
+    nearby = surprise[jax.lax.top_k(closeness, NEIGHBOURS)[1]]
+    likest = jnp.square(nearby - target_surprise[:, None]).sum(-1).argmin(1)
+    return nearby[:, :DRAWS], nearby[jnp.arange(len(nearby)), likest]
+
+
+def _with_rare_repeated(surprise: Array) -> Array:
+    size = np.linalg.norm(surprise, axis=-1) + 1e-9
+    return np.repeat(np.arange(len(size)), 1 + (size // (RARE * size.mean())).astype(int))

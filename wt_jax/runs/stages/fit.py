@@ -1,9 +1,10 @@
 """Stage 4: each method's corrector, as the first stretches of the job's one loop."""
 
+import dataclasses
 import functools
 from typing import NamedTuple
 
-from wt_jax.config.load import settings
+from wt_jax.config.load import overridden, settings
 from wt_jax.evaluation.harm import harmless_share
 from wt_jax.runs.methods import LEARNERS
 from wt_jax.runs.stages.calibrate import Calibrated
@@ -42,13 +43,17 @@ def fit(
         )
 
     fitted = {name: Fitted(method, Model(base(method))) for name, method in methods.items()}
+    worlds = {
+        name: dataclasses.replace(world, config=overridden(world.config, method.settings))
+        for name, method in methods.items()
+    }
     learners = {
-        name: LEARNERS[method.learner](world.config)
+        name: LEARNERS[method.learner](worlds[name].config)
         for name, method in methods.items()
         if method.learner
     }
     fittings = {
-        name: recipe.fitting(world, data, original, fitted[name].model.domain, learner)
+        name: recipe.fitting(worlds[name], data, original, fitted[name].model.domain, learner)
         for name, learner in learners.items()
     }
     first = next(iter(fitted.values())).model
@@ -58,7 +63,7 @@ def fit(
     trainer = Trainer(world, fittings, tuning)
     for name, learner in learners.items():
         method, (domain, _), *_ = fitted[name]
-        read = (calibrated.digest, settings(world.config, "fit", "translator"), domain)
+        read = (calibrated.digest, settings(worlds[name].config, "fit", "translator"), domain)
         params, curves = trainer.fit(name, store.place(f"checkpoints/{name}-fit", read))
         corrector_at = functools.partial(fittings[name].corrector, params)
         share = 1.0
