@@ -60,7 +60,7 @@ def execute(trial: trials.Trial, root: Path, core: str) -> bool:
 
 def with_program(words: list[str]) -> list[str]:
     script = REPOSITORY / "experiments" / f"{words[0]}.py"
-    if words[0] in (stand_in_trials.STEP, trials.BALL):
+    if words[0] in (stand_in_trials.STEP, trials.BALL, trials.STUDY):
         return [sys.executable, str(script), *words[1:]]
     return [sys.executable, "-m", "wt_jax", *words]
 

@@ -18,6 +18,15 @@ TUNED = {
 }
 
 
+def at(*path: str) -> Measure:
+    def measure(results: Results) -> Results:
+        for key in path:
+            results = results[key]
+        return results
+
+    return measure
+
+
 def mse(method: str, key: str = "mse") -> Measure:
     return lambda results: results["prediction"][method][key]
 
@@ -26,16 +35,8 @@ def over(method: str, ours: str) -> Measure:
     return lambda results: mse(ours)(results) / mse(method)(results)
 
 
-def diverged(method: str) -> Measure:
-    return lambda results: 100 * mse(method, "rollout")(results)["diverged"][-1]
-
-
 def score(method: str, key: str) -> Measure:
     return lambda results: results["transfer"][method][key]
-
-
-def latent(key: str) -> Measure:
-    return lambda results: results["latent"][key]
 
 
 def fitted(name: str, unit: float = 1.0) -> Measure:

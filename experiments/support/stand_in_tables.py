@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 
 from support.ledger import Results
-from support.measures import Measure, Measured, Rows, yes_or_no
+from support.measures import Measure, Measured, Rows, at, yes_or_no
 from support.stand_in_trials import JOBS, JUDGES, TRACKING_JOBS, UNITS, WORLDS, home
 
 CHANGES = {
@@ -31,15 +31,6 @@ SIMULATORS = {
     "calibrated_residual": "calibrated, with a residual model",
     "world_translation": "calibrated, with the translator",
 }
-
-
-def at(*path: str) -> Measure:
-    def measure(results: Results) -> Results:
-        for key in path:
-            results = results[key]
-        return results
-
-    return measure
 
 
 def predicted(trials: Results, error: str) -> float:

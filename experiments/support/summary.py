@@ -4,73 +4,31 @@ import re
 from pathlib import Path
 
 from support import ledger
-from support.measures import Measure, Rows, diverged, fitted, latent, mse, over
+from support.measures import Rows, at, fitted, mse, over
 from support.stand_in_tables import StandInTables
+from support.study_tables import StudyTables
 from support.transfer_tables import TransferTables
-from support.trials import (
-    BALL,
-    FITTED,
-    GRID,
-    JOBS,
-    NO_SIMULATOR,
-    OURS,
-    PAPER,
-    RIVAL,
-    UNCALIBRATED,
-    UNMODELLED,
-    named,
-)
-from wt_jax.report.labels import label
+from support.trials import BALL, FITTED, OURS, PAPERS_TARGETS, UNCALIBRATED
 
 
-class Summary(TransferTables, StandInTables):
-    def grid(self) -> Rows:
-        """On the first seed, which alone has every row, so that rows compare."""
-        first = Summary({named(one): self.trials.get(named(one), {}) for one in UNMODELLED})
-        yield ["one-step MSE, seed 0", *UNMODELLED]
-        for index, base in enumerate(("source", "calibrated")):
-            for name, methods in GRID.items():
-                yield [f"{base}, {name}", *first._on_unmodelled(mse(methods[index]))]
-        for method in NO_SIMULATOR:
-            yield [f"no simulator, {label(method)}", *first._on_unmodelled(mse(method))]
-        yield ["**ours over residual, all seeds**", *self._on_unmodelled(over(RIVAL, OURS))]
-
+class Summary(TransferTables, StandInTables, StudyTables):
     def harm(self) -> Rows:
         yield ["one-step MSE", "calibrated", "ours over calibrated", "ours over raw, uncalibrated"]
         measures = (mse("calibrated"), over("calibrated", OURS), over("raw_sim", UNCALIBRATED))
-        for config in (*JOBS, *FITTED):
+        for config in FITTED:
             yield [config, *(self.cell(config, measure) for measure in measures)]
 
-    def claims(self) -> Rows:
-        measures = {
-            "R² from the code": latent("hidden_r2"),
-            "R² from whole transitions": latent("hidden_r2_from_transitions"),
-            "domain accuracy": latent("domain_accuracy"),
-            "% diverged, raw": diverged("raw_sim"),
-            "% diverged, calibrated": diverged("calibrated"),
-            "% diverged, RSSM": diverged("calibrated_rssm"),
-            "% diverged, ours": diverged(OURS),
-            "ours over direct": over("direct", UNCALIBRATED),
-            "paper's form over direct": over("direct", PAPER),
-        }
-        yield ["", *measures]
-        for config in (*JOBS, *UNMODELLED):
-            yield [config, *(self.cell(config, measure) for measure in measures.values())]
-
     def ball(self) -> Rows:
-        yield ["squared error over the source's", "in flight", "at a wall"]
-        for results in self.results(BALL)[:1]:
-            for form, errors in results["ball"].items():
-                yield [form, *(f"{error:.3g}" for error in errors.values())]
+        places = ("in flight", "at a wall")
+        yield ["squared error over the source's", *places]
+        for form in next((results["ball"] for results in self.results(BALL)), ()):
+            yield [form, *(self.cell(BALL, at("ball", form, place)) for place in places)]
 
     def real_logs(self) -> Rows:
         yield ["logs", "calibrated over raw", "translated over raw", "delay found, ms"]
         measures = (over("raw_sim", "calibrated"), over("raw_sim", OURS), fitted("delay", 1000))
         for setting in ("go2_sweep", "go2_chirp"):
             yield [setting, *(self.cell(setting, measure) for measure in measures)]
-
-    def _on_unmodelled(self, measure: Measure) -> list[str]:
-        return [self.cell(config, measure) for config in UNMODELLED]
 
 
 def with_tables(page: str, summary: Summary) -> str:
@@ -90,3 +48,5 @@ def with_tables(page: str, summary: Summary) -> str:
 def write(root: Path, docs: Path, budget: str) -> None:
     summary, page = Summary(ledger.update(docs / "results.json", root, budget)), docs / "results.md"
     page.write_text(with_tables(page.read_text("utf-8"), summary), "utf-8")
+    if summary.results(f"paper_{PAPERS_TARGETS[0]}"):
+        summary.draw_rollouts(docs / "figures/rollouts.png")

@@ -7,23 +7,17 @@ from typing import NamedTuple
 SEEDS = (0, 1, 2)  # settings were tuned on seed 10
 OURS = "world_translation"
 UNCALIBRATED = "world_translation_uncalibrated"
-PAPER = "world_translation_paper"
 RIVAL = "calibrated_residual"
-# The grid: each corrector's method on the source, and on the calibrated simulator.
-GRID = {
-    "no corrector": ("raw_sim", "calibrated"),
-    "residual": ("residual", RIVAL),
-    "RSSM": ("residual_rssm", "calibrated_rssm"),
-    "paper's form": (PAPER, "calibrated_paper"),
-    "ours": (UNCALIBRATED, OURS),
-}
-NO_SIMULATOR = ("direct", "rssm")
+PAPERS_TARGETS = ("r5_force", "go2_payload", "g1_uneven")
+PRUNED_ON = ("r5_force_unmodelled", "go2_unmodelled")
+HIDDEN_MATTERS = "r5_force_unmodelled"  # a push saturates a weak motor
 UNMODELLED = ("go2_unmodelled", "r5_force_unmodelled", "g1_uneven_unmodelled")
 MAIN_JOBS = ("go2_payload", "r5_force")
 JOBS = ("go2_payload", "go2_payload_proprio", "r5_force")
 FITTED = ("go2_flat", "r5_free", "g1_flat", "g1_uneven")  # calibration fits these, and the jobs
 UNTOLD = ("go2_payload", "r5_force")
 BALL = "ball"  # begins a command of ball.py, and not of wt-jax
+STUDY = "studies"  # the same
 ONE_STEP = ("--config.evaluation.rollouts=false", "--config.evaluation.probes=false")
 NO_PICTURE = "--config.evaluation.umap=false"
 
@@ -71,27 +65,41 @@ def plan(real_logs: Path) -> Iterator[Trial]:
         yield from (trial(f"main_{config}", seed, flags, ("run",)) for seed in SEEDS)
     yield from _unmodelled()
     yield from _fitted()
-    yield trial(BALL, 0, (), (BALL,))
+    yield from _studies()
+    yield from (trial(BALL, seed, (), (BALL,)) for seed in SEEDS)
     if real_logs.is_dir():
         yield from _real_logs(real_logs)
 
 
 def _unmodelled() -> Iterator[Trial]:
-    grid = [method for pair in GRID.values() for method in pair if method != "raw_sim"]
     for config in UNMODELLED:
         flags = (f"--config={config}",)
-        for seed in SEEDS[:1] if config.startswith("g1") else SEEDS:
+        for seed in _seeds(config):
             yield trial(config, seed, flags, run(OURS, RIVAL, "oracle"), ("calibrate",))
         yield trial(config, 0, flags, run("calibrated", "domain_randomization"), part="others")
-        yield trial(config, 0, flags, evaluate(*grid, *NO_SIMULATOR), part="grid")
+
+
+def _studies() -> Iterator[Trial]:
+    for config in PAPERS_TARGETS:
+        commands = [(STUDY, "paper"), *[(STUDY, "parts")] * (config == PAPERS_TARGETS[0])]
+        for seed in _seeds(config):
+            yield trial(f"paper_{config}", seed, (f"--config={config}",), *commands)
+    for seed in SEEDS:
+        for config in PRUNED_ON:
+            yield trial(f"additions_{config}", seed, (f"--config={config}",), (STUDY, "additions"))
+        flags = (f"--config={HIDDEN_MATTERS}",)
+        yield trial(f"tuned_{HIDDEN_MATTERS}", seed, flags, run(OURS, RIVAL))
+
+
+def _seeds(config: str) -> tuple[int, ...]:
+    return SEEDS[:1] if config.startswith("g1") else SEEDS
 
 
 def _fitted() -> Iterator[Trial]:
     """Targets that the simulator's own parameters can express."""
     for config in JOBS:
         for seed in SEEDS:
-            commands = (run(OURS, "oracle"), evaluate(OURS, "calibrated"))
-            yield trial(config, seed, (f"--config={config}",), *commands)
+            yield trial(config, seed, (f"--config={config}",), run(OURS, "oracle"))
     for config in UNTOLD:
         flags = (f"--config={config}", "--config.hidden.read=true")
         yield from (trial(f"{config}_untold", seed, flags, ("run",)) for seed in SEEDS)

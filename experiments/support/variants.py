@@ -5,10 +5,10 @@ from wt_jax.runs.methods import METHODS
 from wt_jax.training.trainer import Method
 
 Variants = dict[str, Method]
-PAPERS = "paper"
-OURS = "ours"
+PAPERS_FORM = "paper"
+OUR_FORM = "ours"
 TRUE_PHYSICS = "true_physics"
-PROBED = (PAPERS, "no_cycle_loss", "no_blind_decoder", "no_classifier")
+PROBED = (PAPERS_FORM, "no_cycle_loss", "no_blind_decoder", "no_classifier")
 OFF = 1e-12  # as good as a weight of zero, which would take a program of its own
 STEPS = 2.4  # times `fit.steps`
 # Each rival's steps and weight decay. Unlike the paper's form, it has its own for each robot.
@@ -25,7 +25,7 @@ def paper(config: Config) -> Variants:
         for name, (steps, decay) in RIVALS[config.name.partition("_")[0]].items()
     }
     papers = _papers(config)
-    return {PAPERS: papers, "no_replay": _with(papers, replay=False)} | rivals
+    return {PAPERS_FORM: papers, "no_replay": _with(papers, replay=False)} | rivals
 
 
 def parts(config: Config) -> Variants:
@@ -44,7 +44,8 @@ def additions(_: Config) -> Variants:
     return {
         "calibrated": METHODS["calibrated"],
         "residual_model": METHODS["calibrated_residual"],
-        OURS: ours,
+        "residual_RSSM": METHODS["calibrated_rssm"],
+        OUR_FORM: ours,
         **{f"no_{name}_loss": _with(ours, **{name: OFF}) for name in losses},
         "no_stretches": ours._replace(learner="world_translation_paper"),
         "no_gates": _with(ours, gated=False),

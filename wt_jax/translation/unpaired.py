@@ -107,7 +107,7 @@ def _expected(key: Key, fit: FitConfig, known: Step, asked: Step) -> Array:
 def _surprises_nearby(
     scales: Scales, source: Step, surprise: Array, target: Step, target_surprise: Array
 ) -> tuple[Array, Array]:
-    """Of the source's transitions near each of the target's: the `DRAWS` nearest, and the likest."""
+    """The source's, near each of the target's transitions: the `DRAWS` nearest, and the likest."""
     known = scales.inputs(source)
     closeness = 2 * scales.inputs(target) @ known.T - (known**2).sum(-1)
     nearby = surprise[jax.lax.top_k(closeness, NEIGHBOURS)[1]]
