@@ -114,15 +114,6 @@ def shifted(shift, noise):
     return toy
 
 
-@pytest.mark.slow
-def test_where_nothing_is_left_to_learn_the_correction_goes_to_nothing():
-    toy = shifted(0.0, 1.0)
-    translator = trained_translator()[0]
-    params = fit(translator, FIT, toy.dataset())
-    ungated = {"params": params["params"]}
-    assert error_of(translator, params, toy) < min(2e-3, error_of(translator, ungated, toy) / 4)
-
-
 def test_the_bound_follows_a_wide_gap():
     """A shift of 30 deviations, where a fixed bound would stop at 4."""
     toy = shifted(30.0, 0.1)
@@ -132,12 +123,6 @@ def test_the_bound_follows_a_wide_gap():
     corrector = model.corrector(fit(model, FIT, data._replace(scales=scales)), scales)
     miss = corrector.apply(None, toy.source(toy.hidden))[1] - toy.target.next_obs
     assert np.median(np.abs(miss)) < 0.3
-
-
-def test_the_gate_is_set_on_rows_that_train_no_network():
-    training, checking = DATA.draw_apart(jax.random.key(0), 40_000, 4)
-    assert not set(training.tolist()) & set(checking.tolist())
-    assert len({*training.tolist(), *checking.tolist()}) > 0.98 * DATA.size
 
 
 def sabotaged(network, layer=None, factor=0.0):

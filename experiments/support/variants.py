@@ -40,7 +40,7 @@ def parts(config: Config) -> Variants:
 
 def additions(_: Config) -> Variants:
     ours = METHODS["world_translation"]
-    losses = ("displacement", "energy", "wrench", "steadiness")
+    losses = ("energy", "wrench", "steadiness")
     return {
         "calibrated": METHODS["calibrated"],
         "residual_model": METHODS["calibrated_residual"],
@@ -48,7 +48,6 @@ def additions(_: Config) -> Variants:
         OUR_FORM: ours,
         **{f"no_{name}_loss": _with(ours, **{name: OFF}) for name in losses},
         "no_stretches": ours._replace(learner="world_translation_paper"),
-        "no_gates": _with(ours, gated=False),
         "no_residual_part": _with(ours, residual=False),
         "no_anchor": _with(ours, anchored=False),
         "no_conditioning": _with(ours, conditional=False),

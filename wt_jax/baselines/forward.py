@@ -1,12 +1,10 @@
 """Forward models of (o, a): the direct predictor, and residual dynamics."""
 
-import jax
 import jax.numpy as jnp
 from flax import struct
 
 from wt_jax.config.schema import FitConfig
 from wt_jax.learning.dataset import Dataset, Need
-from wt_jax.learning.gate import apply_gate, gate_loss, with_gate
 from wt_jax.learning.layers import Mlp
 from wt_jax.learning.scales import Scales
 from wt_jax.learning.scores import Stretches, score_guess
@@ -31,42 +29,28 @@ class ForwardModel:
         return "replay" if self.residual else "none"
 
     def init(self, key: Key, data: Dataset) -> Params:
-        params = self._network(data.scales).init(key, data.scales.inputs(take(data.target, 0)))
-        channels = len(data.scales.channels)
-        return with_gate(params, channels, [channels]) if self.residual else params
+        return self._network(data.scales).init(key, data.scales.inputs(take(data.target, 0)))
 
     def loss(self, params: Params, data: Dataset, key: Key) -> tuple[Array, Metrics]:
-        if self.residual:
-            return self._gated_loss(params, data, key)
-        rows = data.draw(key, self.fit.batch)
+        scales = data.scales
+        rows = data.draw_stretches(key, self.fit.batch, self.stretches.length)
         real = take(data.target, rows)
-        guess = self._output(params, data.scales, real)
-        return jnp.square(guess - data.scales.change(real)).mean(), {}
+        output = self._output(params, scales, real)
+        if not self.residual:
+            return jnp.square(output - scales.change(real)).mean(), {}
+        guess = scales.change(data.undisturbed(rows)) + output
+        draws = scales.change(data.drawn(rows).steps)
+        return score_guess(guess, scales.change(real), draws, self.stretches), {}
 
     def corrector(self, params: Params, scales: Scales) -> Corrector:
         def apply(memory: Array, step: Step) -> tuple[Array, Array]:
             output = self._output(params, scales, step)
             if not self.residual:
                 return memory, scales.replaced(step, output)
-            change = scales.change(step) + apply_gate(params, output[None])
+            change = scales.change(step) + output
             return memory, scales.corrected(step, change, self.fit.max_correction)
 
         return Corrector(apply)
-
-    def _gated_loss(self, params: Params, data: Dataset, key: Key) -> tuple[Array, Metrics]:
-        def at(weights: Params, rows: Array) -> tuple[Array, Array, Array]:
-            real = take(data.target, rows)
-            simulated = data.scales.change(data.drawn(rows).steps)
-            return self._output(weights, data.scales, real), simulated, data.scales.change(real)
-
-        rows_key, noise_key = jax.random.split(key)
-        training, checking = data.draw_apart(rows_key, self.fit.batch, self.stretches.length)
-        output, simulated, real = at(params, training)
-        undisturbed = data.scales.change(data.undisturbed(training))
-        error = score_guess(undisturbed + output, real, simulated, self.stretches)
-        output, simulated, real = at(jax.lax.stop_gradient(params), checking)
-        gate = gate_loss(params, output[None, None], simulated, real, self.stretches, noise_key)
-        return error + gate, {"residual_error": error, "gate": gate}
 
     def _output(self, params: Params, scales: Scales, step: Step) -> Array:
         return scales.gap_unit * self._network(scales).apply(params, scales.inputs(step))

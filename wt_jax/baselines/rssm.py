@@ -13,12 +13,10 @@ from typing import NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import struct
 
 from wt_jax.config.schema import FitConfig
 from wt_jax.learning.dataset import Dataset, Need
-from wt_jax.learning.gate import apply_gate, gate_loss, with_gate
 from wt_jax.learning.layers import Mlp
 from wt_jax.learning.scales import INPUT_CLIP, Scales
 from wt_jax.learning.scores import Stretches, score_guess
@@ -95,9 +93,7 @@ class Rssm:
     def init(self, key: Key, data: Dataset) -> Params:
         step = take(data.target, 0)
         scales = data.scales
-        params = self._networks(scales).init(key, scales.inputs(step), scales.change(step))
-        channels = len(scales.channels)
-        return with_gate(params, channels, [channels]) if self.residual else params
+        return self._networks(scales).init(key, scales.inputs(step), scales.change(step))
 
     def loss(self, params: Params, data: Dataset, key: Key) -> tuple[Array, Metrics]:
         rows_key, noise_key = jax.random.split(key)
@@ -105,25 +101,21 @@ class Rssm:
         held = jax.lax.stop_gradient
         # Twice the transitions, since those of one sequence are alike.
         count = max(2 * self.fit.batch // LENGTH, 1)
-        if self.residual:
-            rows = jnp.concatenate(data.draw_apart(rows_key, count * LENGTH, LENGTH))
-        else:
-            rows = data.draw_stretches(rows_key, count * LENGTH, LENGTH)
-        every = self._filter(params, data, rows.reshape(-1, LENGTH).T, noise_key)
-        x, y, states, z, posterior = take(every, np.s_[:, :count])
+        rows = data.draw_stretches(rows_key, count * LENGTH, LENGTH)
+        x, y, states, z, posterior = self._filter(
+            params, data, rows.reshape(-1, LENGTH).T, noise_key
+        )
         prior = networks.prior(states)
-        guess = networks.decode(every.states, networks.prior(every.states)[0], every.x)
+        guess = networks.decode(states, prior[0], x)
         found = {
             "reconstruction": jnp.square(networks.decode(states, z, x) - y).mean(),
             # The one-step prediction is what is scored, so it is trained too.
-            "prediction": jnp.square(guess[:, :count] - y).mean(),
+            "prediction": self._miss(data, rows, guess, y),
             "kl": (
                 PRIOR_SHARE * kl(held(posterior), prior)
                 + (1 - PRIOR_SHARE) * kl(posterior, held(prior))
             ).mean(),
         }
-        if self.residual:
-            found |= self._residual_terms(params, data, rows, guess, count * LENGTH, noise_key)
         weighted = found | {"kl": KL_WEIGHT * found["kl"]}
         return sum(weighted.values()), found
 
@@ -145,7 +137,7 @@ class Rssm:
             output = scales.gap_unit * networks.decode(state, networks.prior(state)[0], x)
             if self.residual:
                 expected = step.next_obs[:, scales.channels]
-                change = scales.change(step) + apply_gate(params, output[None])
+                change = scales.change(step) + output
                 next_obs = scales.corrected(step, change, self.fit.max_correction)
             else:
                 expected = obs + scales.change_mean
@@ -154,20 +146,16 @@ class Rssm:
 
         return Corrector(apply, 1 + STATE + inputs + len(scales.channels))
 
-    def _residual_terms(
-        self, params: Params, data: Dataset, rows: Array, guess: Array, edge: int, key: Key
-    ) -> Metrics:
-        """Its prediction is scored as the translator's is. The gate gets `rows` from `edge` on."""
-        stretches = Stretches(LENGTH, self.correlation)
-        correction = data.scales.gap_unit * jnp.concatenate(guess.swapaxes(0, 1))
-        simulated = data.scales.change(data.drawn(rows).steps)
-        real = data.scales.change(take(data.target, rows))
-        guessed = data.scales.change(data.undisturbed(rows)) + correction
-        checked = (correction[None, None, edge:], simulated[:, edge:], real[edge:])
-        return {
-            "prediction": score_guess(guessed[:edge], real[:edge], simulated, stretches),
-            "gate": gate_loss(params, *checked, stretches, key),
-        }
+    def _miss(self, data: Dataset, rows: Array, guess: Array, y: Array) -> Array:
+        """A residual model's prediction is scored as the translator's is."""
+        if not self.residual:
+            return jnp.square(guess - y).mean()
+        scales = data.scales
+        correction = scales.gap_unit * jnp.concatenate(guess.swapaxes(0, 1))
+        guessed = scales.change(data.undisturbed(rows)) + correction
+        real = scales.change(take(data.target, rows))
+        draws = scales.change(data.drawn(rows).steps)
+        return score_guess(guessed, real, draws, Stretches(LENGTH, self.correlation))
 
     def _filter(self, params: Params, data: Dataset, rows: Array, key: Key) -> Filtered:
         scales = data.scales

@@ -271,7 +271,6 @@ class FitConfig(Section):
     "adversarial",
     "cycle",
     "identity",
-    "displacement",
     "energy",
     "wrench",
     "steadiness",
@@ -287,7 +286,6 @@ class TranslatorConfig(Section):
     conditional: bool = True  # generators and discriminators see the observation and the action
     anchored: bool = True  # the output is the simulator's step plus a difference of decodings
     residual: bool = True  # beside the codes, a network adds what does not depend on them
-    gated: bool = True  # only the share of a correction that helps is applied
     # The weights of the losses.
     kl: NonNegativeFloat = 3e-3
     blind: NonNegativeFloat = 0.05
@@ -295,7 +293,6 @@ class TranslatorConfig(Section):
     adversarial: NonNegativeFloat = 0.5
     cycle: NonNegativeFloat = 1.0
     identity: NonNegativeFloat = 0.0
-    displacement: NonNegativeFloat = 0.5
     energy: NonNegativeFloat = 2.0
     wrench: NonNegativeFloat = 0.2
     steadiness: NonNegativeFloat = 3.0

@@ -15,7 +15,7 @@ REMOVED = {
     "data.estimator_steps": "Set fit.steps",
     "data.held_out_by": f"{LEAVE_OUT}: stretches of logs and whole simulated runs are held out",
     "fit.footings": LEAVE_OUT,
-    "fit.gated": "Set translator.gated",
+    "fit.gated": f"{LEAVE_OUT}: a correction is tried on held-out data",
     "fit.warmup": f"{LEAVE_OUT}: PPO starts when the corrector is fitted",
     "hidden.with_logs": "Set hidden.force and hidden.torque",
     "imported.critic_warmup": "Set robust.critic_warmup",
@@ -29,6 +29,7 @@ REMOVED = {
     "robust.stay_close_on_logs": "Set robust.stay_close",
     "task.alive_weight": "Set task.shaping.alive",
     "translator.calibrate": "For no calibration, give --methods=world_translation_uncalibrated",
+    "translator.displacement": LEAVE_OUT,
     "translator.stretch": LEAVE_OUT,
     "verdict.choose": "To force a simulator, give --methods",
     "verdict.rivals": f"{LEAVE_OUT}: without --methods, the rivals are fitted and compared",
@@ -48,7 +49,6 @@ def migrated(stored: Table) -> Table:
         *sections, name = key.split(".")
         own = functools.reduce(lambda outer, section: outer.get(section, {}), sections, table)
         gone[key] = own.pop(name, None)
-    table.setdefault("translator", {})["gated"] = gone["fit.gated"] is not False
     if alive := gone["task.alive_weight"]:
         table["task"]["shaping"] = {"alive": alive} | table["task"].get("shaping", {})
     if table.get("task", {}).get("kind") != "locomotion":

@@ -20,8 +20,6 @@ DRAWS = 2  # source transitions in the buffer for each of the target's
 # What a learner needs of the source: `Dataset.source` by replay, or from the policy that made the
 # data; `Dataset.undisturbed_next_obs`, which is called calm; or nothing.
 Need = Literal["replay", "policy", "calm", "none"]
-BLOCK = 250  # rows, of which the last `CHECKING` set a gate and train no network
-CHECKING = 25
 
 
 class Buffer(NamedTuple):
@@ -48,20 +46,8 @@ class Dataset(NamedTuple):
 
     def draw_stretches(self, key: Key, count: int, length: int) -> Array:
         """`count` rows, in runs of `length`."""
-        return self._runs(self.draw(key, count // length), length)
-
-    def draw_apart(self, key: Key, count: int, length: int) -> tuple[Array, Array]:
-        """As `draw_stretches`, to train on; and a quarter as many rows that are never those."""
-        training_key, checking_key = jax.random.split(key)
-
-        def among(key: Key, runs: int, first: int, last: int) -> Array:
-            block, place = jnp.divmod(self.draw(key, runs), BLOCK)
-            starts = block * BLOCK + first + place * max(last - first - length + 1, 1) // BLOCK
-            return self._runs(starts, length)
-
-        runs = count // length
-        edge = BLOCK - CHECKING
-        return among(training_key, runs, 0, edge), among(checking_key, -(-runs // 4), edge, BLOCK)
+        starts = self.draw(key, count // length)
+        return (starts[:, None] + jnp.arange(length)).ravel() % self.size
 
     def drawn(self, rows: Array) -> Buffer:
         """[DRAWS, rows] of the source's transitions."""
@@ -71,9 +57,6 @@ class Dataset(NamedTuple):
     def undisturbed(self, rows: Array) -> Step:
         """The source's steps from those of the target's rows, with no wrench."""
         return take(self.target, rows)._replace(next_obs=self.undisturbed_next_obs[rows])
-
-    def _runs(self, starts: Array, length: int) -> Array:
-        return (starts[:, None] + jnp.arange(length)).ravel() % self.size
 
 
 class Learner(Protocol):

@@ -15,7 +15,7 @@ from wt_jax.compiling import program
 from wt_jax.config.checking import Section, validate
 from wt_jax.config.load import nest_all
 from wt_jax.config.schema import FitConfig, TranslatorConfig
-from wt_jax.config.upgrade import migrated, refuse_removed
+from wt_jax.config.upgrade import Table, migrated, refuse_removed
 from wt_jax.files import staged
 from wt_jax.learning.fitting import Fitter
 from wt_jax.learning.scales import Scales
@@ -23,15 +23,9 @@ from wt_jax.translation.model import Translator
 from wt_jax.translation.unpaired import as_dataset, checked_steps
 from wt_jax.types import Array, Params, Step, TrainingError, UserError
 
-FORMAT = 2  # of which format 1 has the settings of config format 1
-# An imitated replay may show a rare event too often or too seldom. The energy score would answer
-# by erasing the event, which the cycle loss forbids.
-DEFAULTS = {
-    "translator.energy": 0.0,
-    "translator.cycle": 10.0,
-    "translator.kl": 1e-3,
-    "translator.steadiness": 0.0,
-}
+FORMAT = 2
+# The residual part learns from a matched step, which has hidden variables of its own.
+DEFAULTS = {"translator.steadiness": 0.0}
 
 
 class Settings(Section):
@@ -46,6 +40,7 @@ class Translation:
     settings: Settings = struct.field(pytree_node=False)
     params: Params
     scales: Scales
+    shares: Array = 1.0  # of each part of the correction, which format 1 learned
 
     def __call__(self, obs: Array, action: Array, next_obs: Array) -> Array:
         """The target's next observation, from the source's. Any leading axes are allowed."""
@@ -57,7 +52,7 @@ class Translation:
         if (given := [np.shape(part) for part in step]) != wanted:
             raise UserError(f"obs, action and next_obs have the shapes {given}, not {wanted}.")
         translator = Translator(self.settings.translator, self.settings.fit)
-        return translator.corrector(self.params, self.scales).apply(None, step)[1]
+        return translator.corrector(self.params, self.scales, self.shares).apply(None, step)[1]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """To one new file, which `load_translator` reads."""
@@ -68,6 +63,7 @@ class Translation:
             "format": FORMAT,
             "settings": self.settings.model_dump(),
             "params": self.params,
+            "shares": self.shares,
             "scales": dataclasses.asdict(self.scales) | {"measured": self.scales.channels},
         }
         with staged(path) as draft:
@@ -108,10 +104,21 @@ def load_translator(path: str | os.PathLike[str]) -> Translation:
         if (version := table["format"]) > FORMAT:
             raise UserError(f"{path} has format {version}; this version reads {FORMAT}. Upgrade.")
         measured = tuple(table["scales"].pop("measured").tolist())
-        stored = migrated(table["settings"]) if version == 1 else table["settings"]
-        settings = validate(Settings, stored, str(path))
-        return Translation(settings, table["params"], Scales(**table["scales"], measured=measured))
+        table = _from_format_1(table) if version == 1 else table
+        settings = validate(Settings, table["settings"], str(path))
+        scales = Scales(**table["scales"], measured=measured)
+        return Translation(settings, table["params"], scales, table["shares"])
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except (ValueError, TypeError, KeyError, AttributeError, IndexError) as error:
         raise UserError(f"{path} is damaged, or is not a saved translator.") from error
+
+
+def _from_format_1(table: Table) -> Table:
+    """Its gates hold an eighth of each channel's share, or a sixteenth of one for all channels."""
+    gates = jax.tree.leaves(table["params"].pop("gate", {}).get("shares"))
+    shares = [np.clip(gate * (16 if gate.size == 1 else 8), 0, 1) for gate in gates]
+    return table | {
+        "settings": migrated(table["settings"]),
+        "shares": np.stack(np.broadcast_arrays(*shares)) if shares else 1.0,
+    }

@@ -74,7 +74,6 @@ def cycle_gan_terms(
             + mse(judge(live, x[own], stop_gradient(moved)), 0.0) / 2,
             "adversarial": mse(judge(frozen, x[own], moved), 1.0),
             "cycle": jnp.abs(live.translate(home, x[own], moved) - z[own]).mean(),
-            "displacement": mse(moved, z[own]),
         } | (
             {"identity": jnp.abs(live.translate(home, x[own], z[own]) - z[own]).mean()}
             if is_on(live.config.identity)

@@ -6,7 +6,6 @@ from flax import struct
 
 from wt_jax.config.schema import FitConfig, HiddenConfig, TranslatorConfig
 from wt_jax.learning.dataset import Dataset, Need
-from wt_jax.learning.gate import apply_gate, gate_loss, with_gate
 from wt_jax.learning.scales import Scales
 from wt_jax.learning.scores import Stretches, stretches_under
 from wt_jax.translation import losses
@@ -18,8 +17,6 @@ PAPER_FORM = {
     "translator.conditional": False,
     "translator.anchored": False,
     "translator.residual": False,
-    "translator.gated": False,
-    "translator.displacement": 0.0,
     "translator.energy": 0.0,
     "translator.wrench": 0.0,
     "translator.latent": 16,
@@ -55,47 +52,30 @@ class Translator:
     def init(self, key: Key, data: Dataset) -> Params:
         step = take(data.target, 0)
         scales = data.scales
-        params = self._networks(scales).init(key, scales.inputs(step), scales.change(step))
-        channels = len(scales.channels)
-        # Beside a residual part the codes have one share, since they move all channels together.
-        sizes = [1, channels] if self.config.has_residual else [channels]
-        return with_gate(params, channels, sizes) if self.config.gated else params
+        return self._networks(scales).init(key, scales.inputs(step), scales.change(step))
 
     def loss(self, params: Params, data: Dataset, key: Key) -> tuple[Array, Metrics]:
         rows_key, noise_key = jax.random.split(key)
         live = self.bind(params, data.scales)
         frozen = self.bind(jax.lax.stop_gradient(params), data.scales)
-        sizes = (self.fit.batch, self.stretches.length)
-        found = {}
-        if self.config.gated:
-            rows, checking = data.draw_apart(rows_key, *sizes)
-            found["gate"] = self._gate_loss(params, frozen, data, checking, noise_key)
-        else:
-            rows = data.draw_stretches(rows_key, *sizes)
-        found |= losses.terms(live, frozen, _batch(data, rows), self.stretches, noise_key)
+        rows = data.draw_stretches(rows_key, self.fit.batch, self.stretches.length)
+        found = losses.terms(live, frozen, _batch(data, rows), self.stretches, noise_key)
         return losses.total(self.config, found), found
 
-    def corrector(self, params: Params, scales: Scales) -> Corrector:
-        """Encode the simulator's step, translate the code, decode it."""
+    def corrector(self, params: Params, scales: Scales, shares: Array = 1.0) -> Corrector:
+        """Encode the simulator's step, translate the code, decode it.
+
+        `shares` [parts, channels] are of `Networks.corrections`.
+        """
 
         def apply(memory: Array, step: Step) -> tuple[Array, Array]:
             networks = self.bind(params, scales)
             x = scales.inputs(step)
             y = scales.change(step)
-            change = y + apply_gate(params, networks.corrections(x, y))
+            change = y + (shares * networks.corrections(x, y)).sum(-2)
             return memory, scales.corrected(step, change, self.fit.max_correction)
 
         return Corrector(apply)
-
-    def _gate_loss(
-        self, params: Params, frozen: Networks, data: Dataset, rows: Array, key: Key
-    ) -> Array:
-        """On steps from the target's own states: without replay, those that have no wrench."""
-        batch = _batch(data, rows)
-        x = batch.x[2]
-        y = batch.y[:2] if self.config.replay else batch.calm[None]
-        corrections = frozen.corrections(x, y)
-        return gate_loss(params, corrections, y, batch.y[2], self.stretches, key)
 
     def _networks(self, scales: Scales) -> Networks:
         return Networks(self.config, self.fit.width, len(scales.channels), scales.gap_unit)

@@ -107,10 +107,10 @@ class Networks(nn.Module):
         return y + self.residual_part(x, y) if self.config.has_residual else y
 
     def corrections(self, x: Array, y: Array) -> Array:
-        """[parts, ...] what is added to a source step y: the codes' part, and any residual part."""
+        """[..., parts, C] what is added to a source step y: by the codes, and any residual part."""
         seen = self.with_residual(x, y)
         codes = self.codes_part(x, seen, self.encode(x, seen)[0])
-        return jnp.stack([codes, seen - y] if self.config.has_residual else [codes])
+        return jnp.stack([codes, seen - y] if self.config.has_residual else [codes], -2)
 
     def __call__(self, x: Array, y: Array) -> None:
         """Touches every network, to make their weights."""
