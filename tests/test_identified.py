@@ -68,6 +68,14 @@ def test_the_sentence_says_what_differs_beyond_its_interval():
     assert list(advice(ROBOT)) == ["ground_friction"]
 
 
+def test_a_load_that_has_no_place_is_not_told_from_weak_motors():
+    x, *others = ROBOT.load.position
+    place = (x.model_copy(update={"determined": False}), *others)
+    unsure = ROBOT.model_copy(update={"load": ROBOT.load.model_copy(update={"position": place})})
+    assert "a load or has weak motors" in sentence(unsure, SOURCE)
+    assert "kg" not in sentence(unsure, SOURCE)
+
+
 def test_json_has_each_value_by_name_in_si_units_with_a_range(tmp_path):
     found = json.loads(exported(tmp_path, "json")[0])
     calf = found["joints"]["RL_calf_joint"]

@@ -14,6 +14,7 @@ LEAST_WEAKNESS = 0.05  # share of a gain
 FRICTION_FACTOR = 1.5
 LEGS = {"FL": "left front", "FR": "right front", "RL": "left rear", "RR": "right rear"}
 DIRECTIONS = (("forward", "back"), ("to the left", "to the right"))
+HEAVY_OR_WEAK = "the robot carries a load or has weak motors (weigh the load to tell which)"
 MOTIONS = {
     "delay": "sudden steps of the targets",
     "kp": "holding a weighed load in several poses",
@@ -32,10 +33,13 @@ MOTIONS = {
 
 def sentence(robot: IdentifiedRobot, source: IdentifiedRobot) -> str:
     """Only what differs from `source` beyond its interval is said."""
+    is_walker = bool(robot.ground_friction)
+    load = list(_load(robot.load, is_walker)) if robot.load else []
+    is_confounded = bool(robot.load and load and is_walker and _may_be_weakness(robot.load))
     *most, last = [
         *_delay(robot),
-        *(_load(robot.load, is_walker=bool(robot.ground_friction)) if robot.load else ()),
-        *_motors(robot, source),
+        *([HEAVY_OR_WEAK] if is_confounded else load),
+        *_motors(robot, source, tell_usual=not is_confounded),
         *_friction(robot, source),
     ] or ["no parameter differs clearly from the model"]
     text = f"{', '.join(most)}{',' * (len(most) > 1)} and {last}" if most else last
@@ -77,7 +81,13 @@ def _load(load: Load, is_walker: bool) -> Iterator[str]:
     yield f"the robot carries {load.mass.value:.2g} kg more than its model{''.join(places)}"
 
 
-def _motors(robot: IdentifiedRobot, source: IdentifiedRobot) -> Iterator[str]:
+def _may_be_weakness(load: Load) -> bool:
+    """A walker's mass trades against its motors' strength, and only its moment places a load."""
+    low, high = load.mass.interval
+    return low != high and not all(place.determined for place in load.position[:2])
+
+
+def _motors(robot: IdentifiedRobot, source: IdentifiedRobot, tell_usual: bool) -> Iterator[str]:
     expected = {name: joint.kp.value for name, joint in source.joints.items() if joint.kp.value}
     if not expected:
         return
@@ -89,7 +99,7 @@ def _motors(robot: IdentifiedRobot, source: IdentifiedRobot) -> Iterator[str]:
         theirs = np.median(list(expected.values()))
         yield f"the motors' kp is about {usual * theirs:.3g} N m/rad and not {theirs:.3g}"
         return
-    if differ and abs(usual - 1) >= LEAST_WEAKNESS:
+    if tell_usual and differ and abs(usual - 1) >= LEAST_WEAKNESS:
         yield f"the motors are {abs(usual - 1):.0%} {'weak' if usual < 1 else 'strong'}"
     name = min(shares, key=shares.__getitem__)
     stands_out = gains[name].differs_from(usual * expected[name])
