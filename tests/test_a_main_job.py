@@ -64,6 +64,7 @@ def test_the_main_job_compiles_little_and_a_second_seed_nothing(
     printed = capsys.readouterr().out
     assert "too little data" in printed
     assert "too few trials" in printed
+    assert len(printed.strip().splitlines()) <= 15
     assert load_policy(tmp_path / "first/policy").agent.spec == study(name).policy.agent.spec
     assert (tmp_path / "first/report.html").read_text().count("data:image/png") == 4
 

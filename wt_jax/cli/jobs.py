@@ -16,8 +16,10 @@ from wt_jax.types import Results, UserError
 
 def run(arguments: Arguments) -> int:
     problem = _problem(arguments)
+    for line in problem.logs_report:  # before the wait
+        print(line, flush=True)
     results = problem.run(*arguments.methods())
-    _show(results, "prediction", "simulators", "fidelity", "promised", "transfer", "trials")
+    print()
     print(*closing_lines(results, problem.workdir), sep="\n")
     return REFUSED if arguments.flags.strict and not is_approved(results) else 0
 

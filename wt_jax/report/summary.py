@@ -1,15 +1,20 @@
 """The verdicts in a few lines, for the terminal, the report and an exported bundle."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from operator import itemgetter
 from pathlib import Path
 
 from wt_jax.report.labels import label
 from wt_jax.report.tables import cell, tables
 from wt_jax.tasks.standards import ERRORS
-from wt_jax.types import Results
+from wt_jax.types import RAW, Results
 
 HEADLINES = ("reward", "falls_per_1000", *ERRORS)
+# At the end of a run, the checks that a yes is told with, and the count of reasons for a no.
+MAIN_CHECKS = ("gain", "falls", "power", "coverage")
+MAIN_REASONS = 2
+Reasons = Callable[[Results], list[str]]
 
 
 def is_approved(results: Results) -> bool:
@@ -36,15 +41,15 @@ def policy_heading(verdict: Results) -> str:
     return "Do not put a new policy on the robot"
 
 
-def verdict_lines(verdict: Results | None) -> list[str]:
+def verdict_lines(verdict: Results | None, reasons: Reasons = itemgetter("reasons")) -> list[str]:
     """The simulator's reasons are given only for a no."""
     if not verdict:
         return []
     lines = [f"{'Verdict' if verdict['use'] else 'Warning'}: {simulator_heading(verdict)}."]
-    lines += [f"  {reason}" for reason in verdict["reasons"] if not verdict["use"]]
+    lines += [f"  {reason}" for reason in reasons(verdict) if not verdict["use"]]
     if policy := verdict.get("policy"):
         lines.append(f"{'Verdict' if policy['use'] else 'Warning'}: {policy_heading(policy)}.")
-        lines += [f"  {reason}" for reason in policy["reasons"]]
+        lines += [f"  {reason}" for reason in reasons(policy)]
     return lines
 
 
@@ -65,9 +70,16 @@ def policy_lines(origin: Results) -> list[str]:
 
 
 def closing_lines(results: Results, workdir: Path) -> list[str]:
-    """What happened in a run, and what to do next."""
+    """What a run found, its verdicts, and what to do next."""
     verdict = results.get("verdict", {})
-    lines = [*verdict_lines(verdict), f"Report: {workdir / 'report.html'}"]
+    changes = [f"{words}: {old} -> {new}" for words, old, new in headline(results)]
+    lines = [
+        *([results["finding"]] if "finding" in results else []),
+        *_gap_line(results),
+        *changes,
+        *verdict_lines(verdict, _main_reasons),
+        f"Report, with every check: {workdir / 'report.html'}",
+    ]
     if is_approved(results):
         command = shlex.join(["wt-jax", "export", f"--workdir={workdir}", "--out=better"])
         return [*lines, f"Next: {command}"]
@@ -92,3 +104,16 @@ def headline(results: Results) -> Iterator[tuple[str, str, str]]:
                 cell(scores["no_adaptation"][key]),
                 cell(after[key]),
             )
+
+
+def _gap_line(results: Results) -> Iterator[str]:
+    errors = results.get("prediction", {})
+    if (chosen := results.get("verdict", {}).get("simulator")) in errors:
+        raw, own = (cell(errors[name]["mse"]) for name in (RAW, chosen))
+        yield f"One-step error on held-out data: {raw} in the raw simulator, {own} in '{chosen}'."
+
+
+def _main_reasons(verdict: Results) -> list[str]:
+    if not verdict["use"]:
+        return verdict["reasons"][:MAIN_REASONS]
+    return [check["text"] for check in verdict["checks"] if check["name"] in MAIN_CHECKS]

@@ -141,6 +141,11 @@ class Problem:
         return found
 
     @property
+    def logs_report(self) -> list[str]:
+        """What was kept of the logs, mended and left out."""
+        return list(self._files.logs.report) if self._files.logs else []
+
+    @property
     def source(self) -> Simulator:
         return Simulator(RAW, Model(self._files.world.source))
 

@@ -59,7 +59,7 @@ def judge(
 
     best, checks, trials = store.keep(f"judge-{name}", read, Tried, try_all)
     covered = [check for check in calibrated.checks if check.name == "coverage"]
-    checks = [*checks, *covered, size_check(world.config), *[UNTRUSTED] * (not verdict["use"])]
+    checks = [size_check(world.config), *[UNTRUSTED] * (not verdict["use"]), *checks, *covered]
     return Judgement(candidates[best], verdict | {"policy": summary(checks)}, trials)
 
 
