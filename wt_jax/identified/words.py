@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from wt_jax.identified.record import IdentifiedRobot, Load
+from wt_jax.identified.record import FittedValue, IdentifiedRobot, Load
 
 LEAST_DELAY = 0.002  # s
 LEAST_LOAD = 0.02  # share of its body's mass
@@ -57,7 +57,7 @@ def advice(robot: IdentifiedRobot) -> dict[str, str]:
         values["payload"] = [load.mass]
         values["payload_pos"] = list(load.position) if load.mass.differs_from(0) else []
     open_ = {
-        key: [not one.determined for one in own if one and one.interval[0] != one.interval[1]]
+        key: [not one.determined for one in own if one and _is_fitted(one)]
         for key, own in values.items()
     }
     return {
@@ -83,8 +83,12 @@ def _load(load: Load, is_walker: bool) -> Iterator[str]:
 
 def _may_be_weakness(load: Load) -> bool:
     """A walker's mass trades against its motors' strength, and only its moment places a load."""
-    low, high = load.mass.interval
-    return low != high and not all(place.determined for place in load.position[:2])
+    unplaced = [place for place in load.position[:2] if _is_fitted(place) and not place.determined]
+    return _is_fitted(load.mass) and bool(unplaced)
+
+
+def _is_fitted(value: FittedValue) -> bool:
+    return value.interval[0] != value.interval[1]
 
 
 def _motors(robot: IdentifiedRobot, source: IdentifiedRobot, tell_usual: bool) -> Iterator[str]:
