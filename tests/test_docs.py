@@ -12,7 +12,9 @@ import pytest
 from helpers import Toy
 
 import wt_jax
+from wt_jax.config import reference
 from wt_jax.config.load import load_config
+from wt_jax.config.upgrade import flatten
 from wt_jax.runs import methods
 from wt_jax.tasks.rewards import REWARDS
 
@@ -93,3 +95,18 @@ def test_links_lead_to_files():
     for page in (*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")):
         for link in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text()):
             assert (page.parent / link).exists(), f"{page.name} links to {link}"
+
+
+def test_the_page_of_keys_is_the_schemas():
+    page = (ROOT / "docs/keys.md").read_text()
+    assert page == reference.page()
+    keys = {key.rpartition(".")[2] for key in flatten(load_config("go2_unmodelled").model_dump())}
+    assert {key for key in keys if f"{key}`" not in page} <= REWARDS.keys()
+
+
+def test_the_page_of_messages_quotes_real_ones():
+    source = "".join(path.read_text() for path in (ROOT / "wt_jax").rglob("*.py"))
+    cells = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/messages.md").read_text(), re.MULTILINE)
+    quoted = re.findall(r"`(.*?)`", " ".join(cells))
+    assert quoted
+    assert [words for words in quoted if words not in source] == []

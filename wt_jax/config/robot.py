@@ -17,15 +17,15 @@ class RobotConfig(Section):
 
     mjcf: str  # an MJCF or URDF file
     joints: tuple[str, ...]  # in the order of the maker's SDK; all others are welded
-    kp: tuple[NonNegativeFloat, ...]
-    kd: tuple[NonNegativeFloat, ...]
-    default_pose: tuple[float, ...]
-    action_scale: tuple[PositiveFloat, ...]
+    kp: tuple[NonNegativeFloat, ...]  # N m/rad
+    kd: tuple[NonNegativeFloat, ...]  # N m s/rad
+    default_pose: tuple[float, ...]  # rad
+    action_scale: tuple[PositiveFloat, ...]  # rad for an action of 1
     load_body: str  # carries the payload and feels the hidden wrench
     feet: tuple[tuple[str, ...], ...] = ()  # the geoms or bodies of each foot; only these collide
     tip: str | None = None  # an arm's end effector, a site or a body
     imu: str | None = None  # the site or body whose frame the IMU has; by default the base
-    gravity_compensation: bool = False
+    gravity_compensation: bool = False  # whether the controller cancels the links' weight
     # Sliding friction alone, in a pyramidal cone. If unset, the model's own contacts are kept.
     simple_contacts: bool | None = None
 

@@ -38,8 +38,8 @@ class RewardWeights(Section):
 
 
 class SimConfig(Section):
-    control_dt: PositiveFloat = 0.02
-    substeps: PositiveInt = 4
+    control_dt: PositiveFloat = 0.02  # s between the policy's actions
+    substeps: PositiveInt = 4  # physics steps in a control step
     solver_iterations: PositiveInt = 6  # of Newton's method; the C engine runs to convergence
     # For MJX. auto is sparse on a TPU, and from 60 degrees of freedom.
     jacobian: Literal["auto", "dense", "sparse"] = "auto"
@@ -70,11 +70,11 @@ class MotorsConfig(Section):
 class DomainConfig(Section):
     """A world, relative to the maker's figures and the commanded gains."""
 
-    kp: Factor = 1.0
-    kd: Factor = 1.0
-    armature: Factor = 1.0
-    damping: Factor = 1.0
-    joint_friction: Factor = 1.0
+    kp: Factor = 1.0  # factor on the position gains
+    kd: Factor = 1.0  # factor on the damping gains
+    armature: Factor = 1.0  # factor on the rotors' inertia
+    damping: Factor = 1.0  # factor on the joints' viscous friction
+    joint_friction: Factor = 1.0  # factor on their dry friction
     added_armature: Factor = 0.0  # kg m^2, for a model that has none to multiply
     added_damping: Factor = 0.0  # N m s / rad
     added_joint_friction: Factor = 0.0  # N m
@@ -142,18 +142,17 @@ class HiddenConfig(Section):
 class LocomotionConfig(Section):
     kind: Literal["locomotion"] = "locomotion"
     command_limits: Deviations = (1.0, 0.5, 1.0)  # forward and sideways m/s, yaw rad/s
-    command_redraw: Share = 0.005
+    command_redraw: Share = 0.005  # chance of a new command at each control step
     height: PositiveFloat = 0.3  # m, the rewarded height of the base
-    fall_height: NonNegativeFloat = 0.15
+    fall_height: NonNegativeFloat = 0.15  # m, of the base, below which it has fallen
     fall_tilt: Annotated[float, Field(gt=0, le=180)] = 53.0  # degrees
     rewards: RewardWeights = RewardWeights()  # what is scored
     shaping: RewardWeights = RewardWeights()  # added in training, and never scored
-    # The rest is the gait that `pretrain` teaches.
-    gait_period: PositiveFloat = 0.4  # s
+    gait_period: PositiveFloat = 0.4  # s, of the gait that `pretrain` teaches
     gait_offsets: tuple[Share, ...] = (0.0, 0.5, 0.5, 0.0)  # each foot's place in the cycle
     foot_lift: NonNegativeFloat = 0.05  # m
-    gait_weight: NonNegativeFloat = 0.5
-    precision_weight: NonNegativeFloat = 0.5
+    gait_weight: NonNegativeFloat = 0.5  # of the reward for lifting each foot in its turn
+    precision_weight: NonNegativeFloat = 0.5  # of the rewards that are sharp at zero error
     # For keeping to `tasks.gait`'s pattern, which `pretrain` then imitates at first.
     guide_weight: NonNegativeFloat = 0.0
 
@@ -179,25 +178,25 @@ class EventsConfig(Section):
 class PolicyConfig(Section):
     """The networks that `pretrain` makes."""
 
-    actor: Sizes = (128, 128)
-    critic: Sizes = (128, 128)
-    initial_std: PositiveFloat = 0.6
+    actor: Sizes = (128, 128)  # widths of the hidden layers
+    critic: Sizes = (128, 128)  # widths of the hidden layers
+    initial_std: PositiveFloat = 0.6  # of the exploration noise
 
 
 @traced("learning_rate", "final_rate", "discount", "gae_lambda", "clip", "entropy")
 class PpoConfig(Section):
     steps: Annotated[int, Field(gt=0, le=10**12)] = 3_000_000  # fine-tuning may end sooner
-    envs: PositiveInt = 256
-    unroll: PositiveInt = 16
-    minibatches: PositiveInt = 4
-    epochs: PositiveInt = 3
-    episode_steps: PositiveInt = 500
+    envs: PositiveInt = 256  # environments, stepped together
+    unroll: PositiveInt = 16  # control steps in a rollout
+    minibatches: PositiveInt = 4  # in an epoch
+    epochs: PositiveInt = 3  # over each batch of rollouts
+    episode_steps: PositiveInt = 500  # control steps until a reset
     learning_rate: PositiveFloat = 5e-4
     final_rate: Share = 0.1  # the share of the learning rate that is left at the end
     discount: Share = 0.97
     gae_lambda: Share = 0.9
-    clip: PositiveFloat = 0.2
-    entropy: NonNegativeFloat = 2e-3
+    clip: PositiveFloat = 0.2  # of the actions' probability ratio
+    entropy: NonNegativeFloat = 2e-3  # weight of the entropy bonus
 
     @model_validator(mode="after")
     def _minibatches_divide(self) -> Self:
@@ -220,9 +219,10 @@ class RobustConfig(Section):
     stay_close: NonNegativeFloat = 0.3  # on the squared distance from the original's actions
     fall_penalty: NonNegativeFloat = 120.0  # beside the return that a fall forfeits
     shaping: RewardWeights = RewardWeights()  # over the task's own terms for fine-tuning
-    push_speed: NonNegativeFloat = 1.5  # m/s; this and the next are the least for `events`
-    sensor_noise: NonNegativeFloat = 2.0
+    push_speed: NonNegativeFloat = 1.5  # m/s, the least for `events.push_speed`
+    sensor_noise: NonNegativeFloat = 2.0  # factor on `sim.channels.SENSOR_NOISE`
     wide_share: Share = 0.15  # of the episodes, at least; the rest are near the identified robot
+    # Of the ground, in the wide episodes.
     friction: tuple[PositiveFloat, PositiveFloat] = (0.15, 1.2)
     payload: Range = (0.0, 0.4)  # as a share of the robot's own mass
     extra_delay: NonNegativeFloat = 0.02  # s, at most
@@ -240,8 +240,8 @@ class CalibrationConfig(Section):
 
 class DataConfig(Section):
     minutes: PositiveFloat = 10.0  # recorded in a simulated target, held-out recordings included
-    recording_steps: Annotated[int, Field(ge=20)] = 250
-    action_noise: NonNegativeFloat = 0.3
+    recording_steps: Annotated[int, Field(ge=20)] = 250  # control steps in each simulated recording
+    action_noise: NonNegativeFloat = 0.3  # deviation of the noise on the recording policy's actions
     held_out: Annotated[float, Field(gt=0, lt=1)] = 0.1  # share of the data
     proprioceptive: bool = False  # record only what a robot's own sensors give
     logs: tuple[str, ...] = ()  # files or folders that take the simulated target's place
@@ -254,12 +254,12 @@ class DataConfig(Section):
 class FitConfig(Section):
     """How the translator and every learned baseline are trained."""
 
-    steps: Annotated[int, Field(gt=0, le=10**9)] = 2500
+    steps: Annotated[int, Field(gt=0, le=10**9)] = 2500  # gradient steps
     batch: PositiveInt = 128  # target transitions a step
-    width: PositiveInt = 128
+    width: PositiveInt = 128  # of the networks' hidden layers
     learning_rate: PositiveFloat = 4e-3
     weight_decay: NonNegativeFloat = 0.3
-    steps_per_iteration: PositiveInt = 50
+    steps_per_iteration: PositiveInt = 50  # between renewals of source transitions
     collect: PositiveInt = 1024  # source transitions renewed in each iteration
     max_correction: PositiveFloat = 4.0  # in deviations of a channel's one-step change
 
@@ -278,24 +278,23 @@ class FitConfig(Section):
 class TranslatorConfig(Section):
     """Our form. `translation.model.PAPER_FORM` holds the settings that give the paper's."""
 
-    latent: PositiveInt = 24
-    gan_width: PositiveInt = 64
+    latent: PositiveInt = 24  # units of the code
+    gan_width: PositiveInt = 64  # of the generators, discriminators and other small networks
     film: bool = True  # else the code is one more input of the decoder
     codes: bool = True  # else there is no VAE, and the observation's change itself is translated
     replay: bool = True  # else the source's transitions come from the policy that made the data
     conditional: bool = True  # generators and discriminators see the observation and the action
     anchored: bool = True  # the output is the simulator's step plus a difference of decodings
     residual: bool = True  # beside the codes, a network adds what does not depend on them
-    # The weights of the losses.
-    kl: NonNegativeFloat = 3e-3
-    blind: NonNegativeFloat = 0.05
-    classifier: NonNegativeFloat = 0.05
-    adversarial: NonNegativeFloat = 0.5
-    cycle: NonNegativeFloat = 1.0
-    identity: NonNegativeFloat = 0.0
-    energy: NonNegativeFloat = 2.0
-    wrench: NonNegativeFloat = 0.2
-    steadiness: NonNegativeFloat = 3.0
+    kl: NonNegativeFloat = 3e-3  # weight of this loss
+    blind: NonNegativeFloat = 0.05  # weight of this loss
+    classifier: NonNegativeFloat = 0.05  # weight of this loss
+    adversarial: NonNegativeFloat = 0.5  # weight of this loss
+    cycle: NonNegativeFloat = 1.0  # weight of this loss
+    identity: NonNegativeFloat = 0.0  # weight of this loss
+    energy: NonNegativeFloat = 2.0  # weight of this loss
+    wrench: NonNegativeFloat = 0.2  # weight of this loss
+    steadiness: NonNegativeFloat = 3.0  # weight of this loss
 
     @property
     def has_residual(self) -> bool:
@@ -311,8 +310,8 @@ class TranslatorConfig(Section):
 
 
 class ScoreConfig(Section):
-    envs: PositiveInt = 256
-    steps: Annotated[int, Field(ge=30)] = 400
+    envs: PositiveInt = 256  # environments, in a score and in a batch of trials
+    steps: Annotated[int, Field(ge=30)] = 400  # control steps
 
 
 class VerdictConfig(Section):
@@ -322,19 +321,19 @@ class VerdictConfig(Section):
 class EvaluationConfig(Section):
     """The parts of `wt-jax evaluate` beyond the one-step errors."""
 
-    rollouts: bool = True
-    probes: bool = True
-    probe_steps: PositiveInt = 2000
-    umap: bool = True
+    rollouts: bool = True  # errors over 50 steps
+    probes: bool = True  # what a translator's code holds
+    probe_steps: PositiveInt = 2000  # gradient steps of each probe
+    umap: bool = True  # a picture of the codes
 
 
 class Config(Section):
     format: Literal[2] = 2
-    name: str
-    budget: Budget
+    name: str  # by default the file's
+    budget: Budget  # by default cpu on a CPU, and full on an accelerator
     backend: str  # a name in `sim.engines.table.ENGINES`
-    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
-    policy: str | None = None
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0  # also chooses the held-out data
+    policy: str | None = None  # a path, or a shipped policy's name
     robot: RobotConfig
     sim: SimConfig = SimConfig()
     task: Annotated[LocomotionConfig | ReachingConfig, Field(discriminator="kind")] | None = None
