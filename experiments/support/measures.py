@@ -58,7 +58,7 @@ class Measured:
             self.trials[name] for seed in SEEDS if (name := named(setting, seed)) in self.trials
         ]
 
-    def values(self, setting: str, measure: Measure) -> list[float]:
+    def values(self, setting: str, measure: Measure) -> list[Any]:
         found = []
         for results in self.results(setting):
             try:
