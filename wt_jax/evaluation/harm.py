@@ -15,15 +15,17 @@ from wt_jax.tasks.world import World
 from wt_jax.types import Corrector, Domain, Model, take
 
 SHARES = (1.0, 0.5, 0.25)
+# In the energy score. Unknown hidden variables make up most of each error, and can hide harm.
+LEAST_GAIN = 0.03
 
 
 def harmless_share(
     world: World, data: TargetData, domain: Domain, corrector_at: Callable[[float], Corrector]
 ) -> float:
-    """The largest of `SHARES` that raises no error of the simulator of `domain`, or else 0.
+    """The largest of `SHARES` that improves on the simulator of `domain`, or else 0.
 
-    The errors are those of one step and of many, and the energy score. A corrector could lower
-    the first two by erasing the hidden variables, and the last by amplifying them.
+    It must lower the energy score, and raise neither the MSE of one step nor that of many. A
+    corrector could lower the first by amplifying hidden variables, and the rest by erasing them.
     """
     errors = PredictionErrors(world, data.scales)
     cases = data.held_out
@@ -35,15 +37,16 @@ def harmless_share(
 
     def measures(share: float) -> Iterator[float]:
         model = Model(domain, corrector_at(share))
-        yield errors.mse(errors.one_step(model, cases))
         corrected = teacher_forced(corrector_at(share), replays, np.tile(follows(rows), DRAWS))
         draws = data.scales.change(replays._replace(next_obs=corrected))
         yield float(score_draws(draws.reshape(DRAWS, *real.shape), real, stretches))
+        yield errors.mse(errors.one_step(model, cases))
         if horizons := errors.horizons(model, cases, HORIZON):
             yield float(horizons.mse.mean())
 
-    uncorrected = list(measures(0.0))
+    energy, *mses = measures(0.0)
+    limits = [(1 - LEAST_GAIN) * energy, *mses]
     for share in SHARES:
-        if all(own <= base for own, base in zip(measures(share), uncorrected, strict=True)):
+        if all(own <= limit for own, limit in zip(measures(share), limits, strict=True)):
             return share
     return 0.0
