@@ -7,13 +7,13 @@ import pytest
 
 import wt_jax
 
-QUICK = {"fit.steps": 2000, "fit.width": 32, "translator.latent": 4, "translator.gan_width": 16}
+QUICK = {"fit.steps": 2000, "fit.width": 64, "translator.latent": 4, "translator.gan_width": 16}
 OBS = np.zeros((300, 3))
 
 
 @pytest.fixture(scope="module")
 def translate():
-    return ball.learn(QUICK, seed=0, launches=30)
+    return ball.learn(QUICK, seed=0, launches=60)
 
 
 def test_the_ball_loses_what_a_wall_takes_by_the_laws_of_impact():
@@ -23,9 +23,9 @@ def test_the_ball_loses_what_a_wall_takes_by_the_laws_of_impact():
 
 @pytest.mark.slow
 def test_it_learns_the_balls_gravity_and_its_bounces(translate):
-    found = ball.errors(translate, seed=0, launches=30)
+    found = ball.errors(translate, seed=0, launches=60)
     assert found["in flight"] < 0.1
-    assert found["at a wall"] < 0.7  # with the bounces erased it is over 10
+    assert found["at a wall"] < 0.7  # untranslated it is 1, and with the bounces erased over 10
 
 
 @pytest.mark.slow
