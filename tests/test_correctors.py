@@ -65,7 +65,7 @@ def test_stretches_keep_a_lingering_hidden_variable_from_passing_for_a_gap(stret
         translator.corrector(fit(translator, FIT, data), scales).apply(None, steps)[1]
         - steps.next_obs
     )
-    assert (np.square(added).mean() < 0.04) == (stretch > 1)
+    assert (np.square(added).mean() < 0.1) == (stretch > 1)  # half of o would be 0.25
 
 
 @pytest.mark.parametrize(("residual", "least"), [(False, 0.6**2), (True, 0.4**2)])
