@@ -126,10 +126,10 @@ class Evaluator:
             return results
         gap = results["prediction"][RAW]["mse"]
         results["hidden_strength"] = self.hidden_effect() / max(gap, 1e-12)
-        translators = [one for one in fitted.values() if isinstance(one.learner, Translator)]
-        if translators and settings.probes:
+        ours = [one for one in fitted.values() if _is_our_translator(one)]
+        if ours and settings.probes:
             # Calibration leaves little of the domain to find in a code.
-            probed = min(translators, key=lambda one: one.method.base != "source")
+            probed = min(ours, key=lambda one: one.method.base != "source")
             results["latent"] = describe_codes(self.true_world, self.data, self.truth, probed)
         return results
 
