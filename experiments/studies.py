@@ -17,7 +17,6 @@ from support.study import Study
 from wt_jax import load_config
 from wt_jax.files import read_json, write_text
 from wt_jax.report.results import plain
-from wt_jax.translation.model import Translator
 from wt_jax.types import RAW, Model, Results
 
 CONFIG = flags.DEFINE_string("config", None, "One that has a simulated target.", required=True)
@@ -35,7 +34,7 @@ def predictions(study: Study, chosen: variants.Variants) -> Measured:
     for name, method in chosen.items():
         fitted = study.fit(name, method)
         found = study.errors(fitted.model)
-        if isinstance(fitted.learner, Translator) and name in variants.PROBED:
+        if name in variants.PROBED:
             found |= study.codes(fitted)
         yield name, found
 

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from support.ledger import Results
-from support.measures import Measure, Measured, Rows, score
+from support.measures import Measure, Measured, Rows, at, score
 from support.trials import HIDDEN_MATTERS, OURS, PAPERS_TARGETS, PRUNED_ON, RIVAL
 from support.variants import OUR_FORM, PAPERS_FORM, TRUE_PHYSICS
 from wt_jax.types import RAW
@@ -34,7 +34,7 @@ PARTS = {
 
 
 def of(variant: str, key: str = "mse") -> Measure:
-    return lambda results: results["variants"][variant][key]
+    return at("variants", variant, key)
 
 
 def ratio(variant: str, other: str, key: str = "mse") -> Measure:

@@ -1,4 +1,4 @@
-"""The correctors that each study compares. All settings were chosen on seed 10."""
+"""The correctors that each study compares."""
 
 from wt_jax.config.schema import Config
 from wt_jax.runs.methods import METHODS
@@ -12,6 +12,7 @@ PROBED = (PAPERS_FORM, "no_cycle_loss", "no_blind_decoder", "no_classifier")
 OFF = 1e-12  # as good as a weight of zero, which would take a program of its own
 STEPS = 2.4  # times `fit.steps`
 # Each rival's steps and weight decay. Unlike the paper's form, it has its own for each robot.
+# They were chosen on seed 10. The arm's RSSM overfits there in longer runs, and keeps the default.
 RIVALS = {
     "r5": {"direct": (STEPS, 0.3), "rssm": (1.0, 0.3)},
     "go2": {"direct": (STEPS, 0.3), "rssm": (STEPS, 0.3)},
