@@ -45,6 +45,18 @@ def test_the_back_ends_agree_to_a_small_share_of_the_gap(name, backend, allowed)
         assert own.errors.mse_between(found, stepped(own, domain)) < allowed * gap_of(own)
 
 
+@pytest.mark.slow
+def test_mjx_meets_uneven_ground_as_the_tree_engine_does():
+    own = study("go2_payload", hidden__terrain=0.05)
+    on_tree, on_mjx = (
+        next_observations(
+            world("go2_payload", backend=name, hidden__terrain=0.05), own.world.source, own.cases
+        )
+        for name in ("tree", "mjx")
+    )
+    assert own.errors.mse_between(on_tree, on_mjx) < 0.01 * gap_of(own)
+
+
 def test_the_target_domain_is_the_model_that_one_would_write_by_hand():
     own = study("go2_payload")
     model, cases = copy.copy(own.world.robot.model), own.cases

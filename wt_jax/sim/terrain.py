@@ -1,5 +1,6 @@
 """Uneven ground: a fixed random height field, and its height at a point."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -33,3 +34,10 @@ def height_at(ground: Array | None, xy: Array) -> Array:
     far = field[j + 1, i + 1]
     side = jnp.where(u > v, field[j, i + 1], field[j + 1, i])
     return near + jnp.maximum(u, v) * (side - near) + jnp.minimum(u, v) * (far - side)
+
+
+def plane_at(ground: Array, x: Array, y: Array) -> tuple[Array, Array, Array]:
+    """The ground's height at a point, and its slopes along x and y."""
+    height, slope = jax.linearize(lambda *xy: height_at(ground, jnp.stack(xy, -1)), x, y)
+    one = np.ones(x.shape, np.float32)
+    return height, slope(one, 0 * one), slope(0 * one, one)

@@ -15,6 +15,7 @@ import numpy as np
 from wt_jax.devices import in_blocks
 from wt_jax.extras import require
 from wt_jax.sim.domain import ModelFields
+from wt_jax.sim.engines.mjx_ground import make_ground_a_plane, step_on
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Array, State, Tree, UserError
 
@@ -33,6 +34,10 @@ class MjxEngine:
         model = copy.copy(robot.model)
         model.opt.iterations = solver_iterations
         model.opt.ls_iterations = LINE_SEARCH_ITERATIONS
+        self._substep = mjx.step
+        if robot.ground is not None and not warp:
+            make_ground_a_plane(model)
+            self._substep = functools.partial(step_on, robot.ground)
         # MJX would take the first device of all, which only the first of several hosts can reach.
         self._placed = {"impl": "warp" if warp else "jax", "device": jax.local_devices()[0]}
         try:
@@ -109,7 +114,7 @@ class MjxEngine:
                 ctrl=ctrl,
                 xfrc_applied=applied,
             )
-            data = mjx.step(model, data)
+            data = self._substep(model, data)
             stepped = state._replace(qpos=data.qpos, qvel=data.qvel, warm_start=data.qacc_warmstart)
             return stepped, _dropped_contacts(data) if self._warp else jnp.bool_(False)
 

@@ -5,9 +5,7 @@
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
-import numpy as np
 
 from wt_jax.sim import terrain
 from wt_jax.sim.engines.tree.algebra import cross, dot, keep, matvec, select, spatial
@@ -101,17 +99,10 @@ def _ground_frame(tree: TreeModel, points: Array) -> tuple[Array, Array, Array, 
     """How far `points` are from the ground, then its normal and MuJoCo's two tangents there."""
     if tree.ground is None:
         return points[2], UP, LEFT, -FORWARD
-    height, slope_x, slope_y = keep(_terrain_plane(tree.ground, points[0], points[1]))
+    height, slope_x, slope_y = keep(terrain.plane_at(tree.ground, points[0], points[1]))
     normal = UP - slope_x * FORWARD - slope_y * LEFT
     normal = keep(normal / jnp.sqrt(1 + slope_x**2 + slope_y**2))
     guide = jnp.where(jnp.abs(normal[1]) < 0.5, LEFT, UP)
     tangent = keep(guide - dot(guide, normal) * normal)
     tangent = keep(tangent / jnp.sqrt(dot(tangent, tangent)))
     return (points[2] - height) * normal[2], normal, tangent, keep(cross(normal, tangent))
-
-
-def _terrain_plane(ground: Array, x: Array, y: Array) -> tuple[Array, Array, Array]:
-    """The ground's height at a point, and its slopes along x and y."""
-    height, slope = jax.linearize(lambda *xy: terrain.height_at(ground, jnp.stack(xy, -1)), x, y)
-    one = np.ones(x.shape, np.float32)
-    return height, slope(one, 0 * one), slope(0 * one, one)
