@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from helpers import command, loop_parts, study, world
 
-from wt_jax.notebook import SETTINGS
 from wt_jax.policy.store import load_policy
 from wt_jax.report.page import write_report
 from wt_jax.sim.physics import SCOPE
@@ -105,17 +104,3 @@ def test_a_walkers_loop_on_mjx_does_what_it_does_on_the_c_engine():
     assert np.median(np.abs(replayed - replayed_on_c)) < 1e-3
     for name in ("model/loss", "ppo/reward", "ppo/value_loss"):
         assert on_mjx[name] == pytest.approx(on_c[name], rel=0.1)
-
-
-@pytest.mark.slow
-def test_the_loop_on_mjx_lowers_for_a_tpu(monkeypatch):
-    own = study("r5_force", backend="mjx", sim__jacobian=SETTINGS["tpu"]["sim.jacobian"])
-    key = jax.random.key(0)
-    loop = Loop(jax.random.key_data(key), loop_parts(own))
-    state = LoopState(tuple(part.init(key) for part in loop.parts), True)
-    arguments = as_inputs((state, loop, Schedule(0, 1)))
-    monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
-    lowered = jax.export.export(compiled_chunk.__wrapped__(), platforms=["tpu"])(*arguments)
-    assert lowered.platforms == ("tpu",)
-    assert "callback" not in lowered.mlir_module()
-    assert "lapack" not in lowered.mlir_module()

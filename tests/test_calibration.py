@@ -29,6 +29,7 @@ def test_intervals_cover_the_truth_and_are_wide_where_the_data_cannot_tell():
         x, w, noise = np.random.default_rng(seed).normal(size=(3, 400, 1))
 
         def errors(v, x=x, w=w, noise=noise):
+            v = v.T[..., None, None]
             return (v[0] - 0.7) * x + (v[1] + v[2] - 1) * w + 0.3 * noise
 
         values, covariance = identify(chosen, errors, 20)

@@ -14,8 +14,12 @@ CACHE_BYTES = 4 * 10**9
 
 
 def jit(function: Callable[..., Any], busy: bool = True, **options: Any) -> Any:
-    """`jax.jit` for a whole program. One that is not `busy` takes longer to compile than to run."""
-    return jax.jit(function, compiler_options=_cpu_options(busy), **options)
+    """`jax.jit` for a whole program. One that is not `busy` takes longer to compile than to run.
+
+    Networks run at full precision once exported, so they are trained and measured at it too.
+    """
+    precise = jax.default_matmul_precision("highest")(function)
+    return jax.jit(precise, compiler_options=_cpu_options(busy), **options)
 
 
 @functools.cache
@@ -30,11 +34,7 @@ def program(
     compiled = jit(function, busy, static_argnums=static)
 
     def call(*arguments: Any) -> Any:
-        if is_traced(arguments):
-            return function(*arguments)
-        # Networks run at full precision once exported, so they are measured at it too.
-        with jax.default_matmul_precision("highest"):
-            return compiled(*arguments)
+        return function(*arguments) if is_traced(arguments) else compiled(*arguments)
 
     return call
 

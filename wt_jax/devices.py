@@ -8,6 +8,7 @@ import math
 import os
 import pickle
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -18,6 +19,7 @@ from jax.sharding import AxisType, Mesh, PartitionSpec
 from wt_jax.types import Tree, take
 
 AXIS = "batch"
+CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 MOST_CPU_DEVICES = 64
 LEAST_SHARE = 32  # simulations, below which another core gains nothing
 
@@ -32,6 +34,22 @@ def platform() -> str:
         with contextlib.suppress(RuntimeError):  # JAX has started already
             jax.config.update("jax_num_cpu_devices", wanted)
     return jax.default_backend()
+
+
+def on_cpu() -> bool:
+    """There a call costs little and compiling costs much. On an accelerator calls are dear too."""
+    return jax.default_backend() == "cpu"
+
+
+def memory() -> float:
+    """In bytes: the accelerator's, or the least of the machine's and its container's."""
+    if limit := (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit"):
+        return limit
+    limits = [float("inf")]
+    with contextlib.suppress(AttributeError, OSError, ValueError):  # not every system tells
+        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+        limits.append(int(CONTAINER_LIMIT.read_text()))
+    return min(limits)
 
 
 def cores() -> int:

@@ -1,4 +1,4 @@
-"""Progress bars. A stage that ends within two seconds shows none."""
+"""Progress bars, with the time left. A stage that ends within two seconds shows none."""
 
 from collections.abc import Iterable
 from typing import Any

@@ -1,6 +1,7 @@
-"""Running a program from the host on any count of rows, while it is compiled for only one."""
+"""Running a program from the host on any count of rows, while it is compiled for few."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,16 @@ from wt_jax.compiling import jit, program
 from wt_jax.types import Array, Tree, take
 
 ROWS = 1024
+GROWTH = 8  # from one size of batch to the next, on an accelerator
+ROW_BYTES = 2**18  # room for one simulation of a humanoid on MJX
+CPU_ROWS = 4 * ROWS  # more would only leave the cache
+
+
+def most_rows() -> int:
+    """How many to work on at once. On an accelerator, as many as its memory holds."""
+    if devices.on_cpu():
+        return CPU_ROWS
+    return max(2 ** int(math.log2(devices.memory() / ROW_BYTES)), ROWS)
 
 
 def map_rows(
@@ -67,7 +78,12 @@ class RowProgram:
 
 
 def _parts(count: int, size: int) -> list[Any]:
-    """Indices of `size` rows each. The last part is filled up from the start."""
+    """Indices of `size` rows each, or on an accelerator of a multiple that takes fewer calls.
+
+    The last part is filled up from the start.
+    """
+    while not devices.on_cpu() and size < count and 2 * size <= most_rows():
+        size *= min(GROWTH, most_rows() // size)
     whole = [slice(start, start + size) for start in range(0, count - size + 1, size)]
     rest = np.arange(len(whole) * size, (len(whole) + 1) * size) % count
     return [*whole, rest] if count % size else whole

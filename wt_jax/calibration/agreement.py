@@ -101,16 +101,16 @@ def _traits_by_recording(
     every = np.concatenate(list(rows.values()))
     world = on_uneven_ground(world, data, data.transitions.obs[every]) or world
     data = data.of_robot(world.robot)
-    with progress("comparing the recordings", unit=" batches") as bar:
-        search = Search.over(world, data, every, count, bar.update)
-        common = world.config.source
-        if search.unknowns(by_joint=False):
-            search, common = fit_by_kind(search)
-        each = {index: search.on(own) for index, own in rows.items()}
-        usual_error = np.quantile([typical_error(one.errors(common)) for one in each.values()], 0.4)
-        return {
-            index: list(_fitted_traits(one, common, usual_error)) for index, one in each.items()
-        }
+    search = Search.over(world, data, every, count)
+    common = world.config.source
+    if search.unknowns(by_joint=False):
+        search, common = fit_by_kind(search)
+    each = {index: search.on(own) for index, own in rows.items()}
+    usual_error = np.quantile([typical_error(one.errors(common)) for one in each.values()], 0.4)
+    return {
+        index: list(_fitted_traits(one, common, usual_error))
+        for index, one in progress("comparing the recordings", each.items())
+    }
 
 
 def _fitted_traits(search: Search, common: DomainConfig, usual_error: float) -> Iterator[Trait]:

@@ -19,7 +19,6 @@ from wt_jax.config.checking import choices
 from wt_jax.config.schema import DomainConfig
 from wt_jax.learning.replay import next_observations
 from wt_jax.learning.target import TargetData
-from wt_jax.progress import progress
 from wt_jax.sim.channels import SENSOR_NOISE
 from wt_jax.tasks.world import World
 from wt_jax.types import UserError
@@ -49,16 +48,15 @@ def check_fixed(world: World) -> None:
 
 def calibrate(world: World, data: TargetData) -> Calibration:
     count = world.config.calibration.transitions
-    with progress("calibrating", unit=" batches") as bar:
-        search = Search.over(world, data, np.flatnonzero(~data.held), count, bar.update)
-        if not search.unknowns(by_joint=False):
-            return Calibration(world.config.source, [])
-        search, domain = fit_by_kind(search)
-        fits = [_fit_by_joint(search, domain)]
-        if fits_angles(data):
-            richer, domain = with_servo_effects(search, fits[0].domain)
-            fits += [_fit_by_joint(richer, domain)] if richer is not search else []
-            search = richer
+    search = Search.over(world, data, np.flatnonzero(~data.held), count)
+    if not search.unknowns(by_joint=False):
+        return Calibration(world.config.source, [])
+    search, domain = fit_by_kind(search)
+    fits = [_fit_by_joint(search, domain)]
+    if fits_angles(data):
+        richer, domain = with_servo_effects(search, fits[0].domain)
+        fits += [_fit_by_joint(richer, domain)] if richer is not search else []
+        search = richer
     domain, _, estimates = fits[-1]
     if (
         not search.is_fixed("noise")

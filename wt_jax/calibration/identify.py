@@ -13,7 +13,8 @@ import numpy as np
 from scipy import optimize, special
 
 from wt_jax.calibration.parameters import Unknown
-from wt_jax.types import Array
+from wt_jax.progress import progress
+from wt_jax.types import Array, f32
 
 NUDGE = 0.05  # of an unknown's spread: large enough to step over the contacts' roughness
 BLOCKS = 48  # of neighbouring transitions, whose errors may be correlated
@@ -34,7 +35,7 @@ def identify(
     prior: Array = None,
     softness: float = 0.0,
 ) -> Identified:
-    """`errors` maps the unknowns' values to [transitions, channels], in comparable units.
+    """`errors` maps values [tries, unknowns] to [tries, transitions, channels] of like units.
 
     The search begins at `initial`. `prior` is the covariance of the unknowns, in spreads.
     Errors under `softness` count by their squares, and larger ones by their sizes.
@@ -42,12 +43,11 @@ def identify(
     start, spread, low, high = np.array([(u.start, u.spread, u.low, u.high) for u in chosen]).T
     least = (low - start) / spread
     most = (high - start) / spread
-    units = np.eye(len(chosen))
-    whitening = units if prior is None else np.linalg.inv(np.linalg.cholesky(prior))
+    whitening = np.eye(len(chosen)) if prior is None else np.linalg.inv(np.linalg.cholesky(prior))
 
     def residuals(x: Array) -> Array:
         """`x` is in spreads from the start."""
-        return errors(start + spread * x)
+        return errors(start + spread * x[None])[0]
 
     def cost(errors: Array) -> float:
         return float(np.hypot(_sizes(errors), softness).mean() - softness)
@@ -55,13 +55,12 @@ def identify(
     x = np.clip(0.0 if initial is None else (initial - start) / spread, least, most)
     here = residuals(x)
     jacobians: list[Array] = []  # the last two
-    for iteration in range(iterations):
+    title = f"fitting {len(chosen)} parameters"
+    for iteration in progress(title, range(iterations), leave=False):
         backward = (x + NUDGE > most) | ((iteration % 2 == 1) & (x - NUDGE > least))
         nudges = np.where(backward, -NUDGE, NUDGE)
-        slopes = [
-            (residuals(x + n * unit) - here) / n for n, unit in zip(nudges, units, strict=True)
-        ]
-        jacobians = [*jacobians[-1:], np.stack(slopes, -1)]
+        nudged = errors(start + spread * (x + np.diag(nudges)))
+        jacobians = [*jacobians[-1:], np.moveaxis(nudged - here, 0, -1) / f32(nudges)]
         weigh = functools.partial(_weighted, residuals=here, softness=softness)
         jacobian, gradients = weigh(jacobians[-1])
         curvature = jacobian.T @ jacobian

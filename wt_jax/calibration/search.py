@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -10,12 +10,12 @@ from wt_jax.calibration.identify import Identified, identify, typical_error
 from wt_jax.calibration.parameters import Unknown, unknowns, values_of, with_values
 from wt_jax.config.schema import MAX_DELAY, DomainConfig
 from wt_jax.data.splits import windows
-from wt_jax.learning.replay import Cases, logged_cases, next_observations, simulate_stretches
+from wt_jax.learning.replay import Cases, logged_cases, simulate_in_each
 from wt_jax.learning.scales import Scales
 from wt_jax.learning.target import TargetData
 from wt_jax.sim.domain import history_steps
 from wt_jax.tasks.world import World
-from wt_jax.types import Array, Domain, Model, UserError, take
+from wt_jax.types import Array, UserError, take
 
 STRETCH = 8  # steps
 WINDOW = 24  # steps over which a servo arm is fitted
@@ -31,15 +31,12 @@ class Search:
     data: TargetData
     rows: Array  # [stretches, steps] of the data's transitions
     centre: DomainConfig  # what is expected before any fit
-    on_batch: Callable[[], object]
 
     @classmethod
-    def over(
-        cls, world: World, data: TargetData, rows: Array, count: int, on_batch: Callable[[], object]
-    ) -> "Search":
+    def over(cls, world: World, data: TargetData, rows: Array, count: int) -> "Search":
         """On `count // STRETCH` stretches of the transitions `rows`."""
         chosen = _spread(data, rows, max(count // STRETCH, 2))
-        return cls(world, data, chosen, world.config.source, on_batch)
+        return cls(world, data, chosen, world.config.source)
 
     def on(self, rows: Array) -> "Search":
         """The same search, on as many stretches of other transitions."""
@@ -69,16 +66,37 @@ class Search:
 
     def errors(self, domain: DomainConfig) -> Array:
         """[transitions, channels]"""
+        return self.errors_in_each([domain])[0]
+
+    def errors_in_each(self, domains: Sequence[DomainConfig]) -> Array:
+        """[domains, transitions, channels] along whole stretches, or of each step alone.
+
+        One step hides a payload if the base is estimated or tall.
+        """
         world = self.world
-        self.on_batch()
-        substeps = history_steps(world.robot, domain.delay) * world.robot.substeps
-        recent = self.cases.state._replace(previous=self.cases.state.previous[:, -substeps:])
-        cases = self.cases._replace(state=recent)
-        inputs = (world, self.data.scales, world.domain(domain), cases, self.rows.shape[1])
+        over_stretches = (
+            fits_angles(self.data)
+            or not self.data.base_is_measured
+            or world.config.calibration.over_stretches
+        )
+        rows = np.arange(self.rows.size).reshape(self.rows.shape if over_stretches else (-1, 1))
+        cases = take(self._with_history_for(max(domain.delay for domain in domains)), rows.T)
+        predicted = simulate_in_each(world, [world.domain(domain) for domain in domains], cases)
+        errors = scaled_errors(self.data.scales, predicted, cases).swapaxes(1, 2)
+        errors = errors.reshape(len(domains), *self.rows.shape, -1)
         if fits_angles(self.data):
-            return _stretch_errors(*inputs)[:, world.robot.layout.groups["q"]]
-        by_step = self.data.base_is_measured and not world.config.calibration.over_stretches
-        return _new_errors(*inputs) if by_step else _stretch_errors(*inputs)
+            errors = errors[..., world.robot.layout.groups["q"]]
+        if not over_stretches:
+            # A wrench that lingers is correlated with the state that it caused, and would bias
+            # the fit. So each error loses the part of the one before that is expected to last.
+            errors = errors[:, :, 1:] - world.config.hidden.wrench_correlation * errors[:, :, :-1]
+        return errors.reshape(len(domains), -1, errors.shape[-1])
+
+    def _with_history_for(self, delay: float) -> Cases:
+        robot = self.world.robot
+        state = self.cases.state
+        recent = state.previous[:, -history_steps(robot, delay) * robot.substeps :]
+        return self.cases._replace(state=state._replace(previous=recent))
 
     def scan_delay(self, start: DomainConfig) -> DomainConfig:
         """`start` with the best of many delays. A periodic motion has false minima."""
@@ -88,8 +106,8 @@ class Search:
         return self.best_of(start.model_copy(update={"delay": delay}) for delay in delays)
 
     def best_of(self, candidates: Iterable[DomainConfig]) -> DomainConfig:
-        rough = self.rough
-        return min(candidates, key=lambda domain: typical_error(rough.errors(domain)))
+        domains = list(candidates)
+        return domains[np.argmin(list(map(typical_error, self.rough.errors_in_each(domains))))]
 
     def fit(
         self, domain: DomainConfig, chosen: list[Unknown], prior: Array = None
@@ -102,14 +120,12 @@ class Search:
         # What is new in a lingering wrench has a skewed median. Without contacts, the mean is safe.
         has_wrench = config.hidden.has_wrench and not robot.layout.floating
         softness = FREE_MOTION if fits_angles(self.data) else SQUARES * has_wrench
-        found = identify(
-            chosen,
-            lambda values: self.errors(with_values(robot, domain, chosen, values)),
-            config.calibration.iterations,
-            values_of(robot, domain, chosen),
-            prior,
-            softness,
-        )
+
+        def errors(values: Array) -> Array:
+            return self.errors_in_each([with_values(robot, domain, chosen, x) for x in values])
+
+        initial = values_of(robot, domain, chosen)
+        found = identify(chosen, errors, config.calibration.iterations, initial, prior, softness)
         return with_values(robot, domain, chosen, found.values), found
 
 
@@ -138,22 +154,3 @@ def _spread(data: TargetData, rows: Array, count: int) -> Array:
 def scaled_errors(scales: Scales, predicted: Array, cases: Cases) -> Array:
     """[..., measured channels], each over the deviation of its one-step change."""
     return (predicted - cases.data.next_obs)[..., scales.channels] / scales.change_std
-
-
-def _new_errors(world: World, scales: Scales, domain: Domain, cases: Cases, steps: int) -> Array:
-    """Each one-step error, less the part of the one before that is expected to last.
-
-    A wrench that lingers is correlated with the state that it caused, which would bias the fit.
-    """
-    error = scaled_errors(scales, next_observations(world, domain, cases), cases)
-    error = error.reshape(-1, steps, error.shape[-1])
-    return np.concatenate(error[:, 1:] - world.config.hidden.wrench_correlation * error[:, :-1])
-
-
-def _stretch_errors(
-    world: World, scales: Scales, domain: Domain, cases: Cases, steps: int
-) -> Array:
-    """Errors along whole stretches. One step hides a payload if the base is estimated or tall."""
-    cases = take(cases, np.arange(len(cases.wrench)).reshape(-1, steps).T)
-    predicted = simulate_stretches(world, Model(domain), cases)[0]
-    return np.concatenate(scaled_errors(scales, predicted, cases).swapaxes(0, 1))

@@ -117,7 +117,7 @@ def _batch(world: World, policy: Policy, model: Model, key: Key, count: int) -> 
         env = _along(env, task.whole_run, count)
         steps = len(task.whole_run)
     act = policy.agent.act(policy.weights)
-    played = play(env, act, runs_key, count, steps, played_step, "trials")
+    played = play(env, act, runs_key, count, steps, played_step)
     return {
         name: _runs(env, take(played, np.s_[:, names == name]), plan, settling, is_whole)
         for name, plan in plans.items()

@@ -1,17 +1,35 @@
 """Stepping a simulator from recorded states, under the recorded commands."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
+from wt_jax import devices
 from wt_jax.learning.dataset import as_steps
-from wt_jax.rows import map_rows
+from wt_jax.rows import map_rows, most_rows
 from wt_jax.sim.channels import observe, place
+from wt_jax.sim.domain import batch_domain
 from wt_jax.sim.footing import find_footing
+from wt_jax.sim.physics import step_simulator
 from wt_jax.sim.robot import Robot
 from wt_jax.sim.unmodelled import at_rest
 from wt_jax.tasks.world import World
-from wt_jax.types import Array, Domain, Key, Model, State, Step, Transitions, take
+from wt_jax.types import (
+    Array,
+    Command,
+    Corrector,
+    Domain,
+    Key,
+    Model,
+    Physics,
+    State,
+    Step,
+    Transitions,
+    Tree,
+    take,
+)
 
 
 class Cases(NamedTuple):
@@ -19,6 +37,11 @@ class Cases(NamedTuple):
 
     data: Transitions
     state: State
+    wrench: Array
+
+
+class Inputs(NamedTuple):
+    command: Command
     wrench: Array
 
 
@@ -51,19 +74,64 @@ def simulate_stretches(
     world: World, model: Model, cases: Cases, memory: Array = None
 ) -> tuple[Array, Array]:
     """Observations along `cases` [steps, stretches] from their first states, and divergence."""
-    steps, count = cases.wrench.shape[:2]
     state = take(cases.state, 0)
-    state = state._replace(memory=np.zeros((count, 0), np.float32) if memory is None else memory)
-    if model.domain.unmodelled:
-        state = at_rest(state)
+    blank = np.zeros((len(state.qpos), 0), np.float32)
+    state = state._replace(memory=blank if memory is None else memory)
+    return _rolled_out(world, model, state, Inputs(cases.data.command, cases.wrench))
+
+
+def simulate_in_each(world: World, domains: Sequence[Domain], cases: Cases) -> Array:
+    """[domains, steps, stretches, D] as `simulate_stretches`, with the domains in one batch."""
+    steps, count = cases.wrench.shape[:2]
+    at_once = max(most_rows() // count, 1)
+    found = []
+    for start in range(0, len(domains), at_once):
+        group = domains[start : start + at_once]
+        domain = jax.tree.map(lambda *values: np.repeat(values, count, 0), *group)
+        rows = np.tile(np.arange(count), len(group))
+        inputs = take(Inputs(cases.data.command, cases.wrench), np.s_[:, rows])
+        obs = _rolled_out(world, Model(domain), take(take(cases.state, 0), rows), inputs)[0]
+        found.extend(obs.reshape(steps, len(group), count, -1).swapaxes(0, 1))
+    return np.stack(found)
+
+
+def _rolled_out(world: World, model: Model, state: State, inputs: Inputs) -> tuple[Array, Array]:
+    """On a CPU, step by step through the physics' shared program. So too is a single step."""
+    robot = world.robot
+    state = at_rest(state) if model.domain.unmodelled else state
+    if not devices.on_cpu() and len(inputs.wrench) > 1:
+        domain = batch_domain(model.domain, len(state.qpos))
+        shared = (robot, world.physics, model.corrector)
+        return _transposed(map_rows(_scanned, shared, domain, state, _transposed(inputs)))
     dynamics = world.dynamics(*model)
     observations = []
     failures = []
-    for case in (take(cases, step) for step in range(steps)):
-        state, diverged = dynamics(state, case.data.command, case.wrench)
-        observations.append(observed(world.robot, state))
+    for step in range(len(inputs.wrench)):
+        state, diverged = dynamics(state, *take(inputs, step))
+        observations.append(observed(robot, state))
         failures.append(diverged)
     return np.stack(observations), np.stack(failures)
+
+
+def _scanned(
+    robot: Robot,
+    physics: Physics,
+    corrector: Corrector | None,
+    domain: Domain,
+    state: State,
+    inputs: Inputs,
+) -> tuple[Array, Array]:
+    """Its inputs and results are [stretches, steps]."""
+
+    def advance(state: State, now: Inputs) -> tuple[State, tuple[Array, Array]]:
+        state, diverged = step_simulator(robot, physics, Model(domain, corrector), state, *now)
+        return state, (observe(robot, state), diverged)
+
+    return _transposed(jax.lax.scan(advance, state, _transposed(inputs))[1])
+
+
+def _transposed(tree: Tree) -> Tree:
+    return jax.tree.map(lambda x: x.swapaxes(0, 1), tree)
 
 
 def _placed(robot: Robot, key: Key, obs: Array) -> State:

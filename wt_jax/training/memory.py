@@ -1,22 +1,18 @@
 """Refusing, before any work, a size that cannot fit."""
 
-import contextlib
-import os
-from pathlib import Path
-
 import jax
 
+from wt_jax import devices
 from wt_jax.policy.agent import Agent
 from wt_jax.tasks.world import World
 from wt_jax.types import UserError
 
-CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 CURVES = 20  # that the host keeps, with a number for each iteration
 
 
 def check_memory(world: World, agent: Agent | None) -> None:
     """An estimate counts only arrays that exist together, so nothing that could run is refused."""
-    there = _memory()
+    there = devices.memory()
     too_large = {
         keys: 4 * count for keys, count in _floats(world, agent).items() if 4 * count > there
     }
@@ -66,14 +62,3 @@ def _physics_floats(world: World) -> float:
         return fields
     constraints = 4 * len(world.robot.points.radius) + 2 * model.nv
     return fields + 42 * model.nbody + (constraints + 2 * model.nv) * model.nv
-
-
-def _memory() -> float:
-    """In bytes: the accelerator's, or the least of the machine's and its container's."""
-    if limit := (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit"):
-        return limit
-    limits = [float("inf")]
-    with contextlib.suppress(AttributeError, OSError, ValueError):  # not every system tells
-        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-        limits.append(int(CONTAINER_LIMIT.read_text()))
-    return min(limits)
