@@ -6,7 +6,6 @@ import functools
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import mujoco
 import numpy as np
 
@@ -195,8 +194,8 @@ def _imu_motion(robot: Robot, data: mujoco.MjData) -> tuple[Array, Array]:
 
 
 def _make_model(robot: Robot, domain: DomainConfig, kp: Array, kd: Array) -> mujoco.MjModel:
-    values = jax.tree.map(jnp.asarray, make_domain(robot, domain))
-    fields = jax.tree.map(np.asarray, model_fields(robot, values, Command(None, kp, kd)))
+    arguments = (robot, make_domain(robot, domain), Command(None, kp, kd))
+    fields = jax.device_get(program(model_fields, busy=False)(*arguments))
     model = copy.copy(robot.model)
     for name in COPIED:
         getattr(model, name)[:] = getattr(fields, name)

@@ -24,10 +24,7 @@ def foot_lifts(robot: Robot, obs: Array) -> Array:
 
 def landings(lifts: Array) -> Array:
     """[T, ..., feet] whether a foot lands at each step, from `foot_lifts` over time."""
-    landed = np.zeros(lifts.shape, bool)
-    lifted = np.zeros(lifts.shape[1:], bool)
-    for step, lift in enumerate(lifts):
-        now = lift > np.where(lifted, DOWN, LIFTED)
-        landed[step] = lifted & ~now
-        lifted = now
-    return landed
+    steps = np.indices(lifts.shape)[0]
+    last_up = np.maximum.accumulate(np.where(lifts > LIFTED, steps, -1))
+    last_down = np.maximum.accumulate(np.where(lifts > DOWN, -1, steps))
+    return np.diff(1 * (last_up > last_down), axis=0, prepend=0) < 0

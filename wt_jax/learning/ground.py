@@ -5,6 +5,7 @@ import itertools
 import jax.numpy as jnp
 import numpy as np
 
+from wt_jax.compiling import program
 from wt_jax.learning.replay import Cases, next_observations
 from wt_jax.learning.scales import Scales
 from wt_jax.rows import map_rows
@@ -59,7 +60,7 @@ def read_relief(robot: Robot, obs: Array) -> float:
     if len(differences) < FEWEST_PAIRS:
         return 0.0
     places = np.random.default_rng(0).uniform(-terrain.START_AREA, terrain.START_AREA, (2, 9999, 2))
-    unit = np.subtract(*terrain.height_at(terrain.heights(1.0), places))
+    unit = np.subtract(*np.asarray(program(terrain.height_at)(terrain.heights(1.0), places)))
     return float(np.median(np.abs(differences)) / np.median(np.abs(unit)))
 
 

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from wt_jax.compiling import program
 from wt_jax.policy.activations import elu, silu
 from wt_jax.policy.network import Network
 from wt_jax.types import Actor, Array, Graph, Key, Params, PolicySpec, Squash
@@ -94,7 +95,7 @@ class Agent:
             actor = self._networks.policy_network.init(actor_key)
             return Weights(losses.PPONetworkParams(actor, critic), actor_stats, critic_stats)
         log_std = jnp.full(len(self.spec.joints), np.log(self.initial_std), jnp.float32)
-        zeros = {x.name: jnp.zeros(x.shape) for x in (*graph.trained, *graph.constants)}
+        zeros = {x.name: np.zeros(x.shape, np.float32) for x in (*graph.trained, *graph.constants)}
         params = losses.PPONetworkParams({"log_std": log_std}, critic)
         return self._with_arrays(Weights(params, actor_stats, critic_stats), zeros)
 
@@ -173,7 +174,7 @@ class Agent:
 
     def from_actor(self, actor: Actor, key: Key) -> Weights:
         """`actor`'s own actions, beside a critic that has learned nothing."""
-        weights = self.init(key)
+        weights = program(Agent.init, busy=False)(self, key)
         if self.spec.graph:
             return self._with_arrays(weights, actor.arrays)
         for layer, (kernel, bias) in zip(self.layers(weights.params), actor.layers, strict=True):

@@ -8,6 +8,7 @@ import mujoco
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from wt_jax.sim.engines.tree.algebra import cross, dot, keep, matvec
 from wt_jax.types import Array, f32
 
 DOWN = f32([0, 0, -1])
@@ -75,13 +76,32 @@ def find_points(
 
 def locate(points: Points, q: Array) -> Array:
     """[..., P, 3] the points in the base's frame, for joint angles [..., J]."""
-    place = points.local
+    angles = jnp.reshape(q, (-1, q.shape[-1])).T  # with the batch last, loops over it vectorise
+    place = _by_component(points.local)
     for joint, axis, anchor, pos, quat in zip(*points[2:], strict=True):
-        half = q[..., joint, None] * np.any(axis, axis=-1, keepdims=True) / 2
-        turn = jnp.concatenate([jnp.cos(half), jnp.sin(half) * axis], -1)
-        place = anchor + rotate(turn, place - anchor)
-        place = pos + (place if np.all(quat[:, 0] == 1) else rotate(quat, place))
-    return place
+        if axis.any():
+            angle = angles[joint] * axis.any(-1, keepdims=True)
+            place = _turned(place, _by_component(axis), _by_component(anchor), angle)
+        if np.any(quat[:, 0] != 1):
+            frame = Rotation.from_quat(quat, scalar_first=True).as_matrix()
+            place = matvec(_by_component(frame), place)
+        place = place + _by_component(pos)
+    place = jnp.broadcast_to(place, (3, len(points.local), angles.shape[1]))
+    return place.T.reshape(*q.shape[:-1], len(points.local), 3)
+
+
+def _by_component(values: Array) -> Array:
+    """[P, ...] as [..., P, 1]."""
+    return f32(np.moveaxis(values, 0, -1)[..., None])
+
+
+def _turned(place: Array, axis: Array, anchor: Array, angle: Array) -> Array:
+    """Rodrigues' formula."""
+    arm = place - anchor
+    along = axis * dot(axis, arm)
+    across = cross(axis, arm)
+    cos, sin = keep((jnp.cos(angle), jnp.sin(angle)))
+    return keep(anchor + along + cos * (arm - along) + sin * across)
 
 
 def chain_to_base(model: mujoco.MjModel, joints: tuple[str, ...], body: int) -> list[ChainLink]:

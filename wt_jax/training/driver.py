@@ -6,11 +6,10 @@ import signal
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import numpy as np
-import tensorboardX
 import tqdm
 
 from wt_jax import devices
@@ -31,6 +30,9 @@ from wt_jax.training.loop import (
     distribute,
 )
 from wt_jax.types import Metrics, TrainingError
+
+if TYPE_CHECKING:
+    import tensorboardX
 
 SAVE_EVERY = 30.0  # s
 SHOWN = {"model/loss", "ppo/reward"}
@@ -58,6 +60,8 @@ def drive(
 
     `states` are those from which each part starts. With `review`, it runs in `ROUNDS`.
     """
+    import tensorboardX  # deferred: it imports PyTorch, where that is installed
+
     iterations = loop.parts[part].iterations
     own, curves = devices.from_leader(_resume(states[part], iterations, folder))
     done = int(own.iteration)
@@ -111,7 +115,7 @@ class _Books:
     folder: Path
     iterations: int
     curves: Metrics
-    writer: tensorboardX.SummaryWriter
+    writer: "tensorboardX.SummaryWriter"
     bar: tqdm.tqdm
     signals: list[int]
     saved_at: float = -np.inf
