@@ -6,7 +6,7 @@ from wt_jax.baselines.forward import ForwardModel
 from wt_jax.baselines.rssm import Rssm
 from wt_jax.calibration.intervals import over_intervals, over_ranges
 from wt_jax.config.checking import choices
-from wt_jax.config.schema import Config
+from wt_jax.config.schema import Config, HiddenConfig
 from wt_jax.learning.dataset import Learner
 from wt_jax.learning.target import TargetData
 from wt_jax.training.trainer import Method
@@ -14,7 +14,6 @@ from wt_jax.translation.model import PAPER_FORM, Translator
 from wt_jax.types import UserError
 
 DEFAULT = "world_translation"
-CANDIDATES = ("calibrated", "calibrated_residual", "world_translation")  # simplest first
 
 
 def _ours(config: Config) -> Translator:
@@ -50,10 +49,16 @@ METHODS = {
 }
 
 
-def candidates(data: TargetData) -> dict[str, Method]:
-    """A corrector could spoil a channel that was not measured, and nothing would show it."""
-    is_whole = data.train.measured.all()
-    return {name: METHODS[name] for name in CANDIDATES[: None if is_whole else 1]}
+def candidates(data: TargetData, hidden: HiddenConfig) -> dict[str, Method]:
+    """The simulators that a run chooses among, from the simplest on."""
+    names = ["calibrated"]
+    # A corrector could spoil a channel that was not measured, and nothing would show it.
+    if data.train.measured.all():
+        names.append("calibrated_residual")
+        # Where the data show no hidden variable, a translator is only a dearer residual model.
+        if hidden.has_wrench or hidden.terrain or not hidden.read:
+            names.append(DEFAULT)
+    return {name: METHODS[name] for name in names}
 
 
 def choose(names: tuple[str, ...], config: Config, predicting: bool) -> dict[str, Method]:

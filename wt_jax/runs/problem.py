@@ -81,7 +81,7 @@ class Problem:
             identified = identification(calibrated, self.workdir)
             if not (names or all(check.passed for check in calibrated.checks)):
                 return self._write(refusal(calibrated.checks) | identified)
-            simulators = self._fit(named or methods.candidates(estimated.data), self._task)
+            simulators = self._fit(named or self._candidates, self._task)
             fitted = simulators.fitted
             preferred = names[0] if names else loaded.preferred
             selection = select(store, calibrated, fitted, preferred)
@@ -95,9 +95,9 @@ class Problem:
                 if task := self._task:
                     known = self._known_to(fitted[name].method)
                     tuned[name] = tune(store, known, simulators, name, task)
-                    models = (hedged[name].model, selection.second_opinion(hedged, name))
+                    model = selection.second_opinion(hedged, name)
                     verdict = selection.verdicts[name]
-                    judged[name] = judge(store, name, known, *models, verdict, tuned[name].policies)
+                    judged[name] = judge(store, name, known, model, verdict, tuned[name].policies)
             results = publish(store, self._evaluator, calibrated, fitted, selection, tuned, judged)
             return self._write(identified | results)
 
@@ -211,14 +211,14 @@ class Problem:
         """The `verdict` and `trials` that `run` would give `policy` in the original's place."""
         with self._working():
             calibrated = self._calibrated
-            fitted = self._fit(methods.candidates(calibrated.data)).fitted
+            fitted = self._fit(self._candidates).fitted
             selection = select(self._store, calibrated, fitted, self._loaded.preferred)
             chosen = selection.chosen
             hedged = selection.hedged(fitted)
-            models = (hedged[chosen].model, selection.second_opinion(hedged, chosen))
+            model = selection.second_opinion(hedged, chosen)
             verdict = selection.verdicts[chosen]
             judged = judge(
-                self._store, digest(policy.weights), calibrated, *models, verdict, [policy]
+                self._store, digest(policy.weights), calibrated, model, verdict, [policy]
             )
         return plain({"verdict": judged.verdict, "trials": judged.trials})
 
@@ -278,6 +278,11 @@ class Problem:
         return (
             self._calibrated if world.config.hidden.read or fits_angles(data) else self._estimated
         )
+
+    @property
+    def _candidates(self) -> dict[str, Method]:
+        world, data, *_ = self._calibrated
+        return methods.candidates(data, world.config.hidden)
 
     @functools.cached_property
     def _task(self) -> Task | None:
