@@ -11,22 +11,13 @@ from wt_jax.cli.main import main
 from wt_jax.compiling import keep_compiled
 from wt_jax.types import UserError
 
-# Colab's accelerators are small, so they get fewer environments than the full budget's.
-ACCELERATED = {"budget": "full", "backend": "mjx", "ppo.envs": 2048, "ppo.steps": 10_000_000}
-SETTINGS: dict[str, dict[str, Any]] = {
-    "cpu": {"budget": "cpu"},
-    "gpu": ACCELERATED | {"sim.jacobian": "dense"},
-    "tpu": ACCELERATED | {"sim.jacobian": "sparse"},  # as MJX's manual advises for Newton's solver
-}
+# As MJX's manual advises for Newton's solver.
+SETTINGS: dict[str, dict[str, Any]] = {"tpu": {"sim.jacobian": "sparse"}}
 
 
 def settings(smoke: bool = False) -> dict[str, Any]:
-    """Overrides of a config that suit this runtime's device."""
-    own = SETTINGS[devices.platform()]
-    if not smoke:
-        return own
-    unsized = {key: value for key, value in own.items() if not key.startswith("ppo.")}
-    return unsized | {"budget": "smoke"}
+    """Overrides of a config that suit this runtime's device, beside its own budget and engine."""
+    return SETTINGS.get(devices.platform(), {}) | ({"budget": "smoke"} if smoke else {})
 
 
 def work_folder(name: str, on_drive: bool) -> Path:
