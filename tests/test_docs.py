@@ -88,7 +88,7 @@ def test_the_example_of_the_translator_alone_runs(tmp_path, monkeypatch):
 
 def test_the_example_config_loads(tmp_path):
     (tmp_path / "mine.toml").write_text(example("configuration.md", "toml", "budgets"))
-    assert load_config(str(tmp_path / "mine.toml"), {"budget": "cpu"}).ppo.steps == 2_457_600
+    assert load_config(str(tmp_path / "mine.toml"), {"budget": "cpu"}).ppo.steps == 3_000_000
 
 
 def test_links_lead_to_files():

@@ -16,7 +16,6 @@ from wt_jax.evaluation.motion import played_step
 from wt_jax.policy.store import Policy, load_policy
 from wt_jax.report.results import read_results
 from wt_jax.runs import logs
-from wt_jax.runs.methods import CANDIDATES
 from wt_jax.targets.logged import read_target_logs
 from wt_jax.tasks.rollout import play
 from wt_jax.tasks.world import World
@@ -24,6 +23,7 @@ from wt_jax.types import Results, f32, take
 
 STEPS = 200  # of the stand-in's nominal runs, which last 4 s
 SETTLING = 50
+CANDIDATES = ("calibrated", "calibrated_residual", "world_translation")
 
 
 def simulators(bench: Bench) -> Results:
