@@ -108,7 +108,10 @@ class Toy:
 
 def fit(learner, config, data):
     fitter = Fitter(learner, config)
-    state, iterate = jax.jit(fitter.init)(jax.random.key(0), data), jit(fitter.iterate, busy=True)
+    state, iterate = (
+        jax.jit(fitter.init)(jax.random.key(0), data),
+        jit(fitter.iterate, optimize=True),
+    )
     for i in range(fitter.iterations):
         state, _ = iterate(state, data, jax.random.key(i))
     return state.params

@@ -13,25 +13,25 @@ from jax.experimental.compilation_cache import compilation_cache
 CACHE_BYTES = 4 * 10**9
 
 
-def jit(function: Callable[..., Any], busy: bool = True, **options: Any) -> Any:
-    """`jax.jit` for a whole program. One that is not `busy` takes longer to compile than to run.
+def jit(function: Callable[..., Any], optimize: bool = True, **options: Any) -> Any:
+    """`jax.jit` for a whole program. Do not `optimize` one that compiles longer than it runs.
 
     Networks run at full precision once exported, so they are trained and measured at it too.
     """
     precise = jax.default_matmul_precision("highest")(function)
-    return jax.jit(precise, compiler_options=_cpu_options(busy), **options)
+    return jax.jit(precise, compiler_options=_cpu_options(optimize), **options)
 
 
 @functools.cache
 def program(
-    function: Callable[..., Any], busy: bool = True, static: tuple[int, ...] = ()
+    function: Callable[..., Any], optimize: bool = True, static: tuple[int, ...] = ()
 ) -> Callable[..., Any]:
     """`function` as a program of its own when the host calls it, and inline inside another one.
 
     Give it a function that closes over nothing. Weights and data are then its arguments, and
     it is compiled once for all of them.
     """
-    compiled = jit(function, busy, static_argnums=static)
+    compiled = jit(function, optimize, static_argnums=static)
 
     def call(*arguments: Any) -> Any:
         return function(*arguments) if is_traced(arguments) else compiled(*arguments)
@@ -43,20 +43,20 @@ def is_traced(tree: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
 
 
-def _cpu_options(busy: bool) -> dict[str, Any] | None:
+def _cpu_options(optimize: bool) -> dict[str, Any] | None:
     """An option that the user has set in XLA_FLAGS is left alone."""
     if jax.default_backend() != "cpu":
         return None
     options: dict[str, Any] = {
         # Higher levels take longer to compile, and run no faster.
-        "xla_backend_optimization_level": int(busy),
+        "xla_backend_optimization_level": int(optimize),
     }
-    if busy:
+    if optimize:
         # The first would remove the barriers with which the tree engine keeps its shared values.
         # The second would split small loops over cores that have their own shares of the batch.
         options["xla_disable_hlo_passes"] = "cse_barrier_expander,cpu-parallel-task-assigner"
         options["xla_cpu_prefer_vector_width"] = 512
-    if busy and jax.__version_info__ < (0, 11):
+    if optimize and jax.__version_info__ < (0, 11):
         options["xla_cpu_use_fusion_emitters"] = False  # they double the time to compile
     flags = os.environ.get("XLA_FLAGS", "")
     return {name: value for name, value in options.items() if name not in flags}

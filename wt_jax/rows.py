@@ -27,12 +27,14 @@ def most_rows() -> int:
 
 
 def map_rows(
-    function: Callable[..., Tree], shared: tuple[Any, ...], *rows: Any, busy: bool = True
+    function: Callable[..., Tree], shared: tuple[Any, ...], *rows: Any, optimize: bool = True
 ) -> Tree:
     """`function(*shared, *rows)` as NumPy arrays, for a function that treats each row alone."""
     rows = jax.tree.map(np.asarray, rows)
     count = len(jax.tree.leaves(rows)[0])
-    results = [program(function, busy)(*shared, *take(rows, part)) for part in _parts(count, ROWS)]
+    results = [
+        program(function, optimize)(*shared, *take(rows, part)) for part in _parts(count, ROWS)
+    ]
     return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *results)
 
 

@@ -31,7 +31,7 @@ def record(env: Env, act: Act, key: Key, config: DataConfig) -> tuple[Transition
     layout = env.robot.layout
     count = recordings(config, env.robot.control_dt)
     length = config.recording_steps + SETTLING_STEPS
-    played = play(env, act, key, count, length, _logged, "recording", busy=False)
+    played = play(env, act, key, count, length, _logged, "recording", optimize=False)
     data, unlogged, keep = jax.tree.map(lambda x: x.swapaxes(0, 1), played)
     measured = np.arange(layout.size) < (layout.sensed if config.proprioceptive else layout.size)
     recording, step = np.indices((count, length), np.int32)

@@ -41,7 +41,7 @@ def export(
     if packaging.format not in FORMATS:
         raise UserError(f"This version cannot write the format '{packaging.format}'. Upgrade.")
     actor = agent.to_actor(policy.weights)
-    reference = functools.partial(program(_episode, busy=False), agent, policy.weights)
+    reference = functools.partial(program(_episode, optimize=False), agent, policy.weights)
     write = FORMATS[packaging.format].write
     domain = (identified or world.config.source).model_copy(update={"unmodelled": None})
     with new_folder(out) as draft:

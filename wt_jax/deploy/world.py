@@ -174,7 +174,7 @@ class PlainWorld:
 def _ground_below(ground: Array | None, base: Array, offsets: Array) -> Array:
     if ground is None:
         return np.full(len(offsets), base[2])
-    return base[2] - np.asarray(program(height_at, busy=False)(ground, base[:2] + offsets))
+    return base[2] - np.asarray(program(height_at, optimize=False)(ground, base[:2] + offsets))
 
 
 def _matrix(quat: Array) -> Array:
@@ -195,7 +195,7 @@ def _imu_motion(robot: Robot, data: mujoco.MjData) -> tuple[Array, Array]:
 
 def _make_model(robot: Robot, domain: DomainConfig, kp: Array, kd: Array) -> mujoco.MjModel:
     arguments = (robot, make_domain(robot, domain), Command(None, kp, kd))
-    fields = jax.device_get(program(model_fields, busy=False)(*arguments))
+    fields = jax.device_get(program(model_fields, optimize=False)(*arguments))
     model = copy.copy(robot.model)
     for name in COPIED:
         getattr(model, name)[:] = getattr(fields, name)

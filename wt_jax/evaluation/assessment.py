@@ -18,7 +18,7 @@ def tracked(
 ) -> Tracked:
     """An arm's logs do not say what it was to do."""
     if tracker:
-        errors = map_rows(Tracking.logged_errors, (tracker,), data.obs, data.goal, busy=False)
+        errors = map_rows(Tracking.logged_errors, (tracker,), data.obs, data.goal, optimize=False)
         return Tracked(data, errors, np.floor(data.goal[:, :1] / CLIP_CELL), falls)
     if not robot.layout.floating:
         return Tracked(data, {}, None, None)

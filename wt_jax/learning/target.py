@@ -45,7 +45,7 @@ class TargetData:
     @functools.cached_property
     def dataset(self) -> Dataset:
         """Without what it needs from the source."""
-        steps = map_rows(as_steps, (self.robot,), self.train, busy=False)
+        steps = map_rows(as_steps, (self.robot,), self.train, optimize=False)
         scales = fit_scales(steps, self.train.measured)
         return Dataset(steps, follows(self.train), self._for_held_joints(scales))
 

@@ -174,7 +174,7 @@ class Agent:
 
     def from_actor(self, actor: Actor, key: Key) -> Weights:
         """`actor`'s own actions, beside a critic that has learned nothing."""
-        weights = program(Agent.init, busy=False)(self, key)
+        weights = program(Agent.init, optimize=False)(self, key)
         if self.spec.graph:
             return self._with_arrays(weights, actor.arrays)
         for layer, (kernel, bias) in zip(self.layers(weights.params), actor.layers, strict=True):

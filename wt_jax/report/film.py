@@ -47,7 +47,9 @@ def _play(world: World, name: str, model: Model, policy: Policy) -> tuple[Array,
     if (goals := env.task.whole_run) is not None:
         env = dataclasses.replace(env, script=goals[None])
         length = min(len(goals), LONGEST)
-    played = play(env, policy.agent.act(policy.weights), world.key("film"), 1, length, busy=False)
+    played = play(
+        env, policy.agent.act(policy.weights), world.key("film"), 1, length, optimize=False
+    )
     states, steps = take(played, np.s_[:, 0])
     poses = [
         pose for pose in (states.physics.qpos, env.task.ghost(states.goal)) if pose is not None

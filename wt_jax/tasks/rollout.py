@@ -46,13 +46,13 @@ def play(
     steps: int,
     keep: Keep = everything,
     title: str = "",
-    busy: bool = True,
+    optimize: bool = True,
 ) -> Any:
     """Runs `count` environments from a reset, and stacks what is kept as [steps, count].
 
     On an accelerator that is one call. On a CPU each step goes through the physics' shared program
     and one small one, so no simulator compiles the physics again. With a `title` it shows
-    its progress. `busy` is as in `compiling.jit`.
+    its progress. `optimize` is as in `compiling.jit`.
     """
     keep = keep if isinstance(keep, Partial) else Partial(keep)
     if is_traced((env, act, key)):
@@ -62,11 +62,11 @@ def play(
     env, act, keep = jax.device_put((env, act, keep))
     host_env = env.in_model(env.model._replace(domain=jax.device_get(env.model.domain)))
     bare = env.in_model(_without_weights(env.model))
-    turn, keys = program(_begin, busy, (3, 4))(bare, act, key, count, steps)
+    turn, keys = program(_begin, optimize, (3, 4))(bare, act, key, count, steps)
     kept = []
     for key_data in progress(title, np.asarray(keys), disable=not title):
         physics, diverged = host_env.simulate(turn.state, turn.command)
-        turn, found = program(_go_on, busy)(bare, act, keep, turn, physics, diverged, key_data)
+        turn, found = program(_go_on, optimize)(bare, act, keep, turn, physics, diverged, key_data)
         kept.append(found)
     return jax.tree.map(lambda *parts: np.stack(parts), *kept)
 

@@ -93,7 +93,7 @@ def _run(state: LoopState, loop: Loop, schedule: Schedule, books: "_Books") -> P
     """To the end of `schedule`, where it is saved."""
     part, end = schedule
     done = int(state.parts[part].iteration)
-    state, inputs = program(distribute, busy=False)(*as_inputs((state, (loop, schedule))))
+    state, inputs = program(distribute, optimize=False)(*as_inputs((state, (loop, schedule))))
     while done < end:
         state, metrics = compiled_chunk()(state, *inputs)
         progressed = (state.parts[part].iteration, state.healthy, metrics[part])

@@ -56,7 +56,7 @@ class Fitting(NamedTuple):
         size = int(self.dataset.size)
         buffer = fill(self.collect, self.transitions, size, buffer_key) if self.collect else None
         dataset = self.dataset._replace(source=buffer)
-        model = program(Fitter.init, busy=False)(self.fitter, model_key, dataset)
+        model = program(Fitter.init, optimize=False)(self.fitter, model_key, dataset)
         return PartState(np.int32(0), buffer, model)
 
     def step(self, state: PartState, key: Key) -> tuple[PartState, Metrics]:
@@ -91,7 +91,7 @@ class Tuning(NamedTuple):
 
     def init(self, key: Key) -> PartState:
         key = jax.random.split(jax.random.fold_in(key, INIT_STREAM), 3)[2]
-        ppo = program(type(self.ppo).init, busy=False)(self.ppo, self.env, self.weights, key)
+        ppo = program(type(self.ppo).init, optimize=False)(self.ppo, self.env, self.weights, key)
         return PartState(np.int32(0), ppo=ppo)
 
     def step(self, state: PartState, key: Key) -> tuple[PartState, Metrics]:

@@ -136,7 +136,7 @@ def _logged_states(
     recent = jax.tree.map(
         lambda x: x.swapaxes(0, 1), recent._replace(goal=env.task.script(recent.goal))
     )
-    return program(_logged_observations, busy=False)(env, agent, weights, recent, key)
+    return program(_logged_observations, optimize=False)(env, agent, weights, recent, key)
 
 
 def _logged_observations(

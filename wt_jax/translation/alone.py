@@ -89,7 +89,7 @@ def fit_translator(
     data = as_dataset(*steps, data_key, fit, settings.translator.replay)
     data = jax.device_put(data)
     fitter = Fitter(Translator(settings.translator, fit), fit)
-    state = program(Fitter.init, busy=False)(fitter, init_key, data)
+    state = program(Fitter.init, optimize=False)(fitter, init_key, data)
     for key in jax.random.split(fit_key, fitter.iterations):
         state, metrics = program(Fitter.iterate)(fitter, state, data, key)
         if not np.isfinite(metrics["loss"]):

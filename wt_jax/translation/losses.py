@@ -26,7 +26,7 @@ class Batch(NamedTuple):
     y: Array
     outcome: Array  # o', normalised
     wrench: Array  # [2, B, W] the source's own; the target's is never known
-    calm: Array  # [B, C] the source's y from the target's x, with no wrench
+    undisturbed: Array  # [B, C] the source's y from the target's x, with no wrench
 
 
 def mse(a: Array, b: Array | float) -> Array:
@@ -89,11 +89,12 @@ def terms(
     """Any residual part learns alone, and the codes from the source as that part corrects it."""
     if not live.config.has_residual:
         return code_terms(live, frozen, batch, stretches, key)
-    calm, shaken = live.residual_part(batch.x[0], jnp.stack([batch.calm, batch.y[0]]))
-    corrected = batch._replace(y=batch.y.at[:2].add(stop_gradient(calm)))
+    steps = jnp.stack([batch.undisturbed, batch.y[0]])
+    residual, under_wrench = live.residual_part(batch.x[0], steps)
+    corrected = batch._replace(y=batch.y.at[:2].add(stop_gradient(residual)))
     return code_terms(live, frozen, corrected, stretches, key) | {
-        "residual_error": score_guess(batch.calm + calm, batch.y[2], batch.y, stretches),
-        "steadiness": mse(calm, shaken),
+        "residual_error": score_guess(batch.undisturbed + residual, batch.y[2], batch.y, stretches),
+        "steadiness": mse(residual, under_wrench),
     }
 
 

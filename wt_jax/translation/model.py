@@ -92,5 +92,5 @@ def _batch(data: Dataset, rows: Array) -> losses.Batch:
         y=scales.change(steps),
         outcome=scales.outcome(steps),
         wrench=source.wrench,
-        calm=scales.change(data.undisturbed(rows)),
+        undisturbed=scales.change(data.undisturbed(rows)),
     )
