@@ -7,9 +7,13 @@ import subprocess
 import sys
 import zipfile
 from pathlib import Path
+from unittest import mock
 
+import jax
 import nbformat
 import pytest
+
+from wt_jax import UserError, devices, notebook
 
 ROOT = Path(__file__).parents[1]
 PACKAGED = (
@@ -106,6 +110,7 @@ def test_from_a_bundle_and_its_bags_to_another_bundle(installed, tmp_path):
     printed, home = execute(installed, tmp_path, "your_robot"), tmp_path / "runs" / "example-cpu"
     results = json.loads((home / "work" / "results.json").read_text())
     assert results["gap"]["mse"] > 0.05
+    assert "<actuator>" in (home / "identified.xml").read_text()
     assert "target" not in results["fidelity"]
     assert "too little data" in printed  # half a minute of logs is too little
     with zipfile.ZipFile(home / "tuned.zip") as tuned:
@@ -119,3 +124,18 @@ def test_the_notebooks_set_up_alike():
         for path in (ROOT / "colab").glob("*.ipynb")
     }
     assert len(firsts) == 1
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "value", "remedy"),
+    [
+        (jax, "__version__", "0.4.1", "Restart the runtime"),
+        (devices, "platform", mock.Mock(side_effect=RuntimeError("no TPU")), "choose a CPU"),
+        (devices, "memory", lambda: 1e9, "Choose a larger one"),
+    ],
+)
+def test_a_runtime_that_cannot_work_is_told_so(module, name, value, remedy, monkeypatch):
+    notebook.check_runtime()
+    monkeypatch.setattr(module, name, value)
+    with pytest.raises(UserError, match=remedy):
+        notebook.check_runtime()

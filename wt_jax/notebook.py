@@ -2,17 +2,46 @@
 
 import html
 import importlib
+import importlib.metadata
 import shutil
 from pathlib import Path
 from typing import Any
+
+import jax
 
 from wt_jax import devices
 from wt_jax.cli.main import main
 from wt_jax.compiling import keep_compiled
 from wt_jax.types import UserError
 
+LEAST_MEMORY = 2.5e9  # bytes
 # As MJX's manual advises for Newton's solver.
 SETTINGS: dict[str, dict[str, Any]] = {"tpu": {"sim.jacobian": "sparse"}}
+
+
+def check_runtime() -> None:
+    """Says what the work will run on, or why this runtime cannot do it."""
+    installed = importlib.metadata.version("jax")
+    if jax.__version__ != installed:
+        raise UserError(
+            f"This runtime has loaded jax {jax.__version__}, and {installed} is now installed. "
+            "Restart the runtime, and run all again."
+        )
+    try:
+        platform = devices.platform()
+        jax.numpy.ones(1).block_until_ready()
+    except RuntimeError as error:
+        raise UserError(
+            f"JAX cannot use this runtime's device: {error}\nRestart it, or choose a CPU runtime."
+        ) from error
+    if devices.memory() < LEAST_MEMORY:
+        raise UserError(
+            f"This runtime has {devices.memory() / 1e9:.1f} GB of memory, and a job takes "
+            f"{LEAST_MEMORY / 1e9:.1f}. Choose a larger one."
+        )
+    print(f"Running on the {platform.upper()}, with jax {installed}.")
+    if platform == "cpu" and shutil.which("nvidia-smi"):
+        print("JAX does not see this runtime's GPU. To use it, install 'jax[cuda12]' and restart.")
 
 
 def settings(smoke: bool = False) -> dict[str, Any]:
