@@ -1,4 +1,4 @@
-"""Checks and times the engines on this machine's device, runs the main job, and writes one file.
+"""Checks and times the engines on this machine's device, runs both kinds of job, and writes a file.
 
     python experiments/accelerator.py --out=accelerator.json
 
@@ -6,6 +6,7 @@ Each step has its own process and a share of --minutes. One that fails or runs o
 recorded so, and stops no other. The file is rewritten after each.
 """
 
+import fnmatch
 import importlib.metadata
 import importlib.util
 import json
@@ -27,19 +28,25 @@ from wt_jax.files import read_json, write_text
 HERE = Path(__file__).resolve().parent
 FORMAT = 1
 PACKAGES = ("wt-jax", "jax", "mujoco", "brax")
-FROM_THE_JOB = ("device", "backend", "budget", "transfer", "promised")
+FROM_THE_JOB = ("device", "backend", "budget", "transfer", "promised", "trials")
 ENGINES = ["mjx", "tree", *["warp"] * bool(importlib.util.find_spec("warp"))]
 
 OUT = flags.DEFINE_string("out", "accelerator.json", "The JSON file to write.")
 CONFIG = flags.DEFINE_string("config", "go2_payload", "A config with a simulated target.")
 BUDGET = flags.DEFINE_enum("budget", "full", ["smoke", "cpu", "full"], "smoke is a rehearsal.")
-BACKENDS = flags.DEFINE_list("backend", ENGINES, "The engines to check and to time.")
+BACKENDS = flags.DEFINE_list("backend", ENGINES, "The engines to time. The first runs the jobs.")
 MINUTES = flags.DEFINE_float("minutes", 9.5, "The limit on all the steps together.")
+ONLY = flags.DEFINE_list("only", ["*"], "Patterns of the steps to take, such as 'job_*'.")
 AGREEMENT = """
 import json, sys
 from support.agreement import agreement
 with open(sys.argv[3], "w") as out:
     json.dump(agreement(*sys.argv[1:3]), out)
+"""
+ON_LOGS = """
+import sys
+from support.rehearsed import run_on_logs
+sys.exit(run_on_logs(sys.argv[1:]))
 """
 
 
@@ -56,8 +63,8 @@ def steps(scratch: Path) -> Iterator[Step]:
     config = CONFIG.value
     sizes = [f"--config={config}", f"--budget={BUDGET.value}"]
 
-    def job(name: str) -> Step:
-        arguments = [str(HERE / "run.py"), *sizes, f"--workdir={scratch / name}"]
+    def job(name: str, *program: str) -> Step:
+        arguments = [*program, f"--budget={BUDGET.value}", f"--workdir={scratch / name}"]
         return Step(name, arguments, scratch / name / "results.json", 0.5, FROM_THE_JOB)
 
     def benchmark(name: str, *words: str) -> Step:
@@ -68,10 +75,12 @@ def steps(scratch: Path) -> Iterator[Step]:
     for backend in BACKENDS.value:
         out = scratch / f"agreement_{backend}.json"
         yield Step(out.stem, ["-c", AGREEMENT, config, backend, str(out)], out, 0.2)
-    yield job("job_cold")
-    yield job("job_warm")
     for backend in BACKENDS.value:
         yield benchmark(f"speed_{backend}", f"--backend={backend}", "--parts=environment,ppo")
+    simulated = (str(HERE / "run.py"), f"--config={config}", f"--backend={BACKENDS.value[0]}")
+    yield job("job_cold", *simulated)
+    yield job("job_warm", *simulated)
+    yield job("job_on_logs", "-c", ON_LOGS, f"--backend={BACKENDS.value[0]}")
     if importlib.util.find_spec("mujoco_playground"):
         yield benchmark("speed_playground", "--parts=playground")._replace(share=1.0)
 
@@ -92,7 +101,8 @@ def take_step(step: Step, seconds: float, scratch: Path) -> dict[str, Any]:
     if status:
         return {"error": f"It ended with status {status}."}
     found = read_json(step.writes)
-    return {"seconds": time.monotonic() - began} | {key: found[key] for key in step.keys or found}
+    kept = {key: found[key] for key in step.keys or found if key in found}
+    return kept | {"seconds": time.monotonic() - began, "by_stage": found.get("seconds")}
 
 
 def main(_: list[str]) -> int:
@@ -103,6 +113,8 @@ def main(_: list[str]) -> int:
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         for step in steps(scratch):
+            if not any(fnmatch.fnmatch(step.name, pattern) for pattern in ONLY.value):
+                continue
             print(f"== {step.name}", flush=True)
             found[step.name] = take_step(step, step.share * (deadline - time.monotonic()), scratch)
             written = {"format": FORMAT, "machine": machine, "steps": found}

@@ -21,13 +21,14 @@ from typing import Any
 
 import jax
 from absl import app, flags
-from support import workloads
+from support import flops, workloads
 
 from wt_jax.config.load import load_config
 from wt_jax.config.schema import Config
 from wt_jax.types import UserError
 
 PEERS = ("brax", "playground")
+TRAINERS = {"ppo", "brax"}  # on our task
 CONFIGS = flags.DEFINE_list(
     "config", ["go2_payload"], "Configs with a task. The ratios are of the first."
 )
@@ -36,8 +37,11 @@ BUDGET = flags.DEFINE_enum(
     "budget", None, ["smoke", "cpu", "full"], "The sizes. Default: the device's own."
 )
 ENVS = flags.DEFINE_list("envs", [""], "Counts of environments. Default: the budget's.")
+ACTOR = flags.DEFINE_list(
+    "actor", [], "The layers of an untrained actor, as 512,256,128. Default: the config's policy."
+)
 PARTS = flags.DEFINE_list(
-    "parts", [*workloads.PARTS, *PEERS], "What to measure. There are also `data` and `startup`."
+    "parts", [*workloads.PARTS, *PEERS, "peak"], "What to measure; also `data` and `startup`."
 )
 SECONDS = flags.DEFINE_float("seconds", 4.0, "How long to time each of our parts, on average.")
 OUT = flags.DEFINE_string("out", "benchmark.json", "The JSON file to write.")
@@ -56,9 +60,13 @@ def measure(name: str, changes: dict[str, Any], parts: list[str], seconds: float
         found = workloads.measure(config, parts, seconds)
     elif parts == ["data"]:
         found = {"data": workloads.prepare_data(config) | {"minutes": config.data.minutes}}
+    elif parts == ["peak"]:
+        found = {"peak": {"flops": flops.peak()}}
     else:
         found = {parts[0]: _peer(parts[0])(config)}
         facts["backend"] = "mjx"
+    for part in found.keys() & TRAINERS:
+        found[part]["flops"] = found[part]["steps_per_second"] * flops.of_a_ppo_step(config)
     megabyte = 1e6 if sys.platform == "darwin" else 1e3  # in the units of ru_maxrss
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / megabyte
     return [facts | {"part": part, **own, "process_megabytes": peak} for part, own in found.items()]
@@ -110,6 +118,8 @@ def ratios(rows: list[Row]) -> dict[str, float]:
         for name, (ours, other) in pairs.items()
         if ours in first and other in first
     }
+    for part in TRAINERS & first.keys() if "peak" in first else ():
+        found[f"{part}_share_of_peak"] = first[part]["flops"] / first["peak"]["flops"]
     if "startup" in first:
         found["warm_over_cold"] = first["startup"]["seconds"] / first["startup"]["cold_seconds"]
     for part, size, memory in (
@@ -134,7 +144,8 @@ def ratios(rows: list[Row]) -> dict[str, float]:
 
 
 def apart(name: str, changes: dict[str, Any], parts: list[str]) -> list[Row]:
-    changes = {key: value for key, value in (changes | {"budget": BUDGET.value}).items() if value}
+    changes = changes | {"budget": BUDGET.value, "networks.actor": list(map(int, ACTOR.value))}
+    changes = {key: value for key, value in changes.items() if value}
     with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         rows = pool.submit(measure, name, changes, parts, SECONDS.value).result()
     print(*map(json.dumps, rows), sep="\n", flush=True)
@@ -145,7 +156,7 @@ def main(_: list[str]) -> None:
     parts = PARTS.value
     first = CONFIGS.value[0]
     rows: list[Row] = []
-    if wrong := set(parts) - {*workloads.PARTS, *PEERS, "data", "startup"}:
+    if wrong := set(parts) - {*workloads.PARTS, *PEERS, "peak", "data", "startup"}:
         raise app.UsageError(f"There is no part '{wrong.pop()}'. See --help.", 2)
     sizes = [{"ppo.envs": int(envs or 0)} for envs in ENVS.value]
     os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
@@ -155,6 +166,7 @@ def main(_: list[str]) -> None:
                 rows += apart(name, size | {"backend": backend}, ours)
         for minutes in (3.0, 30.0) if "data" in parts else ():
             rows += apart(first, {"data.minutes": minutes, "backend": BACKENDS.value[0]}, ["data"])
+        rows += apart(first, {}, ["peak"]) if "peak" in parts else []
         rows += [startup(first)] if "startup" in parts else []
         # With few threads, jaxlib's batched Cholesky can wait for ever on a CPU.
         os.environ.setdefault("PJRT_NPROC", str(max(os.cpu_count() or 1, 4)))

@@ -6,7 +6,8 @@ import contextlib
 import jax
 import numpy as np
 import pytest
-from helpers import command, study
+from helpers import study
+from support.rehearsed import run_on_logs
 
 from wt_jax import devices
 from wt_jax.calibration.search import Search
@@ -110,22 +111,27 @@ def test_an_iteration_of_the_g1s_calibration_takes_few_calls(monkeypatch):
     assert device.calls.total() <= 5
 
 
-def calls_and_programs(folder, *flags):
+def calls_and_programs(job, folder, *flags):
     """Of a job, whose programs must all lower. Only those that hold the physics are counted."""
-    with accelerator() as device:
-        assert command("run", folder, "--methods=world_translation", *flags)["trials"]
+    with accelerator(memory=3e8) as device:  # larger batches would take this CPU long
+        flags = ("--methods=world_translation", "--budget=smoke", f"--workdir={folder}", *flags)
+        assert job(list(flags)) == 0
+    assert (folder / "policies/world_translation").is_dir()
     with_physics = 0
     for traced in device.programs.values():
         text = traced.lower(lowering_platforms=("cuda", "tpu")).as_text(debug_info=True)
         assert "callback" not in text
         assert "lapack" not in text
         with_physics += SCOPE in text
-    print(device.calls.total(), with_physics)
+    print(f"{device.calls.total()} calls; {with_physics} programs hold the physics")
     return device.calls.total(), with_physics
 
 
 def test_an_arms_job_takes_few_calls_and_programs_and_all_lower_for_cuda_and_tpu(tmp_path):
-    calls, programs = calls_and_programs(tmp_path, "--config=r5_force", "--backend=tree")
+    def job(flags):
+        return main(["run", "--config=r5_force", *flags])
+
+    calls, programs = calls_and_programs(job, tmp_path, "--backend=tree")
     assert calls < 200
     assert programs <= 14
 
@@ -133,12 +139,7 @@ def test_an_arms_job_takes_few_calls_and_programs_and_all_lower_for_cuda_and_tpu
 @pytest.mark.slow
 @pytest.mark.usefixtures("quick_mjx")
 def test_so_does_a_walkers_job_on_logs_on_mjx(tmp_path):
-    rehearsed = "--config=go2_payload_proprio"
-    policy = f"--policy={tmp_path / 'bundle'}"
-    assert main(["export", rehearsed, f"--out={tmp_path / 'bundle'}"]) == 0
-    recording = ("--config.data.minutes=0.5", f"--out={tmp_path / 'bags'}")
-    assert main(["rehearse", rehearsed, policy, *recording]) == 0
-    flags = ("--config=go2", policy, f"--target_logs={tmp_path / 'bags'}", "--backend=mjx")
-    calls, programs = calls_and_programs(tmp_path / "work", *flags, "--config.sim.jacobian=sparse")
+    flags = ("--backend=mjx", "--config.sim.jacobian=sparse", "--config.hidden.read=false")
+    calls, programs = calls_and_programs(run_on_logs, tmp_path, *flags)
     assert calls < 400
     assert programs <= 20

@@ -23,6 +23,7 @@ from wt_jax.tasks.rollout import play
 from wt_jax.tasks.world import World
 from wt_jax.training import recipe
 from wt_jax.training.loop import Fitting, LoopState, PartState, Tuning, as_inputs, distribute
+from wt_jax.training.pretraining import untrained
 
 PARTS = ("physics", "environment", "collection", "translator", "ppo", "translated_ppo")
 REFERENCE = "mujoco_physics"  # the part `physics` on the C engine, measured in turn with it
@@ -61,7 +62,7 @@ def measure(config: Config, parts: list[str], seconds: float) -> dict[str, Measu
             continue
         function, steps = programs[part]
         with _together(world):
-            placed, parts_of_loop = program(distribute, busy=False)(state, loop)
+            placed, parts_of_loop = program(distribute, optimize=False)(state, loop)
         arguments = (*placed.parts, *parts_of_loop)
         workloads[part] = Workload(function, arguments, steps, world)
     compiled = {part: _compile(workload) for part, workload in workloads.items()}
@@ -85,7 +86,8 @@ def _main_parts(config: Config) -> tuple[Fitting, Tuning]:
         store = Store(Path(scratch))
         world, recordings, policies, _, _, read = load(store, read_files(config))
         data = estimate(store, world, recordings, policies, read).data
-    agent, weights, _ = policies[0]
+    is_shipped_size = policies[0].agent.spec.hidden_sizes == config.networks.actor
+    agent, weights, _ = policies[0] if is_shipped_size else untrained(world)
     fitting = recipe.fitting(world, data, policies[0], world.source, LEARNERS[DEFAULT](config))
     return as_inputs(
         (fitting, Tuning(Ppo(agent, config.ppo), world.env(agent.spec, world.source), weights))
