@@ -185,11 +185,11 @@ class PolicyConfig(Section):
 
 @traced("learning_rate", "final_rate", "discount", "gae_lambda", "clip", "entropy")
 class PpoConfig(Section):
-    steps: Annotated[int, Field(gt=0, le=10**12)] = 2_457_600  # fine-tuning may end sooner
+    steps: Annotated[int, Field(gt=0, le=10**12)] = 3_000_000  # fine-tuning may end sooner
     envs: PositiveInt = 256  # environments, stepped together
     unroll: PositiveInt = 16  # control steps in a rollout
     minibatches: PositiveInt = 4  # in an epoch
-    epochs: PositiveInt = 2  # over each batch of rollouts
+    epochs: PositiveInt = 3  # over each batch of rollouts
     episode_steps: PositiveInt = 500  # control steps until a reset
     learning_rate: PositiveFloat = 5e-4
     final_rate: Share = 0.1  # the share of the learning rate that is left at the end

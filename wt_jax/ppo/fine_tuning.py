@@ -42,7 +42,7 @@ MOST_PUSHES = 4.0  # factor on their chance
 LEAST_NOISE = 0.3  # the share of the policy's, in an environment that explores
 AVERAGING = 0.04  # the newest actor's share of the average
 VIOLENT = 0.15  # the share of the steps
-WAYS = (1.0, 0.75, 0.5)  # candidates, as shares of the way from the original's weights
+WAYS = (1.0, 0.85, 0.7, 0.5)  # candidates, as shares of the way from the original's weights
 
 
 class Standing(NamedTuple):
@@ -185,11 +185,11 @@ def averaged_weights(state: PpoState) -> Weights:
 
 
 def kept_weights(state: PpoState) -> list[Weights]:
-    """The actor that was reviewed best, and points on the way back from it to the original."""
+    """Points on the way to the actor that was reviewed best, and then the last one."""
     original, _, _, last, standing = state.fine_tuning
     best = standing.best_actor if jnp.isfinite(standing.least_cost) else last
     actors = [optax.incremental_update(best, original.params.policy, way) for way in WAYS]
-    return [_with_actor(state, actor) for actor in actors]
+    return [_with_actor(state, actor) for actor in (*actors, last)]
 
 
 def _exploration(envs: int) -> Array:

@@ -95,9 +95,9 @@ class Problem:
                 if task := self._task:
                     known = self._known_to(fitted[name].method)
                     tuned[name] = tune(store, known, simulators, name, task)
-                    model = selection.second_opinion(hedged, name)
+                    models = (hedged[name].model, selection.second_opinion(hedged, name))
                     verdict = selection.verdicts[name]
-                    judged[name] = judge(store, name, known, model, verdict, tuned[name].policies)
+                    judged[name] = judge(store, name, known, *models, verdict, tuned[name].policies)
             results = publish(store, self._evaluator, calibrated, fitted, selection, tuned, judged)
             return self._write(identified | results)
 
@@ -215,10 +215,10 @@ class Problem:
             selection = select(self._store, calibrated, fitted, self._loaded.preferred)
             chosen = selection.chosen
             hedged = selection.hedged(fitted)
-            model = selection.second_opinion(hedged, chosen)
+            models = (hedged[chosen].model, selection.second_opinion(hedged, chosen))
             verdict = selection.verdicts[chosen]
             judged = judge(
-                self._store, digest(policy.weights), calibrated, model, verdict, [policy]
+                self._store, digest(policy.weights), calibrated, *models, verdict, [policy]
             )
         return plain({"verdict": judged.verdict, "trials": judged.trials})
 

@@ -8,7 +8,6 @@ from typing import Any, Literal, NamedTuple
 
 import jax
 
-from wt_jax import devices
 from wt_jax.calibration.fit import Calibration
 from wt_jax.learning.dataset import Learner, one_of
 from wt_jax.policy.agent import Weights
@@ -79,8 +78,6 @@ class Trainer:
             return Trainer(self._world, {}, tuning).tune(name, tuning, reviewer, folder)
         review = functools.partial(_reviewed, reviewer)
         state, curves = self._drive(len(self._fittings), chosen, folder, review)
-        if state.iteration == chosen.iterations:  # the last round is not yet reviewed
-            state = devices.from_leader(review(state)) or state
         assert state.ppo
         return kept_weights(state.ppo), curves
 
