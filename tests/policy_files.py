@@ -321,9 +321,9 @@ def as_policy(actor):
     """With a critic of zeros, which takes no compiling."""
     agent = Agent(actor.spec, 1, (1,), 0.5)
     shapes = jax.eval_shape(agent.init, jax.random.key(0))
-    agent.init = lambda key: jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
-    weights = agent.from_actor(actor, None)
-    del agent.init
+    zeros = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
+    with mock.patch("wt_jax.policy.agent.program", return_value=lambda *_: zeros):
+        weights = agent.from_actor(actor, None)
     return Policy(agent, weights)
 
 

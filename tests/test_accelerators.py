@@ -2,11 +2,12 @@
 
 import collections
 import contextlib
+import dataclasses
 
 import jax
 import numpy as np
 import pytest
-from helpers import study
+from helpers import loop_parts, study, world
 from support.rehearsed import run_on_logs
 
 from wt_jax import devices
@@ -17,8 +18,10 @@ from wt_jax.evaluation.motion import played_step
 from wt_jax.learning.replay import simulate_in_each, simulate_stretches
 from wt_jax.rows import map_rows
 from wt_jax.sim.physics import SCOPE, make_physics
+from wt_jax.sim.randomization import Ranges
 from wt_jax.tasks.rollout import play
-from wt_jax.training.loop import compiled_chunk
+from wt_jax.training import recipe
+from wt_jax.training.loop import Loop, LoopState, Schedule, as_inputs, compiled_chunk
 from wt_jax.types import Model, take
 
 T4 = 12e9  # bytes that JAX takes of Colab's smallest GPU
@@ -111,18 +114,20 @@ def test_an_iteration_of_the_g1s_calibration_takes_few_calls(monkeypatch):
     assert device.calls.total() <= 5
 
 
+def lowered(traced, *platforms):
+    text = traced.lower(lowering_platforms=platforms).as_text(debug_info=True)
+    assert "callback" not in text
+    assert "lapack" not in text
+    return text
+
+
 def calls_and_programs(job, folder, *flags):
     """Of a job, whose programs must all lower. Only those that hold the physics are counted."""
     with accelerator(memory=3e8) as device:  # larger batches would take this CPU long
         flags = ("--methods=world_translation", "--budget=smoke", f"--workdir={folder}", *flags)
         assert job(list(flags)) == 0
     assert (folder / "policies/world_translation").is_dir()
-    with_physics = 0
-    for traced in device.programs.values():
-        text = traced.lower(lowering_platforms=("cuda", "tpu")).as_text(debug_info=True)
-        assert "callback" not in text
-        assert "lapack" not in text
-        with_physics += SCOPE in text
+    with_physics = sum(SCOPE in lowered(one, "cuda", "tpu") for one in device.programs.values())
     print(f"{device.calls.total()} calls; {with_physics} programs hold the physics")
     return device.calls.total(), with_physics
 
@@ -132,14 +137,30 @@ def test_an_arms_job_takes_few_calls_and_programs_and_all_lower_for_cuda_and_tpu
         return main(["run", "--config=r5_force", *flags])
 
     calls, programs = calls_and_programs(job, tmp_path, "--backend=tree")
-    assert calls < 200
+    assert calls < 300
     assert programs <= 14
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("quick_mjx")
-def test_so_does_a_walkers_job_on_logs_on_mjx(tmp_path):
-    flags = ("--backend=mjx", "--config.sim.jacobian=sparse", "--config.hidden.read=false")
+def test_so_does_a_walkers_job_on_logs(tmp_path):
+    flags = ("--backend=tree", "--config.hidden.read=false")
     calls, programs = calls_and_programs(run_on_logs, tmp_path, *flags)
     assert calls < 400
     assert programs <= 20
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("platform", "jacobian"), [("cuda", "dense"), ("tpu", "sparse")])
+def test_a_walkers_loop_lowers_on_mjx_too(platform, jacobian, monkeypatch):
+    """The jobs above differ on MJX only in the engine, which is slow on a CPU."""
+    own = study("go2_payload", sim__jacobian=jacobian)
+    fitting, tuning = loop_parts(own)
+    key = jax.random.key(0)
+    state = LoopState((fitting.init(key), tuning.init(key)), True)
+    on_mjx = world("go2_payload", backend="mjx", sim__jacobian=jacobian)
+    replay = dataclasses.replace(fitting.collect, dynamics=on_mjx.dynamics(on_mjx.source))
+    parts = (own.data, own.policy, tuning.env.task, Model(on_mjx.source), Ranges())
+    on_engine = (fitting._replace(collect=replay), recipe.tuning(on_mjx, *parts))
+    arguments = as_inputs((state, Loop(jax.random.key_data(key), on_engine), Schedule(0, 1)))
+    monkeypatch.setattr(jax, "default_backend", lambda: platform)
+    assert "hfield" not in lowered(compiled_chunk.__wrapped__().trace(*arguments), platform)

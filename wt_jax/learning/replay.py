@@ -40,7 +40,7 @@ class Cases(NamedTuple):
     wrench: Array
 
 
-class Inputs(NamedTuple):
+class Applied(NamedTuple):
     command: Command
     wrench: Array
 
@@ -77,7 +77,7 @@ def simulate_stretches(
     state = take(cases.state, 0)
     blank = np.zeros((len(state.qpos), 0), np.float32)
     state = state._replace(memory=blank if memory is None else memory)
-    return _rolled_out(world, model, state, Inputs(cases.data.command, cases.wrench))
+    return _rolled_out(world, model, state, Applied(cases.data.command, cases.wrench))
 
 
 def simulate_in_each(world: World, domains: Sequence[Domain], cases: Cases) -> Array:
@@ -89,13 +89,13 @@ def simulate_in_each(world: World, domains: Sequence[Domain], cases: Cases) -> A
         group = domains[start : start + at_once]
         domain = jax.tree.map(lambda *values: np.repeat(values, count, 0), *group)
         rows = np.tile(np.arange(count), len(group))
-        inputs = take(Inputs(cases.data.command, cases.wrench), np.s_[:, rows])
+        inputs = take(Applied(cases.data.command, cases.wrench), np.s_[:, rows])
         obs = _rolled_out(world, Model(domain), take(take(cases.state, 0), rows), inputs)[0]
         found.extend(obs.reshape(steps, len(group), count, -1).swapaxes(0, 1))
     return np.stack(found)
 
 
-def _rolled_out(world: World, model: Model, state: State, inputs: Inputs) -> tuple[Array, Array]:
+def _rolled_out(world: World, model: Model, state: State, inputs: Applied) -> tuple[Array, Array]:
     """On a CPU, step by step through the physics' shared program. So too is a single step."""
     robot = world.robot
     state = at_rest(state) if model.domain.unmodelled else state
@@ -119,11 +119,11 @@ def _scanned(
     corrector: Corrector | None,
     domain: Domain,
     state: State,
-    inputs: Inputs,
+    inputs: Applied,
 ) -> tuple[Array, Array]:
     """Its inputs and results are [stretches, steps]."""
 
-    def advance(state: State, now: Inputs) -> tuple[State, tuple[Array, Array]]:
+    def advance(state: State, now: Applied) -> tuple[State, tuple[Array, Array]]:
         state, diverged = step_simulator(robot, physics, Model(domain, corrector), state, *now)
         return state, (observe(robot, state), diverged)
 

@@ -1,5 +1,6 @@
 """A robot's logs as the target."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from wt_jax.targets.original import find_policy
 from wt_jax.targets.recordings import Recordings
 from wt_jax.tasks.world import World
 from wt_jax.types import PolicySpec, UserError
+
+SIZE_STEP = 2048  # transitions; logs of about one length share their compiled programs
 
 
 def read_target_logs(
@@ -46,7 +49,8 @@ def logged_recordings(world: World, logs: Logs) -> Recordings:
     authors = np.array([report.author for report in logs.report.recordings])
     provenance = Provenance(authors, 0.0, logs.report.falls or 0)
     report = (logs.report.lines(), logs.report.names)
-    return Recordings(data, held, len(held), logs.sensors, world.robot.imu, provenance, *report)
+    capacity = math.ceil(len(held) / SIZE_STEP) * SIZE_STEP
+    return Recordings(data, held, capacity, logs.sensors, world.robot.imu, provenance, *report)
 
 
 def without_guessed_wrench(config: Config) -> Config:
