@@ -14,7 +14,7 @@ from wt_jax.cli.main import main
 from wt_jax.compiling import keep_compiled
 from wt_jax.types import UserError
 
-LEAST_MEMORY = 2.5e9  # bytes
+LEAST_MEMORY = 3.5e9  # bytes
 # As MJX's manual advises for Newton's solver.
 SETTINGS: dict[str, dict[str, Any]] = {"tpu": {"sim.jacobian": "sparse"}}
 
