@@ -86,8 +86,9 @@ def _main_parts(config: Config) -> tuple[Fitting, Tuning]:
         store = Store(Path(scratch))
         world, recordings, policies, _, _, read = load(store, read_files(config))
         data = estimate(store, world, recordings, policies, read).data
-    is_shipped_size = policies[0].agent.spec.hidden_sizes == config.networks.actor
-    agent, weights, _ = policies[0] if is_shipped_size else untrained(world)
+    is_named = "actor" in config.networks.model_fields_set
+    is_other = is_named and config.networks.actor != policies[0].agent.spec.hidden_sizes
+    agent, weights, _ = untrained(world) if is_other else policies[0]
     fitting = recipe.fitting(world, data, policies[0], world.source, LEARNERS[DEFAULT](config))
     return as_inputs(
         (fitting, Tuning(Ppo(agent, config.ppo), world.env(agent.spec, world.source), weights))
