@@ -15,8 +15,6 @@ from wt_jax.compiling import keep_compiled
 from wt_jax.types import UserError
 
 LEAST_MEMORY = 3.5e9  # bytes
-# As MJX's manual advises for Newton's solver.
-SETTINGS: dict[str, dict[str, Any]] = {"tpu": {"sim.jacobian": "sparse"}}
 
 
 def check_runtime() -> None:
@@ -45,8 +43,8 @@ def check_runtime() -> None:
 
 
 def settings(smoke: bool = False) -> dict[str, Any]:
-    """Overrides of a config that suit this runtime's device, beside its own budget and engine."""
-    return SETTINGS.get(devices.platform(), {}) | ({"budget": "smoke"} if smoke else {})
+    """Overrides of a config. Its defaults already suit the runtime's device."""
+    return {"budget": "smoke"} if smoke else {}
 
 
 def work_folder(name: str, on_drive: bool) -> Path:
