@@ -11,9 +11,9 @@ from test_own_robot import SAMPLES
 from wt_jax import Problem
 from wt_jax.compiling import jit
 from wt_jax.config.schema import DomainConfig
+from wt_jax.sim.algebra import keep
 from wt_jax.sim.domain import make_domain
 from wt_jax.sim.engines.table import engine_for
-from wt_jax.sim.engines.tree.algebra import keep
 from wt_jax.sim.physics import make_physics
 from wt_jax.types import Command, State, f32
 

@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from wt_jax.sim.engines.tree.algebra import cross, dot, keep, matvec
+from wt_jax.sim.algebra import cross, dot, keep, matvec
 from wt_jax.types import Array, f32
 
 DOWN = f32([0, 0, -1])

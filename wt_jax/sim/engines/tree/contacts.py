@@ -8,7 +8,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 
 from wt_jax.sim import terrain
-from wt_jax.sim.engines.tree.algebra import cross, dot, keep, matvec, select, spatial
+from wt_jax.sim.algebra import cross, dot, keep, matvec, select, spatial
 from wt_jax.sim.engines.tree.kinematics import Coordinates, Links
 from wt_jax.sim.engines.tree.model import Parameters, TreeModel
 from wt_jax.sim.engines.tree.softness import weight

@@ -8,8 +8,8 @@ import numpy as np
 
 from wt_jax.devices import in_blocks
 from wt_jax.sim.actuators import Reading, TorqueLaw
+from wt_jax.sim.algebra import keep
 from wt_jax.sim.domain import ModelFields
-from wt_jax.sim.engines.tree.algebra import keep
 from wt_jax.sim.engines.tree.integration import substep
 from wt_jax.sim.engines.tree.kinematics import Coordinates
 from wt_jax.sim.engines.tree.model import build_tree, link_parameters

@@ -3,8 +3,8 @@
 import jax
 import jax.numpy as jnp
 
+from wt_jax.sim.algebra import cross, dot, keep, matvec, transpose
 from wt_jax.sim.engines.tree import solver
-from wt_jax.sim.engines.tree.algebra import cross, dot, keep, matvec, transpose
 from wt_jax.sim.engines.tree.contacts import find_contacts, joint_constraints
 from wt_jax.sim.engines.tree.kinematics import Coordinates, link_dynamics, move_links
 from wt_jax.sim.engines.tree.model import Parameters, TreeModel

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from wt_jax.sim.engines.tree.algebra import (
+from wt_jax.sim.algebra import (
     IDENTITY,
     cross,
     dot,

@@ -13,8 +13,8 @@ import mujoco
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from wt_jax.sim.algebra import IDENTITY, dot, matmul, matvec, outer, sum_into
 from wt_jax.sim.domain import ModelFields
-from wt_jax.sim.engines.tree.algebra import IDENTITY, dot, matmul, matvec, outer, sum_into
 from wt_jax.sim.engines.tree.softness import Softness, read_softness
 from wt_jax.sim.robot import Robot
 from wt_jax.types import Array, f32

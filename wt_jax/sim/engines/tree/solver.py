@@ -15,7 +15,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from wt_jax.sim.engines.tree.algebra import dot, keep, matvec, outer, select, sum_into, total
+from wt_jax.sim.algebra import dot, keep, matvec, outer, select, sum_into, total
 from wt_jax.sim.engines.tree.contacts import Contacts, JointConstraints
 from wt_jax.sim.engines.tree.model import TreeModel
 from wt_jax.types import Array
